@@ -1,0 +1,116 @@
+#pragma once
+
+#include <concepts>
+#include <kohort/schedule/compose.hpp>
+
+namespace kohort::algorithm {
+
+/// Every collective in one step: each rank sends straight to those that need its data.
+/// The schedules take any consumer of steps, because short calls run them inline.
+struct OneShot {
+  static constexpr const char* name = "one_shot";
+  static constexpr bool ordered = true;
+
+  template <std::invocable<Step> S>
+  KOHORT_INLINE void schedule(Barrier, const Call& c, S& step) const {
+    step({.to = c.group.all(), .from = c.group.all()});
+  }
+
+  template <std::invocable<Step> S>
+  KOHORT_INLINE void schedule(Broadcast, const Call& c, S& step) const {
+    if (c.group.rank == c.root) step({.to = c.group.all(), .send = c.out});
+    else step({.from = c.group.peer(c.root), .into = c.out});
+  }
+
+  template <std::invocable<Step> S>
+  KOHORT_INLINE void schedule(Reduce, const Call& c, S& step) const {
+    if (c.group.rank == c.root) step({.from = c.group.all(), .with = c.in, .into = c.out});
+    else step({.to = c.group.peer(c.root), .send = c.in});
+  }
+
+  template <std::invocable<Step> S>
+  KOHORT_INLINE void schedule(AllReduce, const Call& c, S& step) const {
+    step({.to = c.group.all(), .send = c.in, .from = c.group.all(), .with = c.in, .into = c.out});
+  }
+
+  template <std::invocable<Step> S>
+  KOHORT_INLINE void schedule(ReduceScatter, const Call& c, S& step) const {
+    const Group& g = c.group;
+    step({.to = g.all(), .send = c.in.each(), .from = g.all(), .with = c.in(g.rank), .into = c.out});
+  }
+
+  template <detail::OneOf<Gather, GatherV> Tag, std::invocable<Step> S>
+  KOHORT_INLINE void schedule(Tag, const Call& c, S& step) const {
+    if (c.group.rank == c.root) step({.from = c.group.all(), .with = c.in, .into = c.out.each()});
+    else step({.to = c.group.peer(c.root), .send = c.in});
+  }
+
+  template <detail::OneOf<Scatter, ScatterV> Tag, std::invocable<Step> S>
+  KOHORT_INLINE void schedule(Tag, const Call& c, S& step) const {
+    if (c.group.rank == c.root) step({.to = c.group.all(), .send = c.in.each(), .with = c.in(c.root), .into = c.out});
+    else step({.from = c.group.peer(c.root), .into = c.out});
+  }
+
+  template <std::invocable<Step> S>
+  KOHORT_INLINE void schedule(AllGather, const Call& c, S& step) const {
+    step({.to = c.group.all(), .send = c.in, .from = c.group.all(), .with = c.in, .into = c.out.each()});
+  }
+
+  template <detail::OneOf<AllToAll, AllToAllV> Tag, std::invocable<Step> S>
+  KOHORT_INLINE void schedule(Tag, const Call& c, S& step) const {
+    const Group& g = c.group;
+    step({.to = g.all(), .send = c.in.each(), .from = g.all(), .with = c.in(g.rank), .into = c.out.each()});
+  }
+
+  template <detail::OneOf<InclusiveScan, ExclusiveScan> Tag, std::invocable<Step> S>
+  KOHORT_INLINE void schedule(Tag, const Call& c, S& step) const {
+    const Group& g = c.group;
+    constexpr bool inclusive = std::same_as<Tag, InclusiveScan>;
+    step({.to = g.peers(g.rank + 1, g.size - g.rank - 1),
+          .send = c.in,
+          .from = g.peers(0, g.rank),
+          .with = inclusive ? c.in : Chunks{},
+          .into = inclusive || g.rank > 0 ? c.out : Chunks{}});
+  }
+};
+
+/// Two direct steps, between which each rank owns one chunk of the buffer.
+struct TwoShot {
+  static constexpr const char* name = "two_shot";
+  static constexpr bool ordered = true;
+
+  /// In shared memory, a tile is still in its owner's cache when the second step reads it.
+  KOKKOS_FUNCTION static constexpr Needs needs(AllReduce, const Query& query) {
+    return {.tile_bytes = query.networked ? 0 : static_cast<std::size_t>(query.ranks) * (128U << 10)};
+  }
+  KOKKOS_FUNCTION static constexpr Needs needs(Reduce, const Query&) { return {.scratch = 1}; }
+
+  KOKKOS_FUNCTION void schedule(AllReduce, const Call& c, Steps& step) const {
+    detail::all_reduce_by_parts(OneShot{}, OneShot{}, c, step);
+  }
+  KOKKOS_FUNCTION void schedule(Broadcast, const Call& c, Steps& step) const {
+    detail::broadcast_by_parts(OneShot{}, OneShot{}, c, step);
+  }
+  KOKKOS_FUNCTION void schedule(Reduce, const Call& c, Steps& step) const {
+    detail::reduce_by_parts(OneShot{}, OneShot{}, c, step);
+  }
+};
+
+/// One shot while the second step would cost more than it saves.
+struct Direct {
+  static constexpr const char* name = "direct";
+  using Candidates = kohort::Candidates<OneShot, TwoShot>;
+
+  /// The most that a rank receives in one shot.
+  static constexpr std::size_t one_shot_bytes = std::size_t{16} << 10;
+
+  KOKKOS_FUNCTION static constexpr int select(const Query& query) {
+    const bool large = query.bytes * static_cast<std::size_t>(query.ranks - 1) > one_shot_bytes;
+    const bool helps = query.collective == Collective::all_reduce ||
+                       (query.ranks > 2 && query.collective == Collective::reduce) ||
+                       (query.ranks > 2 && query.networked && query.collective == Collective::broadcast);
+    return large && helps ? 1 : 0;
+  }
+};
+
+}  // namespace kohort::algorithm

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <kohort/schedule/compose.hpp>
+
+namespace kohort::algorithm {
+
+/// In step s, the two ranks whose numbers add up to s swap blocks. No link carries two messages at once, and
+/// a block is overwritten only by the step that sends it.
+struct Pairwise {
+  static constexpr const char* name = "pairwise";
+
+  template <detail::OneOf<AllToAll, AllToAllV> Tag>
+  KOKKOS_FUNCTION void schedule(Tag, const Call& c, Steps& step) const {
+    const Group& g = c.group;
+    for (int s = 0; s < g.size; ++s) {
+      const int partner = g.wrap(s - g.rank);
+      if (partner == g.rank) detail::copy(step, c.in(partner), c.out(partner));
+      else detail::exchange(step, g, partner, c.in(partner), partner, c.out(partner));
+    }
+  }
+
+  KOKKOS_FUNCTION void schedule(AllGather, const Call& c, Steps& step) const {
+    const Group& g = c.group;
+    for (int s = 0; s < g.size; ++s) {
+      const int partner = g.wrap(s - g.rank);
+      if (partner == g.rank) detail::copy(step, c.in, c.out(partner));
+      else detail::exchange(step, g, partner, c.in, partner, c.out(partner));
+    }
+  }
+
+  KOKKOS_FUNCTION void schedule(ReduceScatter, const Call& c, Steps& step) const {
+    const Group& g = c.group;
+    detail::copy(step, c.in(g.rank), c.out);
+    for (int s = 0; s < g.size; ++s) {
+      const int partner = g.wrap(s - g.rank);
+      if (partner != g.rank) detail::exchange(step, g, partner, c.in(partner), partner, c.out, c.out);
+    }
+  }
+};
+
+}  // namespace kohort::algorithm

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <kohort/runtime/communicator.hpp>
+#include <string>
+#include <vector>
+
+namespace kohort {
+
+/// What a call would run, and why.
+struct Explanation {
+  Query query;
+  std::string algorithm;
+  std::string engine;
+  std::string reason;
+  /// The cost model's seconds for each built-in algorithm that could run the call, cheapest first.
+  std::vector<std::pair<std::string, double>> estimates;
+
+  [[nodiscard]] std::string to_string() const {
+    std::string text = fmt::format("{} of {} bytes on {} ranks: {} over {}, because {}", name_of(query.collective), query.bytes, query.ranks, algorithm, engine, reason);
+    for (const auto& [name, seconds] : estimates) text += fmt::format("\n  {:<20}{:12.2f} us", name, seconds * 1e6);
+    return text;
+  }
+};
+
+namespace detail {
+
+template <class... As>
+std::vector<std::pair<std::string, double>> estimates_of(Candidates<As...>, const Query& query) {
+  const Estimate estimate(query);
+  std::vector<std::pair<std::string, double>> all{{As::name, estimate.of(As{})}...};
+  // With no groups, a composition is just one of the others.
+  if (query.groups == 1) all.resize(CheapestFlat::Candidates::size);
+  std::erase_if(all, [](const auto& entry) { return entry.second >= never; });
+  std::stable_sort(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.second < b.second; });
+  return all;
+}
+
+template <class A>
+std::string reason_for(const Query& query, const std::string& chosen) {
+  if (!Selector<A>) return "the policy pins it";
+  if (!std::same_as<A, algorithm::Automatic>) return "the policy's selector chose it";
+  if (query.requested == requested_direct || (query.requested >= 0 && chosen == catalogue[query.requested].name))
+    return "KOHORT_ALGORITHM or Options::algorithm asks for it";
+  if (form_of(query.collective).uneven) return "selectors do not see counts, and a direct exchange suits any";
+  if (query.ranks <= few_ranks && !query.networked) return "a few ranks that share memory exchange directly";
+  return query.ordered ? "it is the cheapest that keeps rank order" : "the cost model finds it cheapest";
+}
+
+}  // namespace detail
+
+/// For a host call with `bytes` in each rank's block, or in the whole buffer if the collective has no blocks.
+/// It is not collective.
+template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
+  requires detail::serves<typename P::Algorithm, Tag>
+[[nodiscard]] Explanation explain(const Communicator<Space>& comm, Tag, std::size_t bytes, P policy = {}, bool ordered = false) {
+  detail::State& state = detail::Access::state(comm);
+  detail::Refusal refusal;
+  const detail::Station& station = detail::station_for<typename P::Engine>(state, refusal);
+  detail::Operation op;
+  op.collective = Tag::id;
+  op.in.set_flat(nullptr, 0, 1);
+  op.call = detail::even_call(Tag::id, Group{state.rank, state.size}, bytes, 0);
+  if (!refusal) refusal = detail::choose<Tag>(op, station, policy, ordered, false, false);
+  if (refusal) throw state.error({.cause = refusal.cause, .rank = state.rank, .mine = detail::Signature().set(detail::Signature::verb(), Tag::id), .expected = refusal.expected, .found = refusal.found});
+
+  const bool mixed = state.crowd > 1 && station.engine == detail::EngineKind::automatic;
+  Explanation result{op.query, op.algorithm_name,
+                     station.engine == detail::EngineKind::user ? "the attached engine" : !op.query.networked ? "shared" : mixed ? "shared and mpi" : "mpi",
+                     detail::reason_for<typename P::Algorithm>(op.query, op.algorithm_name), {}};
+  if (!state.fallback.empty()) result.reason += "; the engine fell back to mpi because " + state.fallback;
+  if (!detail::form_of(Tag::id).uneven) result.estimates = detail::estimates_of(algorithm::Automatic::Candidates{}, op.query);
+  return result;
+}
+
+}  // namespace kohort

@@ -1,0 +1,169 @@
+#pragma once
+
+// Messages between two ranks match in the order they were started, and must agree in count and type. They are
+// independent of collectives. A send may or may not wait for its receive.
+
+#include <kohort/runtime/caller.hpp>
+#include <tuple>
+#include <vector>
+
+namespace kohort {
+namespace detail {
+
+/// One part of a batch. `B` is const for a send.
+template <class B>
+struct Parcel {
+  B& buffer;
+  int to;
+  int from;
+};
+
+
+
+template <Engine E, class... Buffers, class C>
+ResultOf<C> post_on_host(C& caller, std::span<Letter> letters, [[maybe_unused]] const auto& keep_views) {
+  Refusal no_engine;
+  if constexpr (Is<C, Communicator>) {
+    State& state = enter<Buffers...>(caller);
+    Station& station = station_for<E>(state, no_engine);
+    deliver_on_host(state, station, letters.data(), static_cast<int>(letters.size()), no_engine);
+  } else {
+    State& state = enter<Buffers...>(Access::communicator(caller));
+    Station& station = station_for<E>(state, no_engine);
+    const auto item = make_pooled<MessagesItem>(state, station, letters, keep_views(), no_engine);
+    return defer(caller, state, item, Signature().set(Signature::verb(), Verb::message), item->refusal);
+  }
+}
+
+template <Engine E, class C, class... Bs>
+ResultOf<C> post_on_host(C& caller, std::span<Letter> letters, const Parcel<Bs>&... parcels) {
+  return post_on_host<E, std::remove_cv_t<Bs>...>(caller, letters, [&] {
+    return make_pooled<std::tuple<decltype(keep(parcels.buffer))...>>(keep(parcels.buffer)...);
+  });
+}
+
+KOHORT_ANY_CALLEE
+template <Engine E, class C, class... Bs>
+KOKKOS_FUNCTION ResultOf<C> post([[maybe_unused]] C& caller, const Parcel<Bs>&... parcels) {
+  Letter letters[sizeof...(Bs)];
+  int count = 0;
+  (letters[count++].address(parcels.buffer, parcels.to, parcels.from), ...);
+  if constexpr (Is<C, TeamPort>) {
+    (admit_to_kernel<Bs>(), ...);
+    return deliver_as_team<E>(caller, letters, count, (is_one<std::remove_cv_t<Bs>> || ...));
+  } else {
+#if KOHORT_DEVICE_PASS
+    return ResultOf<C>();
+#else
+    return post_on_host<E>(caller, std::span<Letter>(letters), parcels...);
+#endif
+  }
+}
+
+template <class B>
+KOHORT_INLINE Parcel<const B> outgoing(const B& buffer, int to) { return {buffer, to, no_rank}; }
+
+template <class B>
+KOHORT_INLINE Parcel<B> incoming(B& buffer, int from, int to = no_rank) {
+  static_assert(!std::is_const_v<AccessOf<B>>, "kohort: the output must not be const");
+  return {buffer, to, from};
+}
+
+}  // namespace detail
+
+template <Caller C, Buffer B, AnyPolicy P = Policy<>>
+KOHORT_INLINE detail::ResultOf<C> send(C&& caller, const B& data, int to, P /*policy*/ = {}) {
+  return detail::post<typename P::Engine>(caller, detail::outgoing(data, to));
+}
+
+template <ImmediateCaller C, Value T, AnyPolicy P = Policy<>>
+KOHORT_INLINE detail::ResultOf<C> send(C&& caller, const T& value, int to, P /*policy*/ = {}) {
+  return detail::post<typename P::Engine>(caller, detail::outgoing(detail::One<const T>{&value}, to));
+}
+
+template <Caller C, Buffer B, AnyPolicy P = Policy<>>
+KOHORT_INLINE detail::ResultOf<C> recv(C&& caller, B&& data, int from, P /*policy*/ = {}) {
+  return detail::post<typename P::Engine>(caller, detail::incoming(data, from));
+}
+
+/// From `no_rank` it returns `T{}`.
+template <Value T, ImmediateCaller C, AnyPolicy P = Policy<>>
+[[nodiscard]] KOHORT_INLINE T recv(C&& caller, int from, P /*policy*/ = {}) {
+  T value{};
+  detail::One<T> buffer{&value};
+  detail::post<typename P::Engine>(caller, detail::incoming(buffer, from));
+  return detail::shared_result(caller, value);
+}
+
+template <Caller C, Buffer In, Buffer Out, AnyPolicy P = Policy<>>
+KOHORT_INLINE detail::ResultOf<C> send_recv(C&& caller, const In& in, int to, Out&& out, int from, P /*policy*/ = {}) {
+  return detail::post<typename P::Engine>(caller, detail::outgoing(in, to), detail::incoming(out, from));
+}
+
+/// What arrives replaces what was sent.
+template <Caller C, Buffer Data, AnyPolicy P = Policy<>>
+KOHORT_INLINE detail::ResultOf<C> send_recv(C&& caller, Data&& data, int to, int from, P /*policy*/ = {}) {
+  return detail::post<typename P::Engine>(caller, detail::incoming(data, from, to));
+}
+
+/// From `no_rank` it returns `value`.
+template <ImmediateCaller C, Value T, AnyPolicy P = Policy<>>
+[[nodiscard]] KOHORT_INLINE T send_recv(C&& caller, const T& value, int to, int from, P /*policy*/ = {}) {
+  T result = value;
+  detail::One<T> buffer{&result};
+  detail::post<typename P::Engine>(caller, detail::incoming(buffer, from, to));
+  return detail::shared_result(caller, result);
+}
+
+/// Arguments for `batch`. They refer to their buffers, so make them in the call.
+template <Buffer B>
+[[nodiscard]] KOHORT_INLINE detail::Parcel<const B> send_to(int to, const B& data) { return detail::outgoing(data, to); }
+template <Buffer B>
+[[nodiscard]] KOHORT_INLINE detail::Parcel<std::remove_reference_t<B>> recv_from(int from, B&& data) { return detail::incoming(data, from); }
+
+/// Sends and receives that all progress together, so their order cannot deadlock.
+template <Caller C, class... Bs>
+  requires(sizeof...(Bs) > 0)
+KOHORT_INLINE detail::ResultOf<C> batch(C&& caller, const detail::Parcel<Bs>&... parts) {
+  return detail::post<engine::Automatic>(caller, parts...);
+}
+
+/// A batch put together at run time, for the host. It keeps its Views alive, and can be used again.
+class Batch {
+ public:
+  template <Buffer B>
+  Batch& send_to(int to, const B& data) { return add(detail::outgoing(data, to)); }
+  template <Buffer B>
+  Batch& recv_from(int from, B&& data) { return add(detail::incoming(data, from)); }
+
+  [[nodiscard]] std::size_t size() const { return items_.letters.size(); }
+
+ private:
+  friend struct detail::Access;
+
+  template <class B>
+  Batch& add(const detail::Parcel<B>& parcel) {
+    detail::admit_to_host<B>();
+    items_.letters.emplace_back().address(parcel.buffer, parcel.to, parcel.from);
+    if constexpr (detail::View<B>) items_.views.push_back(std::make_shared<std::remove_cv_t<B>>(parcel.buffer));
+    return *this;
+  }
+
+  struct {
+    std::vector<detail::Letter> letters;
+    std::vector<std::shared_ptr<void>> views;
+  } items_;
+};
+
+template <Caller C, AnyPolicy P = Policy<>>
+  requires(!detail::Is<C, TeamPort>)
+detail::ResultOf<C> batch(C&& caller, const Batch& parts, P /*policy*/ = {}) {
+  const auto& items = detail::Access::items(parts);
+  if (!items.views.empty()) detail::order_after_kernels(caller);
+  std::pmr::vector<detail::Letter> letters(items.letters.begin(), items.letters.end(), detail::pool());
+  return detail::post_on_host<typename P::Engine>(caller, std::span(letters), [&] {
+    return detail::make_pooled<std::pmr::vector<std::shared_ptr<void>>>(items.views.begin(), items.views.end());
+  });
+}
+
+}  // namespace kohort

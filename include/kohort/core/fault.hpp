@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <kohort/core/error.hpp>
+#include <kohort/core/signature.hpp>
+
+namespace kohort::detail {
+
+enum class Cause : std::uint8_t {
+  none,
+  // Reasons to refuse a call. `expected` and `found` hold the numbers.
+  bad_root, bad_peer, input_size, output_size, indivisible, shape, axes, overlap, counts_size, own_count, counts_exceed,
+  blocks_overlap, element_too_large, scratch_too_small, unordered_algorithm, unsupported_collective,
+  bad_topology, bad_league, unmatched_self, not_allocated, bad_port, port_engine,
+  not_shared, no_mpi, not_attached, suspended,
+  // Reasons for a communicator to fail.
+  bad_step, signature, length, skipped, stale, left, died, timeout, aborted, transport,
+};
+
+/// Why a call was refused or failed. It is plain data, so that a kernel can record it and peers can read it.
+struct Fault {
+  /// A rank that had not reached the call at a timeout.
+  struct Absent {
+    int rank = 0;
+    std::uint64_t last_call = 0;
+    Signature last{};
+  };
+  static constexpr int max_absent = 8;
+
+  Cause cause = Cause::none;
+  int rank = 0;  ///< Who found it.
+  int peer = 0;
+  int team = -1;  ///< -1 on the host.
+  std::uint64_t call = 0;
+  Signature mine{};
+  Signature theirs{};
+  std::uint64_t expected = 0;
+  std::uint64_t found = 0;
+  int absent_count = 0;
+  Absent absent[max_absent] = {};
+};
+
+/// The short form of a Fault that argument checks return.
+struct Refusal {
+  Cause cause = Cause::none;
+  std::uint64_t expected = 0;
+  std::uint64_t found = 0;
+
+  KOHORT_INLINE explicit operator bool() const { return cause != Cause::none; }
+};
+
+KOKKOS_INLINE_FUNCTION constexpr ErrorCode code_of(Cause cause) {
+  switch (cause) {
+    case Cause::none: return ErrorCode::none;
+    case Cause::port_engine:
+    case Cause::not_shared:
+    case Cause::no_mpi:
+    case Cause::not_attached:
+    case Cause::transport: return ErrorCode::unavailable;
+    case Cause::suspended: return ErrorCode::invalid_state;
+    case Cause::signature:
+    case Cause::length:
+    case Cause::stale:
+    case Cause::skipped: return ErrorCode::mismatch;
+    case Cause::left:
+    case Cause::died: return ErrorCode::peer_lost;
+    case Cause::timeout: return ErrorCode::timeout;
+    case Cause::aborted: return ErrorCode::aborted;
+    default: return ErrorCode::invalid_argument;
+  }
+}
+
+}  // namespace kohort::detail

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstddef>
+#include <kohort/core/reducer.hpp>
+#include <kohort/platform/simd.hpp>
+
+namespace kohort::detail {
+
+/// The arrays to fold, in order: messages from peers, with this rank's own data among them.
+struct Operands {
+  const std::byte* const* messages = nullptr;
+  int message_count = 0;
+  std::size_t message_offset = 0;
+  const std::byte* own = nullptr;
+  int own_position = 0;
+  int finish_for_ranks = 0;  ///< Not 0 if the result is a complete total.
+
+  [[nodiscard]] KOHORT_INLINE int size() const { return message_count + (own != nullptr ? 1 : 0); }
+
+  template <class T>
+  [[nodiscard]] KOHORT_INLINE const T* at(int i) const {
+    if (own != nullptr && i == own_position) return reinterpret_cast<const T*>(own);
+    return reinterpret_cast<const T*>(messages[own != nullptr && i > own_position ? i - 1 : i] + message_offset);
+  }
+};
+
+/// Folds element `i`. `to` may be an operand. With no operands the result is the identity.
+template <class R, class T = typename R::Element>
+KOHORT_INLINE void fold_element(const R& reducer, T* to, const Operands& operands, std::size_t i) {
+  const int count = operands.size();
+  if (count == 0) {
+    reducer.store_identity(to[i]);
+    return;
+  }
+  auto total = R::widen(operands.at<T>(0)[i]);
+  for (int k = 1; k < count; ++k) total = reducer(total, R::widen(operands.at<T>(k)[i]));
+  R::store(to[i], R::finish(total, operands.finish_for_ranks));
+}
+
+// The loops below have fixed lengths, which is what -O2 needs to vectorise them.
+template <class R>
+inline constexpr std::size_t fold_block = greater<std::size_t>(256 / sizeof(typename R::Accumulator), 16);
+
+template <bool Wide, class R, class T = typename R::Element>
+inline __attribute__((always_inline)) void widen_block(typename R::Accumulator* to, const T* from) {
+#if KOHORT_X86
+  if constexpr (Wide && std::same_as<T, Half>) return widen_halves(to, from, fold_block<R>);
+#endif
+  for (std::size_t j = 0; j < fold_block<R>; ++j) to[j] = from[j];
+}
+
+template <bool Wide, class R, class T = typename R::Element>
+inline __attribute__((always_inline)) void store_block(T* to, typename R::Accumulator* from) {
+#if KOHORT_X86
+  if constexpr (Wide && std::same_as<T, Half>) {
+    for (std::size_t j = 0; j < fold_block<R>; ++j) from[j] = R::canonical(from[j]);
+    return narrow_to_halves(to, from, fold_block<R>);
+  }
+#endif
+  for (std::size_t j = 0; j < fold_block<R>; ++j) R::store(to[j], from[j]);
+}
+
+/// Folds whole blocks from `i` on, and returns where it stopped.
+template <bool Wide, class R, class T = typename R::Element>
+inline __attribute__((always_inline)) std::size_t fold_blocks(const R& reducer, T* to, const Operands& operands,
+                                                              std::size_t i, std::size_t end) {
+  constexpr std::size_t block = fold_block<R>;
+  const int count = operands.size();
+  if constexpr (!NarrowFloat<T> && !R::finishes) {
+    if (count == 2) {  // no trip through an accumulator
+      constexpr std::size_t line = cache_line / sizeof(T);
+      const T* a = operands.at<T>(0);
+      const T* b = operands.at<T>(1);
+      for (; i + line <= end; i += line) {
+        KOHORT_VECTOR_LOOP
+        for (std::size_t j = 0; j < line; ++j) to[i + j] = R::canonical(reducer(a[i + j], b[i + j]));
+      }
+      return i;
+    }
+  }
+  for (; count > 0 && i + block <= end; i += block) {
+    typename R::Accumulator total[block];
+    widen_block<Wide, R>(total, operands.at<T>(0) + i);
+    for (int k = 1; k < count; ++k) {
+      const T* operand = operands.at<T>(k) + i;
+      if constexpr (NarrowFloat<T>) {
+        typename R::Accumulator next[block];
+        widen_block<Wide, R>(next, operand);
+        for (std::size_t j = 0; j < block; ++j) total[j] = reducer(total[j], next[j]);
+      } else {
+        for (std::size_t j = 0; j < block; ++j) total[j] = reducer(total[j], operand[j]);
+      }
+    }
+    if (R::finishes && operands.finish_for_ranks > 0)
+      for (std::size_t j = 0; j < block; ++j) total[j] = R::finish(total[j], operands.finish_for_ranks);
+    store_block<Wide, R>(to + i, total);
+  }
+  return i;
+}
+
+template <class R, class T = typename R::Element>
+KOHORT_WIDE __attribute__((flatten)) std::size_t fold_wide_blocks(const R& reducer, T* to, const Operands& operands,
+                                                                  std::size_t begin, std::size_t end) {
+  return fold_blocks<true>(reducer, to, operands, begin, end);
+}
+
+/// Folds elements [begin, end) on the host. It has an untyped signature, so that one engine serves all types.
+template <class R>
+__attribute__((noinline)) void fold_range(const void* erased, std::byte* result, const Operands& operands,
+                                          std::size_t begin, std::size_t end) {
+  const R& reducer = *static_cast<const R*>(erased);
+  auto* to = reinterpret_cast<typename R::Element*>(result);
+  if constexpr (R::vectorises)
+    begin = has_wide_vectors() ? fold_wide_blocks(reducer, to, operands, begin, end)
+                               : fold_blocks<false>(reducer, to, operands, begin, end);
+  for (std::size_t i = begin; i < end; ++i) fold_element(reducer, to, operands, i);
+}
+
+using FoldFunction = void (*)(const void*, std::byte*, const Operands&, std::size_t, std::size_t);
+
+}  // namespace kohort::detail

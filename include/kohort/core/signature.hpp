@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <kohort/core/collective.hpp>
+
+namespace kohort::detail {
+
+/// What a rank is doing: a `Collective`, or one of the communicator's own collective calls.
+enum class Verb : std::uint8_t { message = 32, allocate, free, open_port, close_port, split, suspend, resume };
+
+KOHORT_INLINE constexpr Verb verb_of(Collective collective) { return static_cast<Verb>(collective); }
+
+enum class TypeKind : std::uint8_t {
+  none, boolean, signed_integer, unsigned_integer, floating, half, bfloat16, complex, exact_sum, other,
+};
+
+enum class ReductionKind : std::uint8_t {
+  none, sum, product, min, max, average, logical_and, logical_or, logical_xor, bit_and, bit_or, bit_xor,
+  min_loc, max_loc, user,
+};
+
+enum class EngineKind : std::uint8_t { automatic, shared, mpi, user };
+
+/// Everything that ranks must agree on in a call. It travels in each message, beside the flag.
+struct Signature {
+  struct Field {
+    int word, shift, bits;
+  };
+  // clang-format off
+  KOHORT_INLINE static constexpr Field count()      { return {0, 0, 44}; }
+  KOHORT_INLINE static constexpr Field counts()     { return {0, 44, 12}; }  // a hash of a `_v` call's counts
+  KOHORT_INLINE static constexpr Field verb()       { return {0, 56, 7}; }
+  KOHORT_INLINE static constexpr Field refused()    { return {0, 63, 1}; }
+  KOHORT_INLINE static constexpr Field root()       { return {1, 0, 21}; }
+  KOHORT_INLINE static constexpr Field type_kind()  { return {1, 21, 4}; }
+  KOHORT_INLINE static constexpr Field type_bytes() { return {1, 25, 13}; }
+  KOHORT_INLINE static constexpr Field reduction()  { return {1, 38, 4}; }
+  KOHORT_INLINE static constexpr Field ordered()    { return {1, 42, 1}; }
+  KOHORT_INLINE static constexpr Field engine()     { return {1, 43, 2}; }
+  KOHORT_INLINE static constexpr Field algorithm()  { return {1, 45, 11}; }  // a hash of its name
+  KOHORT_INLINE static constexpr Field variant()    { return {1, 56, 8}; }   // a hash of its parts and topology
+  // clang-format on
+
+  std::uint64_t words[2] = {};
+
+  /// Each field is set at most once.
+  template <class T>
+  KOHORT_INLINE constexpr Signature& set(Field field, T value) {
+    words[field.word] |= (static_cast<std::uint64_t>(value) & ((1ULL << field.bits) - 1)) << field.shift;
+    return *this;
+  }
+  [[nodiscard]] KOHORT_INLINE constexpr std::uint64_t get(Field field) const {
+    return (words[field.word] >> field.shift) & ((1ULL << field.bits) - 1);
+  }
+  KOHORT_INLINE constexpr bool operator==(const Signature& other) const {
+    return words[0] == other.words[0] && words[1] == other.words[1];
+  }
+};
+
+KOHORT_INLINE constexpr std::uint32_t mix(std::uint32_t hash, std::uint64_t value) {
+  return static_cast<std::uint32_t>(((hash + value + 1) * 0x9E3779B97F4A7C15ULL) >> 32);
+}
+
+KOKKOS_INLINE_FUNCTION constexpr std::uint32_t hash_of(const char* text) {
+  std::uint32_t hash = 0;
+  for (; *text != 0; ++text) hash = mix(hash, static_cast<unsigned char>(*text));
+  return hash;
+}
+
+}  // namespace kohort::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+// What a rank shows its neighbours. They read it only after a long wait, so writing it costs no line transfer.
+
+#include <cstdint>
+#include <kohort/core/fault.hpp>
+#include <kohort/engine/link.hpp>
+
+namespace kohort::detail {
+
+/// The last calls on a channel. All zeros is a channel that has made none.
+class alignas(2 * cache_line) History {
+ public:
+  /// Returns the call's number.
+  KOHORT_INLINE std::uint64_t begin(const Signature& signature) {
+    const std::uint64_t call = next_call();
+    store_release(entries_[call % depth].words[0], signature.words[0]);
+    store_release(entries_[call % depth].words[1], signature.words[1]);
+    store_release(phase_, 2 * call - 1);
+    return call;
+  }
+  KOHORT_INLINE void finish(std::uint64_t call) { store_release(phase_, 2 * call); }
+
+  [[nodiscard]] KOHORT_INLINE std::uint64_t started() const { return (load_acquire(phase_) + 1) / 2; }
+  [[nodiscard]] KOHORT_INLINE std::uint64_t finished() const { return load_acquire(phase_) / 2; }
+  [[nodiscard]] KOHORT_INLINE std::uint64_t next_call() const { return started() + 1; }
+
+  /// False if the call has not begun, or is too long ago.
+  KOKKOS_FUNCTION bool recall(std::uint64_t call, Signature& signature) const {
+    if (call == 0 || started() < call) return false;
+    signature.words[0] = load_acquire(entries_[call % depth].words[0]);
+    signature.words[1] = load_acquire(entries_[call % depth].words[1]);
+    // If either load saw a later call's entry, it also acquired the phase that came before that call.
+    return started() - call < depth - 1;
+  }
+
+ private:
+  static constexpr std::uint64_t depth = 16;
+  std::uint64_t phase_;
+  Signature entries_[depth];
+};
+
+/// A rank's state in a communicator. All zeros is a healthy rank.
+class alignas(2 * cache_line) Board {
+ public:
+  [[nodiscard]] KOHORT_INLINE bool failed() const { return load_acquire(failure_) == recorded; }
+  /// Valid once failed().
+  [[nodiscard]] KOHORT_INLINE const Fault& fault() const { return fault_; }
+
+  /// The first fault stays. Any thread may call this.
+  KOHORT_OUTLINE void fail(const Fault& fault) {
+    if (compare_and_set(failure_, 0U, recording)) {
+      fault_ = fault;
+      store_release(failure_, recorded);
+    }
+    while (!failed()) {}
+  }
+
+  std::uint32_t left;
+  std::uint32_t suspended;
+
+  /// Survivors meet here to shrink, since their links may hold the remains of a failed call.
+  static constexpr int meeting_rounds = 4;
+  static constexpr std::size_t meeting_bytes = 512;
+  std::uint32_t meeting_round;
+  std::byte meeting_notes[meeting_rounds][meeting_bytes];
+
+ private:
+  static constexpr std::uint32_t recording = 1, recorded = 2;
+  alignas(cache_line) std::uint32_t failure_;
+  Fault fault_;
+};
+
+}  // namespace kohort::detail

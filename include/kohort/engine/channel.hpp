@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <kohort/engine/board.hpp>
+#include <kohort/engine/relay/queue.hpp>
+#include <kohort/engine/shared/loans.hpp>
+#include <kohort/platform/clock.hpp>
+#include <kohort/platform/process.hpp>
+#include <kohort/schedule/step.hpp>
+
+namespace kohort::detail {
+
+/// Point-to-point messages have links of their own, after those of the schedule's lanes.
+inline constexpr int message_lane = schedule_lanes;
+inline constexpr int lanes = schedule_lanes + 1;
+
+/// Messages up to this size always travel in a slot of their own, which the inline path relies on.
+inline constexpr std::size_t short_message_bytes = 4096;
+
+struct Channel;
+
+/// What a waiting rank asks of its communicator. Host code only.
+class Services {
+ public:
+  virtual ~Services() = default;
+  /// Drives whatever else a peer may be waiting for. True if anything moved.
+  virtual bool idle(const Channel& channel) = 0;
+  /// What a rank on another host reported that dooms this call.
+  virtual bool remote_fault(const Channel& channel, const Stamp& stamp, bool overdue, Fault& fault) = 0;
+  /// Records a finished call, for the log and the trace.
+  virtual void observe(const Channel& channel, const Stamp& stamp, const char* algorithm, Nanoseconds began) = 0;
+};
+
+/// A rank whose memory we can map. Each rank is its own neighbour.
+struct Neighbour {
+  int rank = 0;
+  Process process;
+  Board* board = nullptr;
+};
+
+/// What all the channels of a communicator share.
+struct Roster {
+  Board* board = nullptr;
+  const Neighbour* neighbours = nullptr;
+  int neighbour_count = 0;
+  const int* neighbour_of_rank = nullptr;  ///< -1 for other ranks.
+  Lendable lendable;
+  Nanoseconds timeout = 0;  ///< 0 for never.
+  Services* services = nullptr;
+};
+
+/// An ordered stream of calls among all ranks: the host's, or one team's. One thread at a time drives it.
+struct Channel {
+  int rank = 0;
+  int size = 1;
+  int team = -1;
+  unsigned spins = 0;            ///< Polls before a wait gives the core away.
+  std::size_t inline_below = 0;  ///< Calls of fewer bytes may take the inline path.
+  std::size_t slot_bytes = 0;
+  Link* links = nullptr;  ///< By lane, then rank. The ring of a rank's link to itself holds multicast slots.
+  Roster* roster = nullptr;
+  Board* board = nullptr;
+  History* history = nullptr;
+  const History* const* neighbour_history = nullptr;
+  const std::byte** sources = nullptr;  ///< By lane, room for a pointer to each peer's piece.
+  std::uint64_t* holds = nullptr;       ///< By lane, multicast slot and neighbour: the piece that refers to it.
+  std::byte* temporary = nullptr;       ///< One slot, for data that passes through hooks.
+  ErrandQueue* errands = nullptr;       ///< Null if no link is relayed.
+  Relay* relay = nullptr;               ///< Set if the calling thread drives it, and not a proxy.
+  int first_tag = 0;
+
+  // Counters. Other threads may read them.
+  std::uint64_t bytes = 0;
+  std::uint64_t messages = 0;
+  Nanoseconds* waited = nullptr;  ///< By rank.
+
+  [[nodiscard]] KOHORT_INLINE Link& link(int lane, int peer) const { return links[static_cast<std::size_t>(lane) * size + peer]; }
+
+  [[nodiscard]] KOHORT_INLINE Fault fault(Cause cause, const Stamp& stamp, int peer) const {
+    return {.cause = cause, .rank = rank, .peer = peer, .team = team, .call = stamp.call, .mine = stamp.signature};
+  }
+};
+
+KOHORT_INLINE void count_up(std::uint64_t& counter, std::uint64_t amount) { store_release(counter, counter + amount); }
+
+}  // namespace kohort::detail

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <kohort/engine/crew.hpp>
+#include <kohort/engine/diagnosis.hpp>
+
+namespace kohort::detail {
+
+/// The leader's side of a step: flags, credits and the choice of carriage, for one lane of a channel.
+/// Nothing here waits.
+class Courier {
+ public:
+  Courier() = default;
+  KOKKOS_FUNCTION Courier(const Channel& channel, int lane, const Stamp& stamp) : channel_(&channel), stamp_(stamp), lane_(lane) {}
+
+  [[nodiscard]] KOHORT_INLINE const Channel& channel() const { return *channel_; }
+  [[nodiscard]] KOHORT_INLINE const Stamp& stamp() const { return stamp_; }
+  [[nodiscard]] KOHORT_INLINE Link& link(int peer) const { return channel_->link(lane_, peer); }
+  [[nodiscard]] KOHORT_INLINE const std::byte** sources() const { return channel_->sources + static_cast<std::size_t>(lane_) * channel_->size; }
+
+  [[nodiscard]] KOHORT_INLINE bool can_send(int peer) const {
+    return link(peer).can_send() && (!link(peer).relayed || channel_->errands->has_room());
+  }
+
+  /// Announces the piece in the link's next slot.
+  KOKKOS_FUNCTION void send_staged(int peer, std::size_t length, std::size_t bytes) const {
+    Link& l = link(peer);
+    l.publish(stamp_, length, Carriage::staged);
+    if (!l.relayed) return;
+    const auto end = static_cast<std::uint32_t>(l.out.slot(l.sent).data(bytes) + bytes - reinterpret_cast<std::byte*>(&l.out.slot(l.sent)));
+    channel_->errands->push({l.out, static_cast<std::uint32_t>(l.sent), end, peer, channel_->first_tag + lane_, true});
+    start_errands();
+  }
+
+  KOKKOS_FUNCTION void lend(int peer, std::size_t length, const Loan& loan) const {
+    __builtin_memcpy(link(peer).next_out().payload, &loan, sizeof loan);
+    link(peer).publish(stamp_, length, Carriage::lent);
+    link(peer).lending = true;
+  }
+
+  /// Takes the next multicast slot, once all who were told of its last contents have read them.
+  [[nodiscard]] KOKKOS_FUNCTION Signal claim_multicast() const {
+    Link& own = link(channel_->rank);
+    const Roster& roster = *channel_->roster;
+    for (int n = 0; n < roster.neighbour_count; ++n)
+      if (!link(roster.neighbours[n].rank).has_taken(hold(own.sent + 1, n))) return {Outcome::blocked, roster.neighbours[n].rank};
+    return {.data = own.out.slot(++own.sent).data(channel_->slot_bytes)};
+  }
+
+  /// Points a peer to the multicast slot claimed last.
+  KOKKOS_FUNCTION void send_multicast(int peer, std::size_t length) const {
+    const Link& own = link(channel_->rank);
+    Header& header = link(peer).next_out();
+    const std::ptrdiff_t distance = own.out.slot(own.sent).data(channel_->slot_bytes) - header.payload;
+    __builtin_memcpy(header.payload, &distance, sizeof distance);
+    link(peer).publish(stamp_, length, Carriage::multicast);
+    hold(own.sent, channel_->roster->neighbour_of_rank[peer]) = link(peer).sent;
+  }
+
+  /// Whether the peer is done with our memory, and the relay with our slots.
+  [[nodiscard]] KOKKOS_FUNCTION bool settled(int peer) const {
+    Link& l = link(peer);
+    if ((l.lending || l.relayed) && !l.has_taken(l.sent)) return false;
+    l.lending = false;
+    return true;
+  }
+
+  /// Has a relayed link receive its next `pieces`, as far as there is room.
+  KOKKOS_FUNCTION void expect(int peer, std::size_t pieces) const {
+    Link& l = link(peer);
+    const std::uint64_t end = l.received + lesser<std::size_t>(pieces, ring_depth);
+    if (!l.relayed || l.requested >= end) return;
+    const auto room = static_cast<std::uint32_t>(sizeof(Header) + channel_->slot_bytes);
+    while (l.requested < end && channel_->errands->has_room())
+      channel_->errands->push({l.in, static_cast<std::uint32_t>(++l.requested), room, peer, channel_->first_tag + lane_, false});
+  }
+
+  /// Finds the next piece of a message, which begins `offset` bytes into it, and checks its signature.
+  [[nodiscard]] KOKKOS_FUNCTION Signal peek(int peer, std::size_t length, std::size_t offset, std::size_t bytes) const {
+    const Link& l = link(peer);
+    if (!l.has_arrived()) return {Outcome::blocked, peer};
+    Header& header = l.next_in();
+    if (!header.matches(stamp_, length)) {
+      reject(*channel_, stamp_, peer, header, length);
+      return {Outcome::failed};
+    }
+    if (header.carriage() == Carriage::staged) return {.data = header.data(bytes)};
+    if (header.carriage() == Carriage::multicast) {
+      std::ptrdiff_t distance = 0;
+      __builtin_memcpy(&distance, header.payload, sizeof distance);
+      return {.data = header.data(0) + distance};
+    }
+    Loan loan;
+    __builtin_memcpy(static_cast<void*>(&loan), header.payload, sizeof loan);
+    const Roster& roster = *channel_->roster;
+    return {.data = const_cast<std::byte*>(roster.lendable.resolve(loan, roster.neighbour_of_rank[peer])) + offset};
+  }
+
+  /// A loan is one slot for the whole message, so it is given back after the last piece.
+  KOKKOS_FUNCTION void release(int peer, bool last) const {
+    if (last || link(peer).next_in().carriage() != Carriage::lent) link(peer).release();
+  }
+
+  /// Drives the relay, if that is this thread's job. True if an errand ended.
+  KOKKOS_FUNCTION bool pump() const {
+#if !KOHORT_DEVICE_PASS
+    start_errands();
+    if (channel_->relay != nullptr) return channel_->relay->advance();
+#endif
+    return false;
+  }
+
+ private:
+  KOKKOS_FUNCTION void start_errands() const {
+#if !KOHORT_DEVICE_PASS
+    if (channel_->relay != nullptr) channel_->relay->accept(*channel_->errands);
+#endif
+  }
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint64_t& hold(std::uint64_t slot, int neighbour) const {
+    const std::size_t row = static_cast<std::size_t>(lane_) * ring_depth + slot % ring_depth;
+    return channel_->holds[row * channel_->roster->neighbour_count + neighbour];
+  }
+
+  const Channel* channel_ = nullptr;
+  Stamp stamp_;
+  int lane_ = 0;
+};
+
+}  // namespace kohort::detail

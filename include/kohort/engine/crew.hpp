@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <kohort/platform/kokkos.hpp>
+#include <kohort/platform/simd.hpp>
+#include <kohort/schedule/chunks.hpp>
+
+namespace kohort::detail {
+
+enum class Outcome : std::uint8_t { done, moved, blocked, failed };
+
+/// What the leader found out.
+struct Signal {
+  Outcome outcome = Outcome::done;
+  int peer = 0;  ///< Whom we wait for, if blocked.
+  std::byte* data = nullptr;
+};
+
+/// The threads that make one call: a team, or a host thread alone. All of them follow the same path through
+/// the engine and share the copies and folds. Only the leader touches flags and counters; a team barrier
+/// separates that from the others' accesses to the slots.
+class Crew {
+ public:
+  Crew() = default;
+
+  /// `mailbox` is two signals in memory that the whole team sees.
+  template <class Member>
+  KOHORT_INLINE Crew(const Member& team, Signal* mailbox)
+      : rank_(thread_in_team(team)), size_(threads_in_team(team)), mailbox_(mailbox), team_(&team) {
+#if !KOHORT_DEVICE_PASS
+    barrier_ = [](const void* member) { static_cast<const Member*>(member)->team_barrier(); };
+#endif
+  }
+
+  [[nodiscard]] KOHORT_INLINE int rank() const { return rank_; }
+  [[nodiscard]] KOHORT_INLINE int size() const { return size_; }
+  [[nodiscard]] KOHORT_INLINE bool leads() const { return rank_ == 0; }
+
+  KOHORT_INLINE void sync() const {
+    if (size_ == 1) return;
+#if KOHORT_DEVICE_PASS
+    __syncthreads();
+#else
+    barrier_(team_);
+#endif
+  }
+
+  /// The leader calls `ask`, and all get its answer. The two boxes alternate, so one barrier is enough.
+  template <class Ask>
+  KOHORT_INLINE Signal agree(Ask&& ask) {
+    Signal signal;
+    if (leads()) signal = ask();
+    if (size_ == 1) return signal;
+    box_ ^= 1;
+    if (leads()) mailbox_[box_] = signal;
+    sync();
+    return mailbox_[box_];
+  }
+
+  /// This thread's part of `n` units.
+  [[nodiscard]] KOHORT_INLINE Extent share(std::size_t n) const {
+    if (size_ == 1) return {0, n};
+    const std::size_t each = round_up(divide_up<std::size_t>(n, size_), cache_line);
+    const std::size_t begin = lesser(n, each * rank_);
+    return {begin, lesser(each, n - begin)};
+  }
+
+ private:
+  int rank_ = 0;
+  int size_ = 1;
+  int box_ = 0;
+  Signal* mailbox_ = nullptr;
+  const void* team_ = nullptr;
+  void (*barrier_)(const void*) = nullptr;
+};
+
+}  // namespace kohort::detail

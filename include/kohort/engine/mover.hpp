@@ -1,0 +1,79 @@
+#pragma once
+
+#include <kohort/engine/hooks.hpp>
+
+namespace kohort::detail {
+
+/// Moves and folds one piece between a call's buffers and the wire, with the whole crew. It knows nothing of
+/// flags. Each operation ends with a team barrier.
+template <Hooks H>
+struct Mover {
+  Crew& crew;
+  const H& hooks;
+  std::byte* temporary;
+
+  KOHORT_OUTLINE void pack(const Message& message, Extent piece, std::byte* wire) const {
+    Walk from(message, piece.begin);
+    for (std::size_t done = 0; done < piece.length;) {
+      const std::size_t n = lesser(piece.length - done, from.stretch().length);
+      read(message.store(), {from.stretch().begin, n}, wire + done * hooks.unit_bytes);
+      if ((done += n) < piece.length) from.advance(n);
+    }
+    crew.sync();
+  }
+
+  /// Stores the fold of `operands.messages` and `with`. A lone operand is copied, unless it needs finishing.
+  KOHORT_OUTLINE void combine(const Message& into, const Message& with, Extent piece, Operands operands, bool streaming) const {
+    const bool has_own = with.store() != Store::none;
+    const bool copies = operands.message_count + (has_own ? 1 : 0) == 1 && operands.finish_for_ranks == 0;
+    Walk to(into, piece.begin);
+    Walk own(with, piece.begin);
+    for (std::size_t done = 0; done < piece.length;) {
+      std::size_t n = lesser(piece.length - done, to.stretch().length);
+      if (has_own) n = lesser(n, own.stretch().length);
+      const Extent target{to.stretch().begin, n};
+      bool borrowed = false;
+      operands.message_offset = done * hooks.unit_bytes;
+      operands.own = has_own ? hooks.address(with.store(), own.stretch().begin) : nullptr;
+      if (has_own && operands.own == nullptr) {
+        read(with.store(), {own.stretch().begin, n}, temporary);
+        crew.sync();
+        operands.own = temporary;
+        borrowed = true;
+      }
+      if (copies) {
+        write(into.store(), target, operands.at<std::byte>(0), streaming);
+      } else if (std::byte* direct = hooks.address(into.store(), target.begin)) {
+        hooks.fold(crew, direct, operands, n);
+      } else {
+        hooks.fold(crew, temporary, operands, n);
+        crew.sync();
+        write(into.store(), target, temporary, false);
+        borrowed = true;
+      }
+      if ((done += n) == piece.length) break;
+      if (borrowed) crew.sync();
+      to.advance(n);
+      own.advance(n);
+    }
+    crew.sync();
+  }
+
+ private:
+  KOHORT_OUTLINE void read(Store store, Extent extent, std::byte* wire) const {
+    const Extent mine = crew.share(extent.length);
+    wire += mine.begin * hooks.unit_bytes;
+    if (const std::byte* direct = hooks.address(store, extent.begin + mine.begin)) copy_few_bytes(wire, direct, mine.length * hooks.unit_bytes);
+    else hooks.load(store, {extent.begin + mine.begin, mine.length}, wire);
+  }
+
+  KOHORT_OUTLINE void write(Store store, Extent extent, const std::byte* wire, bool streaming) const {
+    const Extent mine = crew.share(extent.length);
+    wire += mine.begin * hooks.unit_bytes;
+    std::byte* direct = hooks.address(store, extent.begin + mine.begin);
+    if (direct == nullptr) hooks.store(store, {extent.begin + mine.begin, mine.length}, wire);
+    else if (direct != wire) copy_bytes(direct, wire, mine.length * hooks.unit_bytes, streaming);
+  }
+};
+
+}  // namespace kohort::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <kohort/core/fault.hpp>
+#include <kohort/engine/relay/queue.hpp>
+#include <memory>
+#include <span>
+
+namespace kohort::detail {
+
+/// What a communicator needs of MPI, so that the rest of the library does not include it.
+class Network {
+ public:
+  virtual ~Network() = default;
+
+  /// A relay whose tags are shifted by `first_tag`. It keeps the network alive.
+  virtual std::unique_ptr<Relay> relay(int first_tag) = 0;
+  /// Collective. A separate network of the ranks with this colour.
+  virtual std::shared_ptr<Network> split(int colour, int key) = 0;
+
+  [[nodiscard]] virtual bool multithreaded() const = 0;
+  [[nodiscard]] virtual int tags() const = 0;
+
+  /// Lets the application's own messages progress, and takes in a peer's notice if there is one. It does
+  /// nothing on a thread that may not call MPI.
+  virtual bool poll(bool in_kernel, Fault& notice) = 0;
+  /// Tells ranks that cannot read our board of a refusal or a failure. It does not wait.
+  virtual void notify(std::span<const int> ranks, const Fault& fault) noexcept = 0;
+};
+
+}  // namespace kohort::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <exception>
+#include <kohort/engine/channel.hpp>
+#include <memory>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace kohort::detail {
+
+/// The host thread that drives a port's relay while its teams are in a kernel. A GPU cannot wake a thread, so
+/// it polls the teams' queues: at full speed while there is traffic, and a thousand times a second when idle.
+class Proxy {
+ public:
+  Proxy(Relay& relay, std::vector<const Channel*> channels)
+      : relay_(relay), channels_(std::move(channels)), thread_([this] { run(); }) {}
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+  ~Proxy() {
+    store_release(stopping_, 1U);
+    thread_.join();
+  }
+
+ private:
+  void run() {
+    const Channel& first = *channels_.front();
+    try {
+      for (Nanoseconds active = now(); load_acquire(stopping_) == 0 && !first.board->failed();) {
+        bool moved = false;
+        for (const Channel* channel : channels_) moved = relay_.accept(*channel->errands) || moved;
+        if (relay_.advance() || moved) active = now();
+        else stand_aside(now() - active);
+      }
+    } catch (const std::exception&) {
+      first.board->fail(first.fault(Cause::transport, {}, first.rank));
+    }
+  }
+
+  Relay& relay_;
+  std::vector<const Channel*> channels_;
+  std::uint32_t stopping_ = 0;
+  std::thread thread_;
+};
+
+}  // namespace kohort::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <kohort/core/memory.hpp>
+
+namespace kohort::detail {
+
+/// A place in a sender's part of an allocation. Peers map it at other addresses, so it is an offset.
+struct Loan {
+  std::uint64_t allocation = 0;
+  std::uint64_t offset = 0;
+};
+
+/// Memory from `allocate`, which peers read in place. Entries change only in collective calls on the host.
+struct Lendable {
+  struct Entry {
+    Footprint own;
+    std::byte* const* of_neighbour = nullptr;
+  };
+  const Entry* entries = nullptr;
+  std::size_t count = 0;
+
+  KOKKOS_FUNCTION bool find(const Footprint& range, Loan& loan) const {
+    for (std::size_t i = 0; i < count; ++i) {
+      if (range.begin < entries[i].own.begin || range.end > entries[i].own.end) continue;
+      loan = {i, range.begin - entries[i].own.begin};
+      return true;
+    }
+    return false;
+  }
+
+  [[nodiscard]] KOKKOS_FUNCTION const std::byte* resolve(const Loan& loan, int neighbour) const {
+    return entries[loan.allocation].of_neighbour[neighbour] + loan.offset;
+  }
+};
+
+}  // namespace kohort::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <kohort/engine/diagnosis.hpp>
+
+namespace kohort::detail {
+
+/// Bounds a wait. It spins at first; only then does it read the clock, give the core away and look for
+/// trouble, so none of that is on the path of a prompt call.
+class Waiter {
+ public:
+  /// Call after each fruitless poll. False once the communicator has failed.
+  KOHORT_INLINE bool pause(const Channel& channel, const Stamp& stamp, int peer) {
+    if (spins_ >= channel.spins) return linger(channel, stamp, peer);
+    if (++spins_ > eager_spins) relax();
+    return true;
+  }
+
+  /// The same for a caller that must not block.
+  KOHORT_OUTLINE bool watch(const Channel& channel, const Stamp& stamp, int peer) {
+    const Nanoseconds time = now();
+    if (began_ != 0 && peer != peer_) account(channel, time);
+    if (began_ == 0) {
+      began_ = accounted_ = time;
+      next_look_ = time + millisecond;
+    }
+    if (peer != peer_) suspicious_ = false;
+    peer_ = peer;
+    if (time >= next_look_) look(channel, stamp, time);
+    if (!channel.board->failed()) return true;
+    account(channel, time);
+    return false;
+  }
+
+  /// Call when something has moved.
+  KOHORT_INLINE void reset(const Channel& channel) {
+    if (began_ != 0) [[unlikely]] account(channel, now());
+    *this = Waiter();
+  }
+
+  [[nodiscard]] KOKKOS_FUNCTION Nanoseconds waited() const { return began_ != 0 ? now() - began_ : 0; }
+
+ private:
+  // A pause instruction takes up to 140 cycles, which is half the time that a prompt message needs.
+  static constexpr unsigned eager_spins = 256;
+
+  KOHORT_OUTLINE bool linger(const Channel& channel, const Stamp& stamp, int peer) {
+    if (!watch(channel, stamp, peer)) return false;
+#if !KOHORT_DEVICE_PASS
+    if (channel.roster->services->idle(channel)) return true;
+#endif
+    stand_aside(waited());
+    return true;
+  }
+
+  KOKKOS_FUNCTION void look(const Channel& channel, const Stamp& stamp, Nanoseconds time) {
+    const Nanoseconds waited = time - began_;
+    next_look_ = time + lesser(millisecond + waited / 8, 50 * millisecond);
+    Fault fault = channel.fault(Cause::timeout, stamp, peer_);
+    fault.expected = channel.roster->timeout;
+#if KOHORT_DEVICE_PASS
+    const bool found = fault.expected != 0 && waited >= fault.expected;
+#else
+    const bool found = Diagnosis(channel, stamp, peer_, waited).finds(fault);
+#endif
+    // A verdict counts the second time, with a poll in between.
+    if (found && suspicious_ && fault.cause == suspected_) channel.board->fail(fault);
+    else if (found) next_look_ = time;
+    suspicious_ = found;
+    suspected_ = fault.cause;
+  }
+
+  KOKKOS_FUNCTION void account(const Channel& channel, Nanoseconds time) {
+    count_up(channel.waited[peer_], time - accounted_);
+    accounted_ = time;
+  }
+
+  unsigned spins_ = 0;
+  int peer_ = 0;
+  Nanoseconds began_ = 0;
+  Nanoseconds accounted_ = 0;
+  Nanoseconds next_look_ = 0;
+  bool suspicious_ = false;
+  Cause suspected_ = Cause::none;
+};
+
+}  // namespace kohort::detail

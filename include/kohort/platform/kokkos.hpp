@@ -1,0 +1,69 @@
+#pragma once
+
+// The differences between the Kokkos versions and back ends that we support.
+
+#include <Kokkos_Core.hpp>
+#include <kohort/platform/compiler.hpp>
+#include <type_traits>
+
+namespace kohort::detail {
+
+template <class View>
+inline constexpr int rank_of = static_cast<int>(View::traits::rank);
+
+template <class MemorySpace>
+inline constexpr bool host_accessible = Kokkos::SpaceAccessibility<Kokkos::HostSpace, MemorySpace>::accessible;
+
+/// Whether a kernel has finished when its launch returns, so that a host call needs no fence.
+template <class Space>
+inline constexpr bool synchronous = false;
+#ifdef KOKKOS_ENABLE_SERIAL
+template <>
+inline constexpr bool synchronous<Kokkos::Serial> = true;
+#endif
+#ifdef KOKKOS_ENABLE_OPENMP
+template <>
+inline constexpr bool synchronous<Kokkos::OpenMP> = true;
+#endif
+
+inline bool kokkos_has_started() {
+#if KOKKOS_VERSION >= 30700
+  return Kokkos::is_initialized() || Kokkos::is_finalized();
+#else
+  return Kokkos::is_initialized();
+#endif
+}
+
+/// `threads` of 0 leaves the count to Kokkos and its environment variables.
+inline void initialize_kokkos(int threads) {
+#if KOKKOS_VERSION >= 30700
+  Kokkos::InitializationSettings settings;
+  if (threads > 0) settings.set_num_threads(threads);
+  settings.set_disable_warnings(true);
+#else
+  Kokkos::InitArguments settings;
+  if (threads > 0) settings.num_threads = threads;
+  settings.disable_warnings = true;
+#endif
+  Kokkos::initialize(settings);
+}
+
+/// A thread's place among all the threads of its team, vector lanes included.
+template <class Member>
+KOHORT_INLINE int thread_in_team([[maybe_unused]] const Member& team) {
+#if KOHORT_DEVICE_PASS
+  return static_cast<int>(threadIdx.y * blockDim.x + threadIdx.x);
+#else
+  return team.team_rank();
+#endif
+}
+template <class Member>
+KOHORT_INLINE int threads_in_team([[maybe_unused]] const Member& team) {
+#if KOHORT_DEVICE_PASS
+  return static_cast<int>(blockDim.y * blockDim.x);
+#else
+  return team.team_size();
+#endif
+}
+
+}  // namespace kohort::detail

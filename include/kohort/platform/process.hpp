@@ -1,0 +1,93 @@
+#pragma once
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <kohort/platform/descriptor.hpp>
+#include <string>
+
+namespace kohort::detail {
+
+/// The start of a file in /proc; empty if it cannot be read.
+inline std::string read_proc_file(const char* path) {
+  char text[1024];
+  const Descriptor file(open(path, O_RDONLY | O_CLOEXEC));
+  const ssize_t size = file ? read(file.get(), text, sizeof text) : 0;
+  return {text, size > 0 ? static_cast<std::size_t>(size) : 0};
+}
+
+/// A process of this host. The start time tells it from a later one with the same id.
+struct Process {
+  int pid = 0;
+  std::uint64_t started = 0;
+
+  static Process self() {
+    Process process{getpid(), 0};
+    char state = 0;
+    process.read_status(state, process.started);
+    return process;
+  }
+
+  /// A zombie is not alive: its parent may be the one that asks.
+  [[nodiscard]] bool alive() const {
+    char state = 0;
+    std::uint64_t start = 0;
+    if (!read_status(state, start)) return kill(pid, 0) == 0 || errno != ESRCH;
+    return state != 'Z' && state != 'X' && (started == 0 || start == started);
+  }
+
+ private:
+  bool read_status(char& state, std::uint64_t& start) const {
+    char path[32];
+    std::snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    const std::string text = read_proc_file(path);
+    // The state is field 3, after a name that may hold anything; the start time is field 22.
+    const char* field = std::strrchr(text.c_str(), ')');
+    if (field == nullptr || field[1] == 0) return false;
+    state = field[2];
+    for (int i = 2; i < 22 && field != nullptr; ++i) field = std::strchr(field + 1, ' ');
+    if (field != nullptr) start = std::strtoull(field, nullptr, 10);
+    return field != nullptr;
+  }
+};
+
+/// Equal for processes that share a kernel, a host name and process ids, and so can map each other's memory.
+inline std::uint64_t host_key() {
+  char name[256] = {};
+  gethostname(name, sizeof name - 1);
+  struct stat pids = {};
+  stat("/proc/self/ns/pid", &pids);
+  return std::hash<std::string>{}(read_proc_file("/proc/sys/kernel/random/boot_id") + name) ^ pids.st_ino;
+}
+
+inline cpu_set_t allowed_cores() {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  sched_getaffinity(0, sizeof cores, &cores);
+  return cores;
+}
+
+inline std::uint64_t random_word() {
+  std::uint64_t word = 0;
+  while (getrandom(&word, sizeof word, 0) != sizeof word)
+    if (errno != EINTR) throw_errno("getrandom");
+  return word;
+}
+
+/// Asks without linking to MPI.
+inline bool mpi_has_started() {
+  int started = 0;
+  if (void* query = dlsym(RTLD_DEFAULT, "MPI_Initialized")) reinterpret_cast<int (*)(int*)>(query)(&started);
+  return started != 0;
+}
+
+}  // namespace kohort::detail

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <kohort/platform/descriptor.hpp>
+#include <memory>
+#include <mutex>
+
+namespace kohort::detail {
+
+inline constexpr std::size_t page_bytes = 4096;
+
+/// Zeroed, page-aligned memory that costs nothing until it is touched. A shared segment has no name in any
+/// file system, so it is not bound by /dev/shm's size and dies with its last user.
+class Segment : public std::enable_shared_from_this<Segment> {
+ public:
+  /// What another process of the same user needs to map a segment, until the owner calls seal().
+  struct Handle {
+    int pid = 0;
+    int fd = -1;
+    std::size_t bytes = 0;
+    Segment* address = nullptr;
+  };
+
+  Segment(Descriptor file, std::size_t bytes) : file_(std::move(file)), bytes_(bytes == 0 ? 1 : bytes) {
+    // Huge pages need an aligned address, so reserve a longer range and map inside it.
+    reserved_bytes_ = bytes_ + (bytes_ >= huge_page ? huge_page : 0);
+    reserved_ = mmap(nullptr, reserved_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (reserved_ == MAP_FAILED) throw_errno("mmap");
+    data_ = static_cast<std::byte*>(reserved_);
+    if (bytes_ >= huge_page) data_ += -reinterpret_cast<std::uintptr_t>(reserved_) % huge_page;
+    const int sharing = file_ ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    if (mmap(data_, bytes_, PROT_READ | PROT_WRITE, sharing | MAP_FIXED, file_.get(), 0) == MAP_FAILED) {
+      const int cause = errno;
+      munmap(reserved_, reserved_bytes_);
+      throw_errno("mmap", cause);
+    }
+  }
+  Segment(const Segment&) = delete;
+  Segment& operator=(const Segment&) = delete;
+  ~Segment() { munmap(reserved_, reserved_bytes_); }
+
+  static std::shared_ptr<Segment> make_private(std::size_t bytes) {
+    return std::make_shared<Segment>(Descriptor(), bytes);
+  }
+
+  static std::shared_ptr<Segment> make_shared(std::size_t bytes) {
+    // Past this limit ftruncate raises a signal instead of returning an error.
+    rlimit limit{};
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes >= limit.rlim_cur) throw_errno("ftruncate", EFBIG);
+    Descriptor file(memfd_create("kohort", MFD_CLOEXEC));
+    if (!file) throw_errno("memfd_create");
+    if (fchmod(file.get(), S_IRUSR | S_IWUSR) != 0) throw_errno("fchmod");
+    if (ftruncate(file.get(), static_cast<off_t>(bytes == 0 ? 1 : bytes)) != 0) throw_errno("ftruncate");
+    auto segment = std::make_shared<Segment>(std::move(file), bytes);
+    const std::lock_guard publish(handover());
+    return segment;
+  }
+
+  static std::shared_ptr<Segment> map(const Handle& handle) {
+    // Ranks that are threads use one mapping, which lets ThreadSanitizer follow the protocol.
+    if (handle.pid == getpid()) {
+      const std::lock_guard acquire(handover());
+      return handle.address->shared_from_this();
+    }
+    char path[48];
+    std::snprintf(path, sizeof path, "/proc/%d/fd/%d", handle.pid, handle.fd);
+    Descriptor file(open(path, O_RDWR | O_CLOEXEC));
+    if (!file) throw_errno("open");
+    auto segment = std::make_shared<Segment>(std::move(file), handle.bytes);
+    segment->seal();
+    return segment;
+  }
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+  [[nodiscard]] std::size_t size() const { return bytes_; }
+  [[nodiscard]] Handle handle() { return {getpid(), file_.get(), bytes_, this}; }
+
+  /// Closes the descriptor. Nobody can map the segment afterwards.
+  void seal() { file_ = Descriptor(); }
+
+  /// Takes the memory now, so that a shortage is an error here and not a signal later.
+  void commit() {
+    struct sysinfo memory = {};
+    if (sysinfo(&memory) == 0 && bytes_ / memory.mem_unit > memory.totalram) throw_errno("fallocate", ENOMEM);
+    while (file_ && fallocate(file_.get(), 0, 0, static_cast<off_t>(bytes_)) != 0)
+      if (errno != EINTR) throw_errno("fallocate");
+  }
+
+  /// Asks for huge pages. MADV_COLLAPSE (Linux 6.1) gives them even where shared memory gets none by default.
+  void prefer_huge_pages() const {
+    constexpr int collapse = 25;
+    if (bytes_ < huge_page) return;
+    madvise(data_, bytes_, MADV_HUGEPAGE);
+    madvise(data_, bytes_ - bytes_ % huge_page, collapse);
+  }
+
+  /// Returns the whole pages of a range to the system. Their contents are lost.
+  static void discard(std::byte* begin, std::size_t bytes) {
+    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    const std::size_t skip = -reinterpret_cast<std::uintptr_t>(begin) % page;
+    if (bytes < skip + page) return;
+    const std::size_t whole = (bytes - skip) / page * page;
+    if (madvise(begin + skip, whole, MADV_REMOVE) != 0) madvise(begin + skip, whole, MADV_DONTNEED);
+  }
+
+ private:
+  static constexpr std::size_t huge_page = std::size_t{2} << 20;
+
+  static std::mutex& handover() {
+    static std::mutex mutex;
+    return mutex;
+  }
+
+  Descriptor file_;
+  std::size_t bytes_;
+  std::size_t reserved_bytes_;
+  void* reserved_;
+  std::byte* data_;
+};
+
+}  // namespace kohort::detail

@@ -1,0 +1,119 @@
+#pragma once
+
+// The first argument of a call says where and how it runs.
+
+#include <kohort/runtime/plan.hpp>
+#include <kohort/runtime/team_call.hpp>
+
+namespace kohort {
+namespace detail {
+
+template <class T, template <class> class Kind>
+inline constexpr bool is_a = false;
+template <class T, template <class> class Kind>
+inline constexpr bool is_a<Kind<T>, Kind> = true;
+template <class T, template <class> class Kind>
+concept Is = is_a<std::remove_cvref_t<T>, Kind>;
+
+}  // namespace detail
+
+/// A caller that has the result when the call returns: a communicator, or `port(team)`.
+template <class C>
+concept ImmediateCaller = detail::Is<C, Communicator> || detail::Is<C, TeamPort>;
+
+/// A call returns nothing for a communicator and a plan, a `Status` for `port(team)`, and a `Request` for
+/// `comm.async()`.
+template <class C>
+concept Caller = ImmediateCaller<C> || detail::Is<C, Async> || detail::Is<C, Plan>;
+
+namespace detail {
+
+template <class C>
+using ResultOf = std::conditional_t<Is<C, TeamPort>, Status, std::conditional_t<Is<C, Async>, Request, void>>;
+
+/// A host call on Views comes after earlier work on the communicator's instance.
+template <class Space>
+void order_after_kernels([[maybe_unused]] Communicator<Space>& comm) {
+  if constexpr (!synchronous<Space>) comm.space().fence();
+}
+template <class C>
+void order_after_kernels(C& caller) { order_after_kernels(Access::communicator(caller)); }
+
+template <class... Buffers, class Space>
+inline __attribute__((always_inline)) State& enter(Communicator<Space>& comm) {
+  (admit_to_host<Buffers>(), ...);
+  if constexpr ((View<Buffers> || ...)) order_after_kernels(comm);
+  return Access::state(comm);
+}
+
+/// Starts an item, or records it in a plan. A call that is refused takes its turn only if it was started.
+template <class C>
+ResultOf<C> defer(C& caller, State& state, const std::shared_ptr<Item>& item, const Signature& signature, const Refusal& refusal) {
+  if constexpr (Is<C, Plan>) {
+    if (refusal) throw state.error({.cause = refusal.cause, .rank = state.rank, .mine = signature, .expected = refusal.expected, .found = refusal.found});
+    Access::items(caller).push_back(item);
+  } else {
+    if (refusal) {
+      const Turn turn(state, signature, item->collective);
+      throw state.refusal(signature, refusal);
+    }
+    return Access::make<Request>(state, std::span(&item, 1));
+  }
+}
+
+template <class C, class Args>
+ResultOf<C> call_later(C& caller, const Args& a) {
+  State& state = enter<typename Args::In, typename Args::Out>(Access::communicator(caller));
+  Refusal no_engine;
+  Station& station = station_for<typename Args::Engine>(state, no_engine);
+  const auto item = make_pooled<TypedItem<Args>>(state, station, a, no_engine);
+  return defer(caller, state, item, item->operation().signature, item->operation().refusal);
+}
+
+KOHORT_ANY_CALLEE
+template <Caller C, class Args>
+KOHORT_INLINE ResultOf<C> submit([[maybe_unused]] C& caller, [[maybe_unused]] const Args& a) {
+  if constexpr (!Args::valid) return ResultOf<C>();
+  else if constexpr (Is<C, TeamPort>) return call_as_team(caller, a);
+#if !KOHORT_DEVICE_PASS
+  else if constexpr (Is<C, Communicator>) return call_on_host(enter<typename Args::In, typename Args::Out>(caller), a);
+  else return call_later(caller, a);
+#else
+  else return ResultOf<C>();
+#endif
+}
+
+/// A call from one buffer to another.
+KOHORT_ANY_CALLEE
+template <class Tag, class C, class In, class Out, class Op, class P, class InCounts = NoCounts, class OutCounts = NoCounts>
+KOHORT_INLINE ResultOf<C> call(C& caller, const In& in, Out& out, Op op, int root, P policy, const InCounts* in_counts = nullptr,
+                               const OutCounts* out_counts = nullptr) {
+  return submit(caller, Arguments<Tag, In, Out, Op, P, InCounts, OutCounts>{in, out, op, root, policy, in_counts, out_counts});
+}
+
+/// A call on one buffer.
+KOHORT_ANY_CALLEE
+template <class Tag, class C, class Data, class Op, class P, class Cs = NoCounts>
+KOHORT_INLINE ResultOf<C> call_in_place(C& caller, Data& data, Op op, int root, P policy, const Cs* counts = nullptr) {
+  return submit(caller, Arguments<Tag, InPlace, Data, Op, P, Cs, Cs>{data, data, op, root, policy, counts, counts});
+}
+
+/// Returns a call's result to every thread that made it.
+KOHORT_ANY_CALLEE
+template <class C, class T>
+KOHORT_INLINE T& shared_result([[maybe_unused]] C& caller, T& value) {
+  if constexpr (Is<C, TeamPort>) share_with_team(caller, value);
+  return value;
+}
+
+/// A call on one value, which is a copy.
+KOHORT_ANY_CALLEE
+template <class Tag, class C, class T, class Op, class P>
+KOHORT_INLINE T call_on_value(C& caller, T value, Op op, int root, P policy) {
+  One<T> buffer{&value};
+  call_in_place<Tag>(caller, buffer, op, root, policy);
+  return shared_result(caller, value);
+}
+
+}  // namespace detail
+}  // namespace kohort

@@ -1,0 +1,178 @@
+#pragma once
+
+// Calls that are kept for later, by a request or a plan.
+
+#include <kohort/runtime/host_call.hpp>
+#include <optional>
+#include <span>
+#include <tuple>
+
+namespace kohort::detail {
+
+/// Another buffer to use in place of a recorded one.
+struct Replacement {
+  Memory recorded;
+  Memory substitute;
+
+  [[nodiscard]] bool names(const Memory& memory) const {
+    return memory.size == recorded.size && memory.element_bytes == recorded.element_bytes && memory.data == recorded.data && aliases(memory, recorded, 0);
+  }
+};
+using Replacements = std::span<const Replacement>;
+
+inline Refusal substitute(Memory& memory, Replacements replacements, Cause wrong_size) {
+  for (const Replacement& r : replacements) {
+    if (!r.names(memory)) continue;
+    if (r.substitute.size != memory.size) return {wrong_size, memory.size, r.substitute.size};
+    if (const Refusal refusal = check_shapes(memory, r.substitute, true, 0)) return refusal;
+    memory = r.substitute;
+    break;
+  }
+  return {};
+}
+
+/// One call, ready to run any number of times.
+class Item {
+ public:
+  Item(State& state, Station& station, bool is_collective) : collective(is_collective), state_(state), station_(station) {}
+  Item(const Item&) = delete;
+  Item& operator=(const Item&) = delete;
+  virtual ~Item() = default;
+
+  [[nodiscard]] virtual bool uses(const Replacement& replacement) const = 0;
+  /// Blocks.
+  virtual void run(Replacements replacements) = 0;
+
+  /// Takes its turn, or throws its refusal. Then `advance` until it ends, and `conclude`.
+  virtual void begin() = 0;
+  virtual Signal advance() = 0;
+  virtual void conclude(bool succeeded) = 0;
+  [[nodiscard]] virtual const Stamp& stamp() const = 0;
+
+  [[nodiscard]] const Channel& channel() const { return station_.channel; }
+
+  const bool collective;
+
+ protected:
+  State& state_;
+  Station& station_;
+  Crew alone_;
+};
+
+class CollectiveItem : public Item {
+ public:
+  CollectiveItem(State& state, Station& station) : Item(state, station, true) {}
+
+  [[nodiscard]] const Operation& operation() const { return op_; }
+  [[nodiscard]] bool uses(const Replacement& r) const override { return r.names(op_.in) || r.names(op_.out); }
+
+  void run(Replacements replacements) override {
+    if (replacements.empty()) return run(op_);
+    Operation op = op_;
+    op.refusal = substitute(op.in, replacements, Cause::input_size);
+    if (!op.refusal) op.refusal = substitute(op.out, replacements, Cause::output_size);
+    if (!op.refusal && !in_place_) op.refusal = op.collective == Collective::all_to_all_v && overlap(op.in, op.out) && !overlap(op_.in, op_.out) ? Refusal{Cause::overlap} : check_overlap(op);
+    run(op);
+  }
+
+  void begin() override {
+    if (op_.refusal) throw state_.refusal(op_.signature, op_.refusal);
+    execution_.emplace(station_, op_, alone_);
+  }
+  Signal advance() override { return execution_->advance(alone_, erased_hooks(station_, op_), ErasedSchedule{op_}); }
+  void conclude(bool succeeded) override { execution_->conclude(succeeded); }
+  [[nodiscard]] const Stamp& stamp() const override { return execution_->stamp(); }
+
+ protected:
+  virtual Attempt try_inline(const Operation& op) = 0;
+
+  Operation op_;
+  bool in_place_ = false;
+
+ private:
+  void run(const Operation& op) {
+    const Attempt attempt = op.refusal || state_.agenda->has_tasks() ? Attempt::declined : try_inline(op);
+    if (attempt == Attempt::failed) state_.throw_failure();
+    if (attempt == Attempt::declined) run_on_host(state_, station_, op);
+  }
+
+  std::optional<Execution> execution_;
+};
+
+/// A View is kept alive. A range is the caller's to keep.
+template <class B>
+auto keep([[maybe_unused]] const B& buffer) {
+  if constexpr (View<B>) return buffer;
+  else return nullptr;
+}
+
+template <class A>
+class TypedItem final : public CollectiveItem {
+ public:
+  TypedItem(State& state, Station& station, const A& a, const Refusal& no_engine)
+      : CollectiveItem(state, station), in_(keep(a.in)), out_(keep(a.out)), reducer_{binary_of(a.op)}, policy_(a.policy),
+        tables_(A::form.uneven ? 4 * static_cast<std::size_t>(state.size) : 0, pool()) {
+    prepare(op_, station, a, reducer_, policy_, tables_.data());
+    if (no_engine) op_.refusal = no_engine;
+    in_place_ = A::in_place;
+  }
+
+ private:
+  Attempt try_inline([[maybe_unused]] const Operation& op) override {
+    if constexpr (MayBeShort<A>) {
+      const Call& c = op.call;
+      if (op.algorithm_name == algorithm::OneShot::name && c.bytes() < station_.channel.inline_below && op.in.contiguous() && op.out.contiguous()) {
+        const std::size_t unit = c.context.unit_bytes;
+        return run_short<typename A::Tag>(station_.channel, A::signature(), reducer_, op.in.data + c.in.cut.offset * unit,
+                                          op.out.data + c.out.cut.offset * unit, c.bytes() / sizeof(typename A::Element),
+                                          sizeof(typename A::Element), c.root);
+      }
+    }
+    return Attempt::declined;
+  }
+
+  decltype(keep(std::declval<const typename A::In&>())) in_;
+  decltype(keep(std::declval<const typename A::Out&>())) out_;
+  typename A::Reducer reducer_;
+  typename A::Policy policy_;
+  std::pmr::vector<std::size_t> tables_;
+};
+
+class MessagesItem final : public Item {
+ public:
+  MessagesItem(State& state, Station& station, std::span<const Letter> letters, std::shared_ptr<void> views, const Refusal& no_engine)
+      : Item(state, station, false), addressed_(letters.begin(), letters.end(), pool()), letters_(addressed_, pool()), views_(std::move(views)),
+        refusal(no_engine ? no_engine : check_letters(letters_.data(), count(), state.rank, state.size)) {}
+
+  [[nodiscard]] bool uses(const Replacement& r) const override {
+    return std::any_of(addressed_.begin(), addressed_.end(), [&](const Letter& letter) { return r.names(letter.sent); });
+  }
+
+  void run(Replacements replacements) override {
+    std::pmr::vector<Letter> letters(addressed_, pool());
+    Refusal wrong;
+    for (Letter& letter : letters) {
+      if (!wrong) wrong = substitute(letter.sent, replacements, letter.to != no_rank ? Cause::input_size : Cause::output_size);
+      letter.received = letter.sent;
+    }
+    deliver_on_host(state_, station_, letters.data(), count(), wrong);
+  }
+
+  void begin() override { delivery_.emplace(station_, letters_.data(), count(), alone_); }
+  Signal advance() override { return delivery_->advance(alone_); }
+  void conclude(bool succeeded) override { delivery_->conclude(succeeded); }
+  [[nodiscard]] const Stamp& stamp() const override { return delivery_->stamp(); }
+
+ private:
+  [[nodiscard]] int count() const { return static_cast<int>(addressed_.size()); }
+
+  std::pmr::vector<Letter> addressed_;
+  std::pmr::vector<Letter> letters_;
+  std::shared_ptr<void> views_;
+  std::optional<Delivery> delivery_;
+
+ public:
+  const Refusal refusal;
+};
+
+}  // namespace kohort::detail

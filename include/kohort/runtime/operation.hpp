@@ -1,0 +1,81 @@
+#pragma once
+
+#include <kohort/core/fault.hpp>
+#include <kohort/core/fold.hpp>
+#include <kohort/core/memory.hpp>
+#include <kohort/engine/channel.hpp>
+#include <kohort/engine/crew.hpp>
+#include <kohort/schedule/algorithm.hpp>
+
+namespace kohort::detail {
+
+/// The blocks of a `_v` call's buffer, in elements.
+struct Table {
+  std::size_t* starts = nullptr;
+  std::size_t* counts = nullptr;
+};
+
+/// A collective call after its arguments have been checked and its algorithm chosen. It has no types left.
+struct Operation {
+  Collective collective;
+  Signature signature;
+  Refusal refusal;
+  Memory in;
+  Memory out;
+  
+  std::size_t own_first;  ///< Where this rank's block begins in the buffer that has blocks.
+  Call call;
+  Tiers tiers;
+  Query query;
+  std::size_t tile;     ///< How many columns to schedule at a time.
+  bool finish_in_fold;  ///< A fold of all ranks' data also finishes the reduction.
+  bool finish_after;    ///< A last pass over the output does.
+  bool fills_identity;
+
+  const char* algorithm_name;
+  const void* algorithm;
+  void (*emit)(const Operation&, const Call&, Steps&);
+  const void* reducer;
+  FoldFunction fold;
+};
+
+/// A channel, with the memory that its calls work in.
+struct Station {
+  static constexpr int window = 32;
+
+  Channel channel;
+  RecordedStep* steps = nullptr;  ///< A window for each lane.
+  std::byte* scratch = nullptr;
+  std::size_t scratch_bytes = 0;
+  std::size_t* tables = nullptr;  ///< Room for two Tables.
+  const Tiers* tiers = nullptr;
+  Conditions conditions;
+  const Requested* requested = nullptr;  ///< By collective; null in kernels.
+  EngineKind engine = EngineKind::automatic;  ///< Not automatic for the links of a pinned engine.
+  std::size_t obvious_below = 0;  ///< For fewer bytes, the default policy is known to pick OneShot.
+  bool check = false;
+  bool observed = false;
+  bool suspended = false;
+
+  // What a team's threads share during a call.
+  Operation operation;
+  Signal mailbox[2];
+  int step_totals[schedule_lanes] = {};
+  ErrorCode last = ErrorCode::none;
+  Fault refusal;  ///< A kernel's first, until `fence` reports it.
+};
+
+/// Records that a call was refused. It takes its turn, so that peers who made it can tell.
+KOHORT_OUTLINE Fault refuse(const Channel& channel, Signature signature, const Refusal& refusal) {
+  Stamp stamp{0, signature.set(Signature::refused(), 1)};
+  if (signature.get(Signature::verb()) != static_cast<unsigned>(Verb::message) && refusal.cause != Cause::suspended) {
+    stamp.call = channel.history->begin(stamp.signature);
+    channel.history->finish(stamp.call);
+  }
+  Fault fault = channel.fault(refusal.cause, stamp, channel.rank);
+  fault.expected = refusal.expected;
+  fault.found = refusal.found;
+  return fault;
+}
+
+}  // namespace kohort::detail

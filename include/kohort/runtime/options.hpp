@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kohort {
+
+enum class EngineChoice : std::uint8_t { automatic, shared, mpi };
+
+/// A communicator's settings. Where one is left unset, its environment variable applies, then its default.
+/// docs/reference.md lists them.
+struct Options {
+  std::string name{};
+  /// For each wait; zero for never. KOHORT_TIMEOUT.
+  std::optional<std::chrono::duration<double>> timeout{};
+  /// Each rank's fixed memory for messages of any size. KOHORT_STAGING_BYTES.
+  std::optional<std::size_t> staging_bytes{};
+  /// Every reduction is `ordered`. KOHORT_ORDERED.
+  bool ordered = false;
+  /// A disagreement fails the call itself on every rank, at the cost of two barriers. KOHORT_CHECK.
+  bool check = false;
+  /// KOHORT_ENGINE.
+  EngineChoice engine = EngineChoice::automatic;
+  /// Overrides the automatic choice in host calls. KOHORT_ALGORITHM.
+  std::string algorithm{};
+  /// A label for each rank. Ranks with different labels are treated as on different hosts. KOHORT_HOSTS.
+  std::vector<int> hosts{};
+  /// A label for each rank, which groups hosts. KOHORT_PODS.
+  std::vector<int> pods{};
+  /// Prints each call to standard error. KOHORT_LOG.
+  bool log = false;
+  /// The file to which a timeline is added. KOHORT_TRACE.
+  std::string trace{};
+};
+
+struct PortOptions {
+  int teams = 1;
+  int team_size = 0;  ///< 0 for Kokkos::AUTO. It may differ between ranks.
+  /// For all the teams together; by default as much again as the communicator has.
+  std::optional<std::size_t> staging_bytes{};
+};
+
+}  // namespace kohort

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <kohort/runtime/access.hpp>
+#include <kohort/runtime/item.hpp>
+
+namespace kohort {
+namespace detail {
+
+/// Runs calls one after another, without blocking.
+class Sequence final : public Task {
+ public:
+  Sequence(State& state, std::span<const std::shared_ptr<Item>> items) : state_(state), items_(items.begin(), items.end(), pool()) {
+    for (const auto& item : items) collective = collective || item->collective;
+  }
+
+  Outcome advance() override {
+    try {
+      return step();
+    } catch (...) {
+      if (running_) state_.abort();  // a user's functor or engine threw, and the call is half done
+      error = std::current_exception();
+      return Outcome::failed;
+    }
+  }
+
+  void abandon() override {
+    error = std::make_exception_ptr(Error(ErrorCode::invalid_state, "the communicator was destroyed before the request ended"));
+  }
+
+ private:
+  Outcome step() {
+    for (bool moved = false;; moved = true) {
+      if (next_ == items_.size()) return Outcome::done;
+      if (state_.roster.board->failed()) return fail();
+      Item& item = *items_[next_];
+      if (!running_) item.begin();
+      running_ = true;
+      const Signal signal = item.advance();
+      if (signal.outcome == Outcome::failed) return fail();
+      if (signal.outcome == Outcome::blocked) {
+        if (!waiter_.watch(item.channel(), item.stamp(), signal.peer)) return fail();
+        if (waiter_.waited() > 20 * microsecond) state_.listen(item.channel());
+        return moved ? Outcome::moved : Outcome::blocked;
+      }
+      waiter_.reset(item.channel());
+      if (signal.outcome != Outcome::done) continue;
+      item.conclude(true);
+      running_ = false;
+      ++next_;
+    }
+  }
+
+  Outcome fail() {
+    if (std::exchange(running_, false)) items_[next_]->conclude(false);
+    error = std::make_exception_ptr(state_.failure());
+    return Outcome::failed;
+  }
+
+  State& state_;
+  std::pmr::vector<std::shared_ptr<Item>> items_;
+  std::size_t next_ = 0;
+  bool running_ = false;
+  Waiter waiter_;
+};
+
+}  // namespace detail
+
+/// A call in progress. It keeps its Views alive. It advances whenever this process tests or waits for any
+/// request, or waits in any host call. Dropping it does not stop the call.
+class Request {
+ public:
+  Request() = default;
+
+  /// True once the call has ended. Throws if it failed.
+  [[nodiscard]] bool test() {
+    if (!task_) return true;
+    if (!ended())
+      if (const auto agenda = task_->agenda.lock(); agenda && !agenda->advance()) detail::Agenda::advance_all();
+    if (!ended()) return false;
+    if (const std::exception_ptr error = std::exchange(task_, nullptr)->error) std::rethrow_exception(error);
+    return true;
+  }
+
+  void wait() {
+    if (const auto agenda = task_ ? task_->agenda.lock() : nullptr) detail::advance_until(*agenda, [&] { return ended(); });
+    static_cast<void>(test());
+  }
+
+ private:
+  friend struct detail::Access;
+
+  Request(detail::State& state, std::span<const std::shared_ptr<detail::Item>> items) {
+    if (state.roster.board->failed()) state.throw_failure();
+    if (state.host->suspended) throw Error(ErrorCode::invalid_state, "a request cannot start while the communicator is suspended");
+    task_ = detail::make_pooled<detail::Sequence>(state, items);
+    state.agenda->add(task_);
+  }
+
+  [[nodiscard]] bool ended() const { return detail::load_acquire(task_->ended) != 0; }
+
+  std::shared_ptr<detail::Task> task_;
+};
+
+}  // namespace kohort

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cstdlib>
+#include <kohort/core/error.hpp>
+#include <kohort/platform/clock.hpp>
+#include <kohort/runtime/options.hpp>
+#include <kohort/select/names.hpp>
+#include <string_view>
+
+namespace kohort::detail {
+
+/// One environment variable. An empty one counts as unset.
+class Variable {
+ public:
+  explicit Variable(const char* name) : name_(name) {
+    if (const char* value = std::getenv(name)) text_ = value;
+    if (text_.find_first_not_of(" \t\r\n") == std::string_view::npos) text_ = {};
+  }
+  Variable(const char* name, std::string_view text) : name_(name), text_(text) {}
+
+  explicit operator bool() const { return !text_.empty(); }
+  [[nodiscard]] std::string text() const { return std::string(text_); }
+
+  [[nodiscard]] bool flag() const {
+    for (const char* no : {"", "0", "false", "off", "no"})
+      if (word() == no) return false;
+    for (const char* yes : {"1", "true", "on", "yes"})
+      if (word() == yes) return true;
+    fail("0 or 1");
+  }
+
+  [[nodiscard]] double seconds() const {
+    double value = 0;
+    if (!read(word(), value) || !(value >= 0)) fail("a number of seconds, or 0 for never");
+    return value;
+  }
+
+  [[nodiscard]] std::size_t bytes() const {
+    std::string digits = word();
+    const std::size_t suffix = digits.empty() ? std::string::npos : std::string_view("kmg").find(digits.back());
+    const std::size_t shift = suffix == std::string::npos ? 0 : 10 * (suffix + 1);
+    if (shift != 0) digits.pop_back();
+    std::size_t value = 0;
+    if (!read(digits, value) || (value << shift) >> shift != value) fail("a number of bytes, which may end in K, M or G");
+    return value << shift;
+  }
+
+  [[nodiscard]] std::vector<int> labels() const {
+    std::vector<int> labels;
+    for (const std::string_view piece : split_text(text_, ','))
+      if (!read(piece, labels.emplace_back())) fail("an integer for each rank, with commas between");
+    return labels;
+  }
+
+  [[nodiscard]] EngineChoice engine() const {
+    if (word() == "shared") return EngineChoice::shared;
+    if (word() == "mpi") return EngineChoice::mpi;
+    if (word() != "automatic") fail("automatic, shared or mpi");
+    return EngineChoice::automatic;
+  }
+
+ private:
+  /// In lower case, without the blanks around it.
+  [[nodiscard]] std::string word() const {
+    const std::size_t begin = lesser(text_.find_first_not_of(" \t\r\n"), text_.size());
+    std::string result(text_.substr(begin, text_.find_last_not_of(" \t\r\n") + 1 - begin));
+    for (char& c : result)
+      if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+    return result;
+  }
+
+  template <class T>
+  static bool read(std::string_view text, T& value) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    return error == std::errc() && end == text.data() + text.size();
+  }
+
+  [[noreturn]] void fail(const char* expected) const {
+    throw Error(ErrorCode::invalid_setting, fmt::format("{} is \"{}\", and should be {}", name_, text_, expected));
+  }
+
+  const char* name_;
+  std::string_view text_;
+};
+
+/// Options after the environment and the defaults have filled them in.
+struct Settings {
+  Options options;
+  Nanoseconds timeout = 0;
+  RequestedAlgorithms requested{};
+
+  Settings() = default;
+
+  Settings(Options given, int ranks) : options(std::move(given)) {
+    Options& o = options;
+    if (const Variable v("KOHORT_TIMEOUT"); v && !o.timeout) o.timeout.emplace(v.seconds());
+    if (const Variable v("KOHORT_STAGING_BYTES"); v && !o.staging_bytes) o.staging_bytes = v.bytes();
+    if (const Variable v("KOHORT_ENGINE"); v && o.engine == EngineChoice::automatic) o.engine = v.engine();
+    if (o.trace.empty()) o.trace = Variable("KOHORT_TRACE").text();
+    o.ordered = Variable("KOHORT_ORDERED").flag() || o.ordered;
+    o.check = Variable("KOHORT_CHECK").flag() || o.check;
+    o.log = Variable("KOHORT_LOG").flag() || o.log;
+    fill_labels(o.hosts, "Options::hosts", "KOHORT_HOSTS", ranks);
+    fill_labels(o.pods, "Options::pods", "KOHORT_PODS", ranks);
+
+    const char* source = o.algorithm.empty() ? "KOHORT_ALGORITHM" : "Options::algorithm";
+    if (o.algorithm.empty()) o.algorithm = Variable(source).text();
+    requested = AlgorithmParser(source).parse(o.algorithm);
+
+    const double seconds = o.timeout.value_or(std::chrono::minutes(30)).count();
+    if (!(seconds >= 0)) throw Error(ErrorCode::invalid_setting, "Options::timeout is negative");
+    constexpr double centuries = 1e10;
+    timeout = seconds == 0 || seconds > centuries ? 0 : greater<Nanoseconds>(static_cast<Nanoseconds>(seconds * 1e9), 1);
+  }
+
+ private:
+  static void fill_labels(std::vector<int>& labels, const char* option, const char* variable, int ranks) {
+    const char* source = labels.empty() ? variable : option;
+    if (const Variable v(variable); v && labels.empty()) labels = v.labels();
+    if (!labels.empty() && labels.size() != static_cast<std::size_t>(ranks))
+      throw Error(ErrorCode::invalid_setting, fmt::format("{} has {} labels for {} ranks", source, labels.size(), ranks));
+  }
+};
+
+}  // namespace kohort::detail

@@ -1,0 +1,162 @@
+#pragma once
+
+// Calls made by a team inside a kernel.
+
+#include <kohort/runtime/access.hpp>
+#include <kohort/runtime/messages.hpp>
+#include <kohort/runtime/port.hpp>
+#include <kohort/runtime/short_call.hpp>
+
+namespace kohort::detail {
+
+template <class Tag, class A>
+struct TypedSchedule {
+  const A& algorithm;
+  const Query& query;
+  KOKKOS_FUNCTION void operator()(const Call& call, Steps& steps) const { resolve<Tag>(algorithm, query, EmitSteps<Tag>{call, steps}); }
+};
+
+template <class B>
+KOHORT_INLINE constexpr void admit_to_kernel() {
+  static_assert(!Range<B>, "kohort: a call in a kernel takes Views or values, not ranges");
+}
+
+template <Engine E>
+KOHORT_INLINE Refusal check_port(const Station& station) {
+  static_assert(DefaultEngine<E>, "kohort: a call in a kernel cannot drive this engine; use engine::Shared or engine::Proxy");
+  if (station.suspended) return {Cause::suspended};
+  const bool relayed = station.channel.errands != nullptr;
+  if (std::same_as<E, engine::Shared> ? relayed : std::same_as<E, engine::Proxy> && !relayed) return {Cause::port_engine};
+  return {};
+}
+
+/// For the leader. The first refusal is kept for `fence` to report.
+KOHORT_OUTLINE ErrorCode refuse_in_kernel(Station& station, const Signature& signature, const Refusal& refusal) {
+  const Fault fault = refuse(station.channel, signature, refusal);
+  if (station.refusal.cause == Cause::none) station.refusal = fault;
+  return code_of(refusal.cause);
+}
+
+KOHORT_INLINE ErrorCode outcome_of(const Station& station, bool succeeded) {
+  return succeeded ? ErrorCode::none : code_of(station.channel.board->fault().cause);
+}
+
+/// A team with no station of its own can only fail the communicator.
+template <class Member>
+KOHORT_OUTLINE Status stray_call(const TeamPort<Member>& port, const Signature& signature) {
+  const Channel& channel = Access::station(port).channel;
+  Fault fault = channel.fault(Cause::bad_league, {0, signature}, channel.rank);
+  fault.team = -1;
+  fault.expected = Access::stray_of(port);
+  fault.found = Access::team(port).league_rank();
+  channel.board->fail(fault);
+  return Status(ErrorCode::invalid_argument);
+}
+
+/// Shares the leader's verdict, and ends the call with a team barrier.
+KOHORT_INLINE Status conclude_in_kernel(Station& station, const Crew& crew, ErrorCode code) {
+  if (crew.leads()) station.last = code;
+  crew.sync();
+  return Status(station.last);
+}
+
+/// The result is the leader's; others return none.
+template <class A>
+KOHORT_OUTLINE ErrorCode call_with_crew(Station& station, Crew& crew, const A& a, const typename A::Reducer& reducer) {
+  Operation& op = station.operation;
+  ErrorCode code = ErrorCode::none;
+  const Signal ready = crew.agree([&] {
+    if (station.channel.board->failed()) {
+      code = outcome_of(station, false);
+    } else {
+      prepare(op, station, a, reducer, a.policy, station.tables);
+      if (const Refusal refusal = check_port<typename A::Engine>(station)) op.refusal = refusal;
+      if (op.refusal) code = refuse_in_kernel(station, op.signature, op.refusal);
+    }
+    return Signal{code == ErrorCode::none ? Outcome::done : Outcome::failed};
+  });
+  if (ready.outcome == Outcome::failed) return code;
+#if KOHORT_DEVICE_PASS
+  const TypedHooks<typename A::Reducer> hooks{buffers_of(station, op), reducer};
+  const TypedSchedule<typename A::Tag, typename A::Algorithm> schedule{a.policy.algorithm, op.query};
+  return outcome_of(station, execute(station, op, crew, hooks, schedule));
+#else
+  return outcome_of(station, execute(station, op, crew, erased_hooks(station, op), ErasedSchedule{op}));
+#endif
+}
+
+/// The leader alone takes a short call: the others would cost more to synchronise than they could save.
+template <class A>
+KOHORT_INLINE ErrorCode call_in_kernel(Station& station, Crew& crew, const A& a) {
+  const typename A::Reducer reducer{binary_of(a.op)};
+#if defined(__CUDA_ARCH__)
+  // Elsewhere nvcc is told to let host-only functors pass. This call is checked.
+  if constexpr (A::form.reduces && std::invocable<const typename A::Binary&, typename A::Element, typename A::Element> && !BuiltIn<typename A::Binary>)
+    if (station.channel.size < 0) static_cast<void>(reducer.op(*data_of(a.in), *data_of(a.in)));
+#endif
+  if constexpr (MayBeShort<A> && !std::same_as<typename A::Engine, engine::Proxy>) {
+    Attempt attempt = Attempt::declined;
+    if (crew.leads()) attempt = try_short(station, a, reducer);
+    if (crew.agree([&] { return Signal{attempt == Attempt::declined ? Outcome::blocked : Outcome::done}; }).outcome == Outcome::done)
+      return outcome_of(station, attempt != Attempt::failed);
+  }
+  return call_with_crew(station, crew, A(a), typename A::Reducer(reducer));
+}
+
+template <class Member, class A>
+KOHORT_INLINE Status call_as_team(const TeamPort<Member>& port, const A& a) {
+  admit_to_kernel<typename A::In>();
+  admit_to_kernel<typename A::Out>();
+  if (Access::stray_of(port) > 0) [[unlikely]] return stray_call(port, A::signature());
+  Station& station = Access::station(port);
+  Crew crew(Access::team(port), station.mailbox);
+  crew.sync();  // the team has written the input, and read the last call's status
+  if constexpr (!is_one<std::remove_cv_t<typename A::In>> && !is_one<typename A::Out>) {
+    return conclude_in_kernel(station, crew, call_in_kernel(station, crew, a));
+  } else {
+    // A value lives in one thread's private memory, so the leader works alone.
+    Crew alone;
+    return conclude_in_kernel(station, crew, crew.leads() ? call_in_kernel(station, alone, a) : ErrorCode::none);
+  }
+}
+
+/// Gives the leader's value to the whole team.
+template <class Member, class T>
+KOHORT_INLINE void share_with_team(const TeamPort<Member>& port, T& value) {
+  const Crew crew(Access::team(port), nullptr);
+  if (crew.size() == 1 || Access::stray_of(port) > 0) return;
+  const Channel& channel = Access::station(port).channel;
+  auto* bytes = reinterpret_cast<std::byte*>(&value);
+  for (std::size_t done = 0; done < sizeof(T); done += channel.slot_bytes) {
+    const std::size_t n = lesser(sizeof(T) - done, channel.slot_bytes);
+    if (crew.leads()) copy_few_bytes(channel.temporary, bytes + done, n);
+    crew.sync();
+    if (!crew.leads()) copy_few_bytes(bytes + done, channel.temporary, n);
+    crew.sync();
+  }
+}
+
+template <Engine E, class Member>
+KOHORT_OUTLINE Status deliver_as_team(const TeamPort<Member>& port, Letter* letters, int count, bool leader_alone) {
+  const Signature signature = Signature().set(Signature::verb(), Verb::message);
+  if (Access::stray_of(port) > 0) return stray_call(port, signature);
+  Station& station = Access::station(port);
+  Crew team(Access::team(port), station.mailbox);
+  Crew alone;
+  Crew& crew = leader_alone ? alone : team;
+  team.sync();
+  ErrorCode code = ErrorCode::none;
+  if (team.leads() || !leader_alone) {
+    Refusal refusal = check_port<E>(station);
+    if (!refusal) refusal = check_letters(letters, count, station.channel.rank, station.channel.size);
+    const Signal ready = crew.agree([&] {
+      if (station.channel.board->failed()) code = outcome_of(station, false);
+      else if (refusal) code = refuse_in_kernel(station, signature, refusal);
+      return Signal{code == ErrorCode::none ? Outcome::done : Outcome::failed};
+    });
+    if (ready.outcome == Outcome::done) code = outcome_of(station, deliver(station, letters, count, crew));
+  }
+  return conclude_in_kernel(station, team, code);
+}
+
+}  // namespace kohort::detail

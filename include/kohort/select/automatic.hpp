@@ -1,0 +1,77 @@
+#pragma once
+
+#include <kohort/select/cost.hpp>
+
+namespace kohort {
+namespace detail {
+
+template <class... More>
+using FlatCandidatesAnd =
+    Candidates<algorithm::OneShot, algorithm::TwoShot, algorithm::RecursiveDoubling, algorithm::Bruck,
+               algorithm::BinomialTree, algorithm::Ring, algorithm::BidirectionalRing, algorithm::HalvingDoubling,
+               algorithm::DoubleBinaryTree, algorithm::ScatterGather<>, algorithm::Pairwise, More...>;
+
+/// The number by which KOHORT_ALGORITHM requests Direct, which is a selector and not a candidate.
+inline constexpr int requested_direct = 100;
+
+/// Among this many ranks that share memory, Direct's rule decides: it takes less time than the model would save.
+inline constexpr int few_ranks = 16;
+
+/// Picks the candidate that the cost model finds cheapest, and the first of equals.
+template <class List>
+struct Cheapest;
+template <class... As>
+struct Cheapest<kohort::Candidates<As...>> {
+  using Candidates = kohort::Candidates<As...>;
+
+  KOHORT_INLINE static constexpr int select(const Query& query) {
+    const bool obvious = query.ranks <= few_ranks && !query.networked;
+    if (query.requested == requested_direct || (obvious && query.requested < 0)) return algorithm::Direct::select(query);
+    return search(query, greater(query.largest_group, 1)).index;
+  }
+
+  KOKKOS_FUNCTION static constexpr double cost(const Query& query, int sharing) { return search(query, sharing).seconds; }
+
+ private:
+  struct Choice {
+    int index = 0;
+    double seconds = never;
+  };
+
+  KOHORT_OUTLINE static constexpr Choice search(const Query& query, int sharing) {
+    // An unordered algorithm that was asked for stays chosen, so that an ordered call is refused.
+    const std::uint32_t sets[] = {served<As>...};
+    const int wanted = query.requested;
+    if (wanted >= 0 && wanted < Candidates::size && ((sets[wanted] >> static_cast<int>(query.collective)) & 1U) != 0)
+      return {wanted, 0};
+    // With counts unknown, only a direct exchange is sure to move no more than it must.
+    if (form_of(query.collective).uneven) return {0, 0};
+    const Estimate estimate(query, sharing);
+    const double seconds[] = {estimate.of(As{})...};
+    Choice best;
+    for (int i = 0; i < Candidates::size; ++i)
+      if (seconds[i] < best.seconds) best = {i, seconds[i]};
+    return best;
+  }
+};
+
+using CheapestFlat = Cheapest<FlatCandidatesAnd<>>;
+using AcrossHosts = algorithm::LevelByLevel<CheapestFlat, CheapestFlat>;
+
+}  // namespace detail
+
+namespace algorithm {
+
+/// The default selector. It can be evaluated at compile time.
+struct Automatic
+    : detail::Cheapest<detail::FlatCandidatesAnd<LevelByLevel<detail::CheapestFlat, detail::AcrossHosts>,
+                                                 Pipelined<detail::CheapestFlat, detail::AcrossHosts>,
+                                                 TwoAxis<detail::CheapestFlat, detail::CheapestFlat>>> {
+  static constexpr const char* name = "automatic";
+};
+
+/// The same among the algorithms that ignore the topology, for use as a level of a composition.
+using AutomaticFlat = detail::CheapestFlat;
+
+}  // namespace algorithm
+}  // namespace kohort

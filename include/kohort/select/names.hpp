@@ -1,0 +1,102 @@
+#pragma once
+
+// The automatic selector's candidates by name, for KOHORT_ALGORITHM and for messages.
+
+#include <fmt/core.h>
+
+#include <array>
+#include <kohort/core/error.hpp>
+#include <kohort/select/automatic.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kohort::detail {
+
+struct Listing {
+  const char* name;
+  std::uint32_t served;
+};
+
+template <class... As>
+constexpr std::array<Listing, sizeof...(As)> list_of(Candidates<As...>) { return {Listing{As::name, served<As>}...}; }
+inline constexpr auto catalogue = list_of(algorithm::Automatic::Candidates{});
+
+/// The pieces of `text` between separators, without the blanks around them.
+inline std::vector<std::string_view> split_text(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (std::size_t begin = 0; begin <= text.size();) {
+    const std::size_t end = lesser(text.find(separator, begin), text.size());
+    std::string_view piece = text.substr(begin, end - begin);
+    piece.remove_prefix(lesser(piece.find_first_not_of(" \t\r\n"), piece.size()));
+    pieces.push_back(piece.substr(0, piece.find_last_not_of(" \t\r\n") + 1));
+    begin = end + 1;
+  }
+  return pieces;
+}
+
+using RequestedAlgorithms = std::array<Requested, collective_count>;
+
+/// Reads `[collective=]algorithm[:level...]` entries, separated by commas. `source` is named in errors.
+class AlgorithmParser {
+ public:
+  explicit AlgorithmParser(const char* source) : source_(source) {}
+
+  [[nodiscard]] RequestedAlgorithms parse(std::string_view text) const {
+    RequestedAlgorithms result{};
+    if (text.empty()) return result;
+    const std::vector<std::string_view> entries = split_text(text, ',');
+    // Entries for one collective win over general ones, wherever they stand.
+    for (const bool specific : {false, true}) {
+      for (const std::string_view entry : entries) {
+        const std::vector<std::string_view> sides = split_text(entry, '=');
+        if (sides.size() > 2) fail(fmt::format("\"{}\" has more than one '='", entry));
+        if ((sides.size() == 2) != specific) continue;
+        const Requested requested = parse_choice(sides.back());
+        if (specific) result[collective_served_by(sides.front(), requested.call)] = requested;
+        else result.fill(requested);
+      }
+    }
+    return result;
+  }
+
+ private:
+  [[noreturn]] void fail(const std::string& problem) const {
+    throw Error(ErrorCode::invalid_setting, fmt::format("{}: {}", source_, problem));
+  }
+
+  [[nodiscard]] Requested parse_choice(std::string_view text) const {
+    const std::vector<std::string_view> names = split_text(text, ':');
+    Requested requested{.call = index_of(names[0], catalogue.size())};
+    const bool composed = requested.call >= CheapestFlat::Candidates::size && requested.call != requested_direct;
+    if (names.size() > (composed ? std::size(requested.level) + 1 : 1))
+      fail(fmt::format("{} takes {} levels", names[0], composed ? "at most three" : "no"));
+    for (std::size_t i = 1; i < names.size(); ++i) requested.level[i - 1] = index_of(names[i], CheapestFlat::Candidates::size);
+    return requested;
+  }
+
+  [[nodiscard]] std::int8_t index_of(std::string_view name, std::size_t among) const {
+    if (name == "automatic") return -1;
+    if (name == "direct") return requested_direct;
+    std::string known = "automatic, direct";
+    for (std::size_t i = 0; i < among; ++i) {
+      if (name == catalogue[i].name) return static_cast<std::int8_t>(i);
+      known += fmt::format(", {}", catalogue[i].name);
+    }
+    fail(fmt::format("\"{}\" is not one of {}", name, known));
+  }
+
+  [[nodiscard]] int collective_served_by(std::string_view name, int algorithm) const {
+    for (int c = 0; c < collective_count; ++c) {
+      if (name != name_of(static_cast<Collective>(c))) continue;
+      if (algorithm >= 0 && algorithm != requested_direct && ((catalogue[algorithm].served >> c) & 1U) == 0)
+        fail(fmt::format("{} has no {}", catalogue[algorithm].name, name));
+      return c;
+    }
+    fail(fmt::format("\"{}\" is not a collective", name));
+  }
+
+  const char* source_;
+};
+
+}  // namespace kohort::detail

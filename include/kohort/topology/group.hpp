@@ -1,0 +1,64 @@
+#pragma once
+
+#include <kohort/topology/tiers.hpp>
+
+namespace kohort {
+
+struct Peers;
+
+/// The ranks that run a schedule, numbered from 0: a whole communicator, or a part of its topology.
+struct Group {
+  int rank = 0;
+  int size = 1;
+
+  /// How members map to the communicator's ranks.
+  struct Mapping {
+    const Tiers* tiers = nullptr;
+    int level = 0;  ///< A member stands for a rank (0), a host (1) or a pod (2).
+    int first = 0;
+    int rail[Tiers::max_depth] = {};  ///< Which member speaks for each domain of the tiers below.
+    bool sorted = false;              ///< Members are in the topology's order, not the communicator's.
+    bool whole = true;                ///< It covers its level, so the next tier divides it.
+  } mapping{};
+
+  /// For i in [-size, 2 * size).
+  [[nodiscard]] KOHORT_INLINE constexpr int wrap(int i) const { return i < 0 ? i + size : i >= size ? i - size : i; }
+
+  [[nodiscard]] KOHORT_INLINE constexpr Peers peer(int member) const;
+  [[nodiscard]] KOHORT_INLINE constexpr Peers peers(int first, int count) const;
+  [[nodiscard]] KOHORT_INLINE constexpr Peers pair(int a, int b) const;
+  [[nodiscard]] KOHORT_INLINE constexpr Peers all() const;
+  /// The member `distance` places up the ring, or down it.
+  [[nodiscard]] KOHORT_INLINE constexpr Peers next(int distance = 1) const;
+  [[nodiscard]] KOHORT_INLINE constexpr Peers prev(int distance = 1) const;
+
+  /// A member's rank in the communicator.
+  [[nodiscard]] KOHORT_INLINE constexpr int global(int member) const {
+    if (!mapping.sorted) return member;
+    int index = mapping.first + member;
+    for (int level = mapping.level - 1; level >= 0; --level)
+      index = mapping.tiers->tier[level].start(index) + mapping.rail[level];
+    return mapping.tiers->order != nullptr ? static_cast<int>(mapping.tiers->order[index]) : index;
+  }
+};
+
+/// Members of a group, in ascending order. A step passes over this rank if it is among them.
+struct Peers {
+  Group group{};
+  int first = 0;
+  int count = 0;
+  int stride = 1;
+
+  KOHORT_INLINE constexpr int operator[](int i) const { return first + i * stride; }
+};
+
+KOHORT_INLINE constexpr Peers Group::peers(int first, int count) const { return {*this, first, count}; }
+KOHORT_INLINE constexpr Peers Group::peer(int member) const { return peers(member, 1); }
+KOHORT_INLINE constexpr Peers Group::all() const { return peers(0, size); }
+KOHORT_INLINE constexpr Peers Group::next(int distance) const { return peer(wrap(rank + distance)); }
+KOHORT_INLINE constexpr Peers Group::prev(int distance) const { return next(-distance); }
+KOHORT_INLINE constexpr Peers Group::pair(int a, int b) const {
+  return {*this, detail::lesser(a, b), 2, a < b ? b - a : a - b};
+}
+
+}  // namespace kohort
