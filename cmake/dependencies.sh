@@ -6,12 +6,14 @@ deps=$root/.deps
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'run: %s\n' "$*" >&2; exit 1; }
 
+installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
 # need PACKAGE...: installs those that are missing.
 need() {
   command -v dpkg-query >/dev/null || die "this script needs Debian; elsewhere use CMake directly (docs/building.md)"
   local package missing=() as_root=()
   for package; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    installed "$package" || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)

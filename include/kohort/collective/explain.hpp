@@ -18,6 +18,7 @@ struct Explanation {
   /// The cost model's seconds for each built-in algorithm that could run the call, cheapest first.
   std::vector<std::pair<std::string, double>> estimates;
 
+  KOHORT_LAZY
   [[nodiscard]] std::string to_string() const {
     std::string text = fmt::format("{} of {} bytes on {} ranks: {} over {}, because {}", name_of(query.collective), query.bytes, query.ranks, algorithm, engine, reason);
     for (const auto& [name, seconds] : estimates) text += fmt::format("\n  {:<20}{:12.2f} us", name, seconds * 1e6);
@@ -64,7 +65,7 @@ template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
   op.in.set_flat(nullptr, 0, 1);
   op.call = detail::even_call(Tag::id, Group{state.rank, state.size}, bytes, 0);
   if (!refusal) refusal = detail::choose<Tag>(op, station, policy, ordered, false, false);
-  if (refusal) throw state.error({.cause = refusal.cause, .rank = state.rank, .mine = detail::Signature().set(detail::Signature::verb(), Tag::id), .expected = refusal.expected, .found = refusal.found});
+  if (refusal) throw state.rejection(detail::signature_of(detail::verb_of(Tag::id)), refusal);
 
   const bool mixed = state.crowd > 1 && station.engine == detail::EngineKind::automatic;
   Explanation result{op.query, op.algorithm_name,

@@ -26,12 +26,12 @@ ResultOf<C> post_on_host(C& caller, std::span<Letter> letters, [[maybe_unused]] 
   if constexpr (Is<C, Communicator>) {
     State& state = enter<Buffers...>(caller);
     Station& station = station_for<E>(state, no_engine);
-    deliver_on_host(state, station, letters.data(), static_cast<int>(letters.size()), no_engine);
+    state.deliver(station, letters, no_engine);
   } else {
     State& state = enter<Buffers...>(Access::communicator(caller));
     Station& station = station_for<E>(state, no_engine);
-    const auto item = make_pooled<MessagesItem>(state, station, letters, keep_views(), no_engine);
-    return defer(caller, state, item, Signature().set(Signature::verb(), Verb::message), item->refusal);
+    const auto item = make_pooled<MessagesItem<>>(state, station, letters, keep_views(), no_engine);
+    return defer(caller, state, item, signature_of(Verb::message), item->refusal);
   }
 }
 

@@ -40,6 +40,8 @@ struct Fault {
   Absent absent[max_absent] = {};
 };
 
+KOHORT_INLINE constexpr bool is_refusal(const Fault& fault) { return fault.mine.get(Signature::refused()) != 0 && fault.cause < Cause::bad_step; }
+
 /// The short form of a Fault that argument checks return.
 struct Refusal {
   Cause cause = Cause::none;

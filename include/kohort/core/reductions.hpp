@@ -27,7 +27,7 @@ inline constexpr T quiet_nan = std::numeric_limits<T>::quiet_NaN();
 struct Sum {
   static constexpr ReductionKind kind = ReductionKind::sum;
   template <class T>
-  static constexpr bool accepts = !std::same_as<T, bool> && requires(T a, const T b) { a += b; } || NarrowFloat<T>;
+  static constexpr bool accepts = (!std::same_as<T, bool> && requires(T a, const T b) { a += b; }) || NarrowFloat<T>;
   template <class T>
   KOHORT_INLINE static T identity() { return T{}; }
   KOHORT_ANY_CALLEE
@@ -57,7 +57,7 @@ struct Average : Sum {
 struct Product {
   static constexpr ReductionKind kind = ReductionKind::product;
   template <class T>
-  static constexpr bool accepts = !std::same_as<T, bool> && requires(T a, const T b) { a *= b; } || NarrowFloat<T>;
+  static constexpr bool accepts = (!std::same_as<T, bool> && requires(T a, const T b) { a *= b; }) || NarrowFloat<T>;
   template <class T>
   KOHORT_INLINE static T identity() { return T(1); }
   KOHORT_ANY_CALLEE

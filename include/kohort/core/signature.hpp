@@ -58,6 +58,8 @@ struct Signature {
   }
 };
 
+KOHORT_INLINE constexpr Signature signature_of(Verb verb) { return Signature().set(Signature::verb(), verb); }
+
 KOHORT_INLINE constexpr std::uint32_t mix(std::uint32_t hash, std::uint64_t value) {
   return static_cast<std::uint32_t>(((hash + value + 1) * 0x9E3779B97F4A7C15ULL) >> 32);
 }

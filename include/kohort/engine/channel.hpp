@@ -26,8 +26,8 @@ class Services {
   virtual ~Services() = default;
   /// Drives whatever else a peer may be waiting for. True if anything moved.
   virtual bool idle(const Channel& channel) = 0;
-  /// What a rank on another host reported that dooms this call.
-  virtual bool remote_fault(const Channel& channel, const Stamp& stamp, bool overdue, Fault& fault) = 0;
+  /// Looks for a reason why `peer` keeps this call waiting.
+  virtual bool diagnose(const Channel& channel, const Stamp& stamp, int peer, Nanoseconds waited, Fault& fault) = 0;
   /// Records a finished call, for the log and the trace.
   virtual void observe(const Channel& channel, const Stamp& stamp, const char* algorithm, Nanoseconds began) = 0;
 };

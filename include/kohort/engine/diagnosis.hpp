@@ -3,6 +3,7 @@
 // Finds out why a message is wrong, or why none comes.
 
 #include <kohort/engine/channel.hpp>
+#include <span>
 
 namespace kohort::detail {
 
@@ -43,12 +44,14 @@ class Diagnosis {
   Diagnosis(const Channel& channel, const Stamp& stamp, int peer, Nanoseconds waited)
       : channel_(channel), roster_(*channel.roster), stamp_(stamp), peer_(peer), waited_(waited) {}
 
-  bool finds(Fault& fault) const {
+  /// `notices` are what ranks on other hosts have reported.
+  bool finds(std::span<const Fault> notices, Fault& fault) const {
     const int awaited = roster_.neighbour_of_rank[peer_];
     if (awaited >= 0 && peer_ != channel_.rank && blames(awaited, true, fault)) return true;
     for (int n = 0; waited_ >= overdue && n < roster_.neighbour_count; ++n)
       if (n != awaited && roster_.neighbours[n].rank != channel_.rank && blames(n, false, fault)) return true;
-    if (roster_.services->remote_fault(channel_, stamp_, waited_ >= overdue, fault)) return true;
+    for (const Fault& notice : notices)
+      if (concerns_us(notice, fault)) return true;
     return roster_.timeout != 0 && waited_ >= roster_.timeout && time_out(fault);
   }
 
@@ -74,6 +77,21 @@ class Diagnosis {
     if (stamp_.call == 0 && left && (!awaited || (relayed && waited_ < overdue))) return false;
     fault.cause = left ? Cause::left : dead ? Cause::died : Cause::skipped;
     return left || dead || finished;
+  }
+
+  bool concerns_us(const Fault& notice, Fault& fault) const {
+    const bool same_call = notice.team == channel_.team && notice.call == stamp_.call;
+    if (is_refusal(notice)) {
+      fault = channel_.fault(Cause::signature, stamp_, notice.rank);
+      fault.theirs = notice.mine;
+      return same_call;
+    }
+    if (notice.cause == Cause::left && notice.peer == notice.rank) {
+      fault = channel_.fault(Cause::left, stamp_, notice.rank);
+      return waited_ >= overdue && (channel_.team >= 0 || stamp_.call == 0 || stamp_.call >= notice.call);
+    }
+    fault = notice;
+    return same_call || waited_ >= overdue;
   }
 
   bool time_out(Fault& fault) const {

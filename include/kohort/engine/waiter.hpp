@@ -60,7 +60,7 @@ class Waiter {
 #if KOHORT_DEVICE_PASS
     const bool found = fault.expected != 0 && waited >= fault.expected;
 #else
-    const bool found = Diagnosis(channel, stamp, peer_, waited).finds(fault);
+    const bool found = channel.roster->services->diagnose(channel, stamp, peer_, waited, fault);
 #endif
     // A verdict counts the second time, with a poll in between.
     if (found && suspicious_ && fault.cause == suspected_) channel.board->fail(fault);

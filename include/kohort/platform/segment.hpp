@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <kohort/platform/descriptor.hpp>
+#include <kohort/platform/lazy.hpp>
 #include <memory>
 #include <mutex>
 
@@ -47,10 +48,12 @@ class Segment : public std::enable_shared_from_this<Segment> {
   Segment& operator=(const Segment&) = delete;
   ~Segment() { munmap(reserved_, reserved_bytes_); }
 
+  KOHORT_LAZY
   static std::shared_ptr<Segment> make_private(std::size_t bytes) {
     return std::make_shared<Segment>(Descriptor(), bytes);
   }
 
+  KOHORT_LAZY
   static std::shared_ptr<Segment> make_shared(std::size_t bytes) {
     // Past this limit ftruncate raises a signal instead of returning an error.
     rlimit limit{};
@@ -64,6 +67,7 @@ class Segment : public std::enable_shared_from_this<Segment> {
     return segment;
   }
 
+  KOHORT_LAZY
   static std::shared_ptr<Segment> map(const Handle& handle) {
     // Ranks that are threads use one mapping, which lets ThreadSanitizer follow the protocol.
     if (handle.pid == getpid()) {

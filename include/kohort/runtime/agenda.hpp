@@ -4,6 +4,7 @@
 #include <exception>
 #include <kohort/engine/crew.hpp>
 #include <kohort/platform/atomic.hpp>
+#include <kohort/platform/clock.hpp>
 #include <memory>
 #include <memory_resource>
 #include <mutex>
@@ -14,7 +15,8 @@ namespace kohort::detail {
 
 /// Requests and plans take their memory from here, so that they allocate nothing once warm. It is never
 /// destroyed, because a static object may hold a request.
-inline std::pmr::memory_resource* pool() {
+KOHORT_LAZY
+std::pmr::memory_resource* pool() {
   static auto* resource = new std::pmr::synchronized_pool_resource({.max_blocks_per_chunk = 16, .largest_required_pool_block = 1 << 20});
   return resource;
 }
@@ -24,6 +26,7 @@ std::shared_ptr<T> make_pooled(Args&&... args) {
   return std::allocate_shared<T>(std::pmr::polymorphic_allocator<T>(pool()), std::forward<Args>(args)...);
 }
 
+KOHORT_LAZY
 class Agenda;
 
 /// Non-blocking work on one communicator.
@@ -39,12 +42,13 @@ class Task {
   bool collective = false;  ///< It runs after all earlier collective tasks.
   std::uint32_t ended = 0;
   std::exception_ptr error;
-  std::weak_ptr<Agenda> agenda;
+  std::weak_ptr<Agenda<>> agenda;
 };
 
 /// A communicator's tasks, in the order they were started. Whichever thread waits advances every agenda of the
 /// process that no other thread is using, so the order in which requests are awaited does not matter.
-class Agenda : public std::enable_shared_from_this<Agenda> {
+template <class>
+class Agenda : public std::enable_shared_from_this<Agenda<>> {
  public:
   /// Held while a thread is in a host call on a communicator that has tasks.
   std::recursive_mutex mutex;
@@ -58,10 +62,10 @@ class Agenda : public std::enable_shared_from_this<Agenda> {
     if (!std::exchange(listed_, true)) {
       const std::lock_guard list_lock(everyone().mutex);
       std::erase_if(everyone().agendas, [](const auto& entry) { return entry.expired(); });
-      everyone().agendas.push_back(weak_from_this());
+      everyone().agendas.push_back(this->weak_from_this());
       store_release(everyone().any, 1U);
     }
-    task->agenda = weak_from_this();
+    task->agenda = this->weak_from_this();
     tasks_.push_back(std::move(task));
     advance();
   }
@@ -82,6 +86,18 @@ class Agenda : public std::enable_shared_from_this<Agenda> {
     store_release(collectives_left_, collectives);
     store_release(tasks_left_, static_cast<std::uint32_t>(tasks_.size()));
     return moved;
+  }
+
+  /// Each task bounds its own waits.
+  template <class Done>
+  void advance_until(Done&& done) {
+    constexpr unsigned eager_polls = 16;
+    Nanoseconds since = 0;
+    for (unsigned polls = 0; !done();) {
+      polls = advance() ? 0 : lesser(polls + 1, eager_polls + 1);
+      if (polls == eager_polls) since = now();
+      if (polls >= eager_polls && !advance_all()) stand_aside(now() - since);
+    }
   }
 
   void abandon_all() {

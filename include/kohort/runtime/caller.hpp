@@ -50,13 +50,10 @@ inline __attribute__((always_inline)) State& enter(Communicator<Space>& comm) {
 template <class C>
 ResultOf<C> defer(C& caller, State& state, const std::shared_ptr<Item>& item, const Signature& signature, const Refusal& refusal) {
   if constexpr (Is<C, Plan>) {
-    if (refusal) throw state.error({.cause = refusal.cause, .rank = state.rank, .mine = signature, .expected = refusal.expected, .found = refusal.found});
+    if (refusal) throw state.rejection(signature, refusal);
     Access::items(caller).push_back(item);
   } else {
-    if (refusal) {
-      const Turn turn(state, signature, item->collective);
-      throw state.refusal(signature, refusal);
-    }
+    if (refusal) state.throw_refusal(signature, refusal);
     return Access::make<Request>(state, std::span(&item, 1));
   }
 }

@@ -127,7 +127,7 @@ class Communicator {
   template <Transport E>
   void attach(E engine) {
     for (const auto& entry : state().pinned)
-      if (entry.first == &detail::type_key<E>) throw Error(ErrorCode::invalid_state, "attach: an engine of this type is already attached");
+      if (entry.key == &detail::type_key<E>) throw Error(ErrorCode::invalid_state, "attach: an engine of this type is already attached");
     detail::add_engine(state(), &detail::type_key<E>, detail::EngineKind::user, std::make_unique<detail::Pump<E>>(std::move(engine)));
   }
 

@@ -16,7 +16,8 @@ concept RankDirectory = requires(const T& table, int rank) {
   { table.id() } -> std::same_as<UniqueId>;
 };
 
-inline std::unique_ptr<State> connect_locally(const UniqueId& id, int rank, int size, const Options& options) {
+KOHORT_LAZY
+std::unique_ptr<State> connect_locally(const UniqueId& id, int rank, int size, const Options& options) {
   if (size < 1 || rank < 0 || rank >= size) throw Error(ErrorCode::invalid_argument, fmt::format("connect: there is no rank {} among {}", rank, size));
   if (id == UniqueId()) throw Error(ErrorCode::invalid_argument, "connect: the id is empty; make one with UniqueId::generate()");
   // With malformed settings a rank still comes to the meeting, briefly, so that the others hear of them.

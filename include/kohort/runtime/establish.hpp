@@ -2,7 +2,7 @@
 
 // Makes a communicator out of any way to exchange a few bytes.
 
-#include <kohort/runtime/state.hpp>
+#include <kohort/runtime/live_state.hpp>
 #include <map>
 #include <numeric>
 
@@ -22,7 +22,8 @@ struct Card {
       "algorithm (KOHORT_ALGORITHM)",         "hosts (KOHORT_HOSTS)",     "pods (KOHORT_PODS)"};
   std::uint64_t shared[std::size(shared_names)] = {};
 
-  void describe(const Settings& settings) {
+  KOHORT_LAZY
+  void describe(const Settings<>& settings) {
     const Options& o = settings.options;
     const auto hash = [](const auto& range) { return std::accumulate(range.begin(), range.end(), std::uint32_t{}, mix); };
     const std::span requested(reinterpret_cast<const unsigned char*>(settings.requested.data()), sizeof settings.requested);
@@ -33,6 +34,7 @@ struct Card {
 };
 
 /// Every rank throws the same error, or none does. It takes three exchanges, or one if no memory is shared.
+KOHORT_LAZY
 class Establishment {
  public:
   /// `parent` is the communicator that this one is split from, if any.
@@ -78,7 +80,7 @@ class Establishment {
     try {
       s.settings = Settings(options, s.size);
       card.describe(s.settings);
-      s.observer = std::make_unique<Observer>(s.settings.options);
+      state_->start_observing();
     } catch (const Error& error) {
       card.problem.set(error.what());
       own_problem_ = std::current_exception();
@@ -110,7 +112,7 @@ class Establishment {
     }
     s.tiers = s.placement.emplace(hosts, o.pods).tiers();
     s.cores_each = lesser(CPU_COUNT(&cores) / here, parent_ != nullptr ? parent_->cores_each : CPU_SETSIZE);
-    s.crowded = here > CPU_COUNT(&cores) || (parent_ != nullptr && parent_->crowded);
+    
   }
 
   /// Without MPI, declared hosts shape only the topology.
@@ -136,26 +138,19 @@ class Establishment {
     sharing_ = sharing;
   }
 
-  [[nodiscard]] Fabric::Blueprint blueprint() const {
+  [[nodiscard]] Blueprint blueprint() const {
     State& s = *state_;
     const Options& o = s.settings.options;
     const bool networked = !s.strangers.empty();
-    Fabric::Blueprint blueprint{.model = {}, .budget = Budget::divide(o.staging_bytes, 1, s.crowd)};
-    Station& model = blueprint.model;
-    // A crowded host's ranks must hand the core over at once; others spin for some tens of microseconds.
-    model.channel = {.rank = s.rank, .size = s.size, .spins = s.crowded ? 0U : 768U, .roster = &s.roster};
-    model.tiers = &s.tiers;
-    model.conditions = {.networked = networked, .groups_networked = networked && !sharing_, .ordered = o.ordered};
-    model.requested = s.settings.requested.data();
-    model.check = o.check;
-    return blueprint;
+    return {.model = s.model({.networked = networked, .groups_networked = networked && !sharing_}, s.cores_each > 0),
+            .budget = Budget::divide(o.staging_bytes, 1, s.crowd)};
   }
 
   void build(Windows windows) {
     State& s = *state_;
     for (std::size_t n = 0; n < s.neighbours.size(); ++n) s.neighbours[n].board = reinterpret_cast<Board*>(windows.of_neighbour[n]->data());
     s.roster.board = s.neighbours[s.neighbour_of_rank[s.rank]].board;
-    s.fabric = std::make_unique<Fabric>(blueprint(), std::move(windows), s.strangers.empty() ? nullptr : s.network->relay(0));
+    s.fabric = std::make_unique<Fabric<>>(blueprint(), std::move(windows), s.strangers.empty() ? nullptr : s.network->relay(0));
     s.host = &s.fabric->front();
     s.profiled = tools.loaded != nullptr && tools.loaded();
     s.refresh(*s.host);
@@ -164,7 +159,7 @@ class Establishment {
 
   const Exchange& exchange_;
   const State* parent_;
-  std::unique_ptr<State> state_ = std::make_unique<State>();
+  std::unique_ptr<LiveState<>> state_ = std::make_unique<LiveState<>>();
   std::vector<Card> cards_;
   std::exception_ptr own_problem_;
   bool sharing_ = false;

@@ -4,7 +4,7 @@
 
 #include <kohort/core/error.hpp>
 #include <kohort/engine/proxy/proxy.hpp>
-#include <kohort/runtime/operation.hpp>
+#include <kohort/runtime/execution.hpp>
 #include <kohort/runtime/windows.hpp>
 #include <memory>
 #include <new>
@@ -19,6 +19,7 @@ struct Budget {
   std::size_t scratch_bytes = 0;
 
   /// A quarter is scratch, and the rest rings. `crowd` is the most ranks on any host.
+  KOHORT_LAZY
   static Budget divide(std::optional<std::size_t> given, int stations, int crowd) {
     // Larger slots gain nothing, and these fit a core's cache and MPI's eager limits.
     constexpr std::size_t largest_slot = std::size_t{32} << 10;
@@ -54,24 +55,28 @@ class Arena {
   std::size_t used_ = 0;
 };
 
-/// The memory of a set of stations: the host's one, or a port's. A rank's window holds, for each station, its
-/// history and the rings on which it sends to its neighbours; the host's window starts with its board.
+/// What a fabric is made from. A rank's window starts with a board, and holds for each station its history and
+/// the rings on which it sends to its neighbours.
+struct Blueprint {
+  Station model;
+  Budget budget;
+  int stations = 1;
+  bool in_kernel = false;
+  bool shares_data = true;        ///< If not, even neighbours' messages go through the relay.
+  const Station* host = nullptr;  ///< For a pinned engine, whose calls take their turns among the host's.
+
+  [[nodiscard]] std::size_t station_bytes() const {
+    const std::size_t rings = shares_data ? std::size_t{lanes} * model.channel.roster->neighbour_count : 0;
+    return sizeof(History) + rings * Ring::footprint(budget.slot_bytes);
+  }
+  [[nodiscard]] std::size_t window_bytes() const { return sizeof(Board) + stations * station_bytes(); }
+};
+
+/// The memory of a set of stations: the host's one, or a port's.
+KOHORT_LAZY
 class Fabric {
  public:
-  struct Blueprint {
-    Station model;  ///< Its channel has the rank, size, roster and spins.
-    Budget budget;
-    int stations = 1;
-    bool in_kernel = false;
-    bool shares_data = true;  ///< If not, even neighbours' messages go through the relay.
-    const Station* host = nullptr;  ///< For a pinned engine, whose calls take their turns among the host's.
-
-    [[nodiscard]] std::size_t station_bytes() const {
-      const std::size_t rings = shares_data ? std::size_t{lanes} * model.channel.roster->neighbour_count : 0;
-      return sizeof(History) + rings * Ring::footprint(budget.slot_bytes);
-    }
-    [[nodiscard]] std::size_t window_bytes() const { return sizeof(Board) + stations * station_bytes(); }
-  };
+  
 
   /// `relay` may be null if every rank is a neighbour and shares data.
   Fabric(const Blueprint& blueprint, Windows windows, std::unique_ptr<Relay> relay)
@@ -86,7 +91,7 @@ class Fabric {
       wire(*stations_.back(), index);
       channels.push_back(&stations_.back()->channel);
     }
-    if (relay_ && blueprint.in_kernel) proxy_ = std::make_unique<Proxy>(*relay_, std::move(channels));
+    if (relay_ && blueprint.in_kernel) proxy_ = std::make_unique<Proxy<>>(*relay_, std::move(channels));
   }
   Fabric(const Fabric&) = delete;
   Fabric& operator=(const Fabric&) = delete;
@@ -146,6 +151,7 @@ class Fabric {
     channel.first_tag = index * lanes;
     channel.relay = blueprint_.in_kernel ? nullptr : relay_.get();
     channel.board = roster().board;
+    station.execute = [](Station& s, const Operation& op, Crew& crew) { return execute(s, op, crew, erased_hooks(s, op), ErasedSchedule{op}); };
 
     const int own = roster().neighbour_of_rank[channel.rank];
     const auto part_of = [&](int neighbour) {
@@ -180,7 +186,7 @@ class Fabric {
   std::byte* private_rings_ = nullptr;
   std::vector<Station*> stations_;
   std::unique_ptr<Relay> relay_;
-  std::unique_ptr<Proxy> proxy_;
+  std::unique_ptr<Proxy<>> proxy_;
 };
 
 }  // namespace kohort::detail

@@ -8,82 +8,15 @@
 
 namespace kohort::detail {
 
-/// Until `done()`, advances all requests. Each task bounds its own waits.
-template <class Done>
-void advance_until(Agenda& agenda, Done&& done) {
-  Nanoseconds since = 0;
-  for (unsigned polls = 0; !done();) {
-    if (agenda.advance()) {
-      polls = 0;
-    } else if (++polls > 16) {
-      if (polls == 17) since = now();
-      if (!Agenda::advance_all()) stand_aside(now() - since);
-    }
-  }
-}
-
-/// A blocking call's turn on the host. Other threads leave the communicator's requests alone meanwhile.
-class Turn {
- public:
-  /// A collective comes after the collective requests that were started before it.
-  Turn(State& state, const Signature& signature, bool collective) : state_(state), region_(state.profiled ? verb_name(signature) : nullptr) {
-    Agenda& agenda = *state.agenda;
-    if (agenda.has_tasks()) {
-      lock_ = std::unique_lock(agenda.mutex);
-      if (collective) advance_until(agenda, [&] { return !agenda.has_collectives(); });
-    }
-    if (state.roster.board->failed()) state.throw_failure();
-    if (state.host->suspended && signature.get(Signature::verb()) != static_cast<unsigned>(Verb::resume))
-      throw state.refusal(signature, {Cause::suspended});
-  }
-
-  /// An exception from a user's functor or engine leaves the call half done, so it fails the communicator.
-  template <class Run>
-  void run(Run&& body) const {
-    bool succeeded = false;
-    try {
-      succeeded = body();
-    } catch (...) {
-      state_.abort();
-      static_cast<void>(state_.failure());
-      throw;
-    }
-    if (!succeeded) state_.throw_failure();
-  }
-
- private:
-  State& state_;
-  Region region_;
-  std::unique_lock<std::recursive_mutex> lock_;
-};
-
-__attribute__((noinline)) inline void run_on_host(State& state, Station& station, const Operation& op) {
-  const Turn turn(state, op.signature, true);
-  if (op.refusal) throw state.refusal(op.signature, op.refusal);
-  Crew alone;
-  turn.run([&] { return execute(station, op, alone, erased_hooks(station, op), ErasedSchedule{op}); });
-}
-
-__attribute__((noinline)) inline void deliver_on_host(State& state, Station& station, Letter* letters, int count, Refusal refusal) {
-  const Signature signature = Signature().set(Signature::verb(), Verb::message);
-  const Turn turn(state, signature, false);
-  if (!refusal) refusal = check_letters(letters, count, state.rank, state.size);
-  if (refusal) throw state.refusal(signature, refusal);
-  Crew alone;
-  turn.run([&] { return deliver(station, letters, count, alone); });
-}
-
 /// Gives an engine links of its own to every rank. Their memory is private, so this is not collective.
-inline Station& add_engine(State& state, const void* key, EngineKind kind, std::unique_ptr<Relay> relay) {
-  Fabric::Blueprint blueprint{.model = {}, .budget = {state.host->channel.slot_bytes, state.host->scratch_bytes}, .shares_data = false, .host = state.host};
-  Station& model = blueprint.model;
-  model.channel = {.rank = state.rank, .size = state.size, .spins = state.host->channel.spins, .roster = &state.roster};
-  model.tiers = state.host->tiers;
-  model.conditions = {.networked = true, .groups_networked = true, .ordered = state.host->conditions.ordered};
-  model.requested = state.host->requested;
-  model.check = state.host->check;
-  model.engine = kind;
-  Station& station = state.pinned.emplace_back(key, std::make_unique<Fabric>(blueprint, Windows{}, std::move(relay))).second->front();
+KOHORT_LAZY
+Station& add_engine(State& state, const void* key, EngineKind kind, std::unique_ptr<Relay> relay) {
+  Blueprint blueprint{.model = state.model({.networked = true, .groups_networked = true}, state.host->channel.spins != 0),
+                      .budget = {state.host->channel.slot_bytes, state.host->scratch_bytes}, .shares_data = false, .host = state.host};
+  blueprint.model.engine = kind;
+  blueprint.model.suspended = state.host->suspended;
+  state.pinned.push_back({key, std::make_unique<Fabric<>>(blueprint, Windows{}, std::move(relay))});
+  Station& station = state.pinned.back().fabric->front();
   state.refresh(station);
   return station;
 }
@@ -125,7 +58,7 @@ __attribute__((noinline)) void call_in_general(State& state, const A& a, const t
   Operation op;
   prepare(op, station, a, reducer, a.policy, station.tables);
   if (no_engine) op.refusal = no_engine;
-  run_on_host(state, station, op);
+  state.run(station, op);
 }
 
 template <class A>
@@ -142,25 +75,18 @@ inline __attribute__((always_inline)) void call_on_host(State& state, const A& a
 }
 
 /// The all-gather by which a communicator's own collective calls agree. `detail` must match on all ranks.
-inline Exchange exchange_over(State& state, Verb verb, std::uint64_t detail = 0) {
+template <class P = Policy<topology::Flat, algorithm::Bruck>>
+Exchange exchange_over(State& state, Verb verb, std::uint64_t detail = 0) {
   return [&state, verb, detail](const void* mine, void* all, std::size_t bytes) {
     const std::span in(static_cast<const std::byte*>(mine), bytes);
     std::span out(static_cast<std::byte*>(all), bytes * state.size);
-    using P = Policy<topology::Flat, algorithm::Bruck>;
     const Arguments<AllGather, decltype(in), decltype(out), NoReduction, P> a{in, out, {}, 0, {}};
     const Reducer<std::byte, NoReduction> none{};
     Operation op;
     prepare(op, *state.host, a, none, a.policy, nullptr);
-    op.signature = Signature().set(Signature::verb(), verb).set(Signature::count(), detail);
-    run_on_host(state, *state.host, op);
+    op.signature = signature_of(verb).set(Signature::count(), detail);
+    state.run(*state.host, op);
   };
-}
-
-/// Refuses one of the communicator's own collective calls.
-[[noreturn]] inline void refuse_on_host(State& state, Verb verb, const Refusal& refusal) {
-  const Signature signature = Signature().set(Signature::verb(), verb);
-  const Turn turn(state, signature, true);
-  throw state.refusal(signature, refusal);
 }
 
 }  // namespace kohort::detail

@@ -20,7 +20,8 @@ struct Replacement {
 };
 using Replacements = std::span<const Replacement>;
 
-inline Refusal substitute(Memory& memory, Replacements replacements, Cause wrong_size) {
+KOHORT_LAZY
+Refusal substitute(Memory& memory, Replacements replacements, Cause wrong_size) {
   for (const Replacement& r : replacements) {
     if (!r.names(memory)) continue;
     if (r.substitute.size != memory.size) return {wrong_size, memory.size, r.substitute.size};
@@ -43,7 +44,7 @@ class Item {
   /// Blocks.
   virtual void run(Replacements replacements) = 0;
 
-  /// Takes its turn, or throws its refusal. Then `advance` until it ends, and `conclude`.
+  /// Takes its turn. Then `advance` until it ends, and `conclude`.
   virtual void begin() = 0;
   virtual Signal advance() = 0;
   virtual void conclude(bool succeeded) = 0;
@@ -59,6 +60,7 @@ class Item {
   Crew alone_;
 };
 
+KOHORT_LAZY
 class CollectiveItem : public Item {
  public:
   CollectiveItem(State& state, Station& station) : Item(state, station, true) {}
@@ -76,7 +78,7 @@ class CollectiveItem : public Item {
   }
 
   void begin() override {
-    if (op_.refusal) throw state_.refusal(op_.signature, op_.refusal);
+    
     execution_.emplace(station_, op_, alone_);
   }
   Signal advance() override { return execution_->advance(alone_, erased_hooks(station_, op_), ErasedSchedule{op_}); }
@@ -93,7 +95,7 @@ class CollectiveItem : public Item {
   void run(const Operation& op) {
     const Attempt attempt = op.refusal || state_.agenda->has_tasks() ? Attempt::declined : try_inline(op);
     if (attempt == Attempt::failed) state_.throw_failure();
-    if (attempt == Attempt::declined) run_on_host(state_, station_, op);
+    if (attempt == Attempt::declined) state_.run(station_, op);
   }
 
   std::optional<Execution> execution_;
@@ -107,7 +109,7 @@ auto keep([[maybe_unused]] const B& buffer) {
 }
 
 template <class A>
-class TypedItem final : public CollectiveItem {
+class TypedItem final : public CollectiveItem<> {
  public:
   TypedItem(State& state, Station& station, const A& a, const Refusal& no_engine)
       : CollectiveItem(state, station), in_(keep(a.in)), out_(keep(a.out)), reducer_{binary_of(a.op)}, policy_(a.policy),
@@ -138,6 +140,7 @@ class TypedItem final : public CollectiveItem {
   std::pmr::vector<std::size_t> tables_;
 };
 
+KOHORT_LAZY
 class MessagesItem final : public Item {
  public:
   MessagesItem(State& state, Station& station, std::span<const Letter> letters, std::shared_ptr<void> views, const Refusal& no_engine)
@@ -155,7 +158,7 @@ class MessagesItem final : public Item {
       if (!wrong) wrong = substitute(letter.sent, replacements, letter.to != no_rank ? Cause::input_size : Cause::output_size);
       letter.received = letter.sent;
     }
-    deliver_on_host(state_, station_, letters.data(), count(), wrong);
+    state_.deliver(station_, letters, wrong);
   }
 
   void begin() override { delivery_.emplace(station_, letters_.data(), count(), alone_); }

@@ -34,7 +34,7 @@ struct Letter {
     received = sent;
     to = to_rank;
     from = from_rank;
-    signature = Signature().set(Signature::verb(), Verb::message).set(Signature::count(), sent.size)
+    signature = signature_of(Verb::message).set(Signature::count(), sent.size)
                     .set(Signature::type_kind(), kind_of<Element>()).set(Signature::type_bytes(), sizeof(Element));
   }
 };

@@ -14,10 +14,11 @@
 namespace kohort::detail {
 
 /// Writes the log and the trace. Teams call it at the same time.
+KOHORT_LAZY
 class Observer {
  public:
   explicit Observer(const Options& options)
-      : name_(options.name), log_(options.log), trace_(options.trace.empty() ? nullptr : std::make_unique<Trace>(options.trace)) {}
+      : name_(options.name), log_(options.log), trace_(options.trace.empty() ? nullptr : std::make_unique<Trace<>>(options.trace)) {}
 
   [[nodiscard]] bool active() const { return log_ || trace_; }
 
@@ -61,7 +62,7 @@ class Observer {
 
   std::string name_;
   bool log_;
-  std::unique_ptr<Trace> trace_;
+  std::unique_ptr<Trace<>> trace_;
   int serial_ = next_serial();
   std::set<int> named_;
   Nanoseconds flushed_ = 0;

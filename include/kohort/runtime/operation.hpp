@@ -56,6 +56,8 @@ struct Station {
   bool check = false;
   bool observed = false;
   bool suspended = false;
+  /// Runs an operation on the host, blocking. False if the communicator failed.
+  bool (*execute)(Station&, const Operation&, Crew&) = nullptr;
 
   // What a team's threads share during a call.
   Operation operation;

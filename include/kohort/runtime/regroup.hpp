@@ -9,7 +9,8 @@
 namespace kohort::detail {
 
 /// The parent's settings and placement, for some of its ranks.
-inline Options inherited_options(const State& parent, std::span<const int> members, const char* suffix) {
+KOHORT_LAZY
+Options inherited_options(const State& parent, std::span<const int> members, const char* suffix) {
   Options options = parent.settings.options;
   if (!options.name.empty()) options.name += suffix;
   options.hosts.clear();
@@ -21,12 +22,14 @@ inline Options inherited_options(const State& parent, std::span<const int> membe
   return options;
 }
 
-inline int index_in(std::span<const int> members, int rank) {
+KOHORT_LAZY
+int index_in(std::span<const int> members, int rank) {
   return static_cast<int>(std::find(members.begin(), members.end(), rank) - members.begin());
 }
 
 /// Null for a negative colour.
-inline std::unique_ptr<State> split(State& parent, int colour, int key) {
+KOHORT_LAZY
+std::unique_ptr<State> split(State& parent, int colour, int key) {
   const Exchange everyone = exchange_over(parent, Verb::split);
   struct Choice {
     int colour;
@@ -36,7 +39,7 @@ inline std::unique_ptr<State> split(State& parent, int colour, int key) {
   std::vector<int> members;
   for (int rank = 0; rank < parent.size; ++rank)
     if (colour >= 0 ? choices[rank].colour == colour : rank == parent.rank) members.push_back(rank);
-  std::stable_sort(members.begin(), members.end(), [&](int a, int b) { return choices[a].key < choices[b].key; });
+  std::sort(members.begin(), members.end(), [&](int a, int b) { return std::pair(choices[a].key, a) < std::pair(choices[b].key, b); });
 
   // All the parts, and the ranks left out, connect in step through the parent.
   const Exchange part = [&](const void* mine, void* theirs, std::size_t bytes) {
@@ -53,6 +56,7 @@ inline std::unique_ptr<State> split(State& parent, int colour, int key) {
 }
 
 /// The survivors' exchange, through their boards.
+KOHORT_LAZY
 class Meeting {
  public:
   explicit Meeting(State& state) : state_(state) {}
@@ -98,7 +102,8 @@ class Meeting {
   std::uint32_t round_ = 0;
 };
 
-inline std::unique_ptr<State> shrink(State& parent) {
+KOHORT_LAZY
+std::unique_ptr<State> shrink(State& parent) {
   if (!parent.strangers.empty()) throw Error(ErrorCode::unavailable, "shrink needs all ranks to share memory on one host");
   if (parent.roster.board->meeting_round != 0) throw Error(ErrorCode::invalid_state, "shrink has already been called on this communicator");
   parent.abort();  // releases any survivor that still waits for this rank

@@ -12,6 +12,7 @@
 namespace kohort::detail {
 
 /// An exchange among processes of one host that know only a name. Rank 0 is the hub.
+KOHORT_LAZY
 class Rendezvous {
  public:
   Rendezvous(const std::string& name, int rank, int size, Nanoseconds timeout) : rank_(rank), size_(size), timeout_(timeout), peers_(size) {

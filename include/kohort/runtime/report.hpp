@@ -11,7 +11,8 @@
 
 namespace kohort::detail {
 
-inline const char* verb_name(const Signature& signature) {
+KOHORT_LAZY
+const char* verb_name(const Signature& signature) {
   static constexpr const char* own[] = {"send/recv", "allocate", "free", "open_port", "close_port", "split", "suspend", "resume"};
   const auto verb = static_cast<std::size_t>(signature.get(Signature::verb()));
   if (verb < collective_count) return name_of(static_cast<Collective>(verb));
@@ -19,7 +20,8 @@ inline const char* verb_name(const Signature& signature) {
   return index < std::size(own) ? own[index] : "an unknown call";
 }
 
-inline std::string type_name(const Signature& signature) {
+KOHORT_LAZY
+std::string type_name(const Signature& signature) {
   const std::uint64_t bytes = signature.get(Signature::type_bytes());
   switch (static_cast<TypeKind>(signature.get(Signature::type_kind()))) {
     case TypeKind::none: return "none";
@@ -35,14 +37,16 @@ inline std::string type_name(const Signature& signature) {
   }
 }
 
-inline std::string reduction_name(const Signature& signature) {
+KOHORT_LAZY
+std::string reduction_name(const Signature& signature) {
   static constexpr const char* names[] = {"none", "sum", "product", "min", "max", "average", "logical_and", "logical_or",
                                           "logical_xor", "bit_and", "bit_or", "bit_xor", "min_loc", "max_loc", "a functor", "unknown"};
   const char* name = names[signature.get(Signature::reduction())];
   return signature.get(Signature::ordered()) != 0 ? fmt::format("ordered({})", name) : name;
 }
 
-inline std::string policy_name(const Signature& signature) {
+KOHORT_LAZY
+std::string policy_name(const Signature& signature) {
   static constexpr const char* engines[] = {"", " on shared", " on mpi", " on a user's engine"};
   std::string name = fmt::format("a user's algorithm ({:x})", signature.get(Signature::algorithm()));
   for (const Listing& listing : catalogue)
@@ -52,7 +56,8 @@ inline std::string policy_name(const Signature& signature) {
   return name + engines[signature.get(Signature::engine())];
 }
 
-inline std::string describe_disagreement(const Fault& f) {
+KOHORT_LAZY
+std::string describe_disagreement(const Fault& f) {
   const auto differ = [&](Signature::Field field) { return f.mine.get(field) != f.theirs.get(field); };
   const auto on = [&](const char* field, auto value_of) {
     return fmt::format("ranks disagree on the {}: rank {} has {}, rank {} has {}", field, f.rank, value_of(f.mine), f.peer, value_of(f.theirs));
@@ -72,7 +77,8 @@ inline std::string describe_disagreement(const Fault& f) {
   return on("policy", policy_name);
 }
 
-inline std::string describe_timeout(const Fault& f) {
+KOHORT_LAZY
+std::string describe_timeout(const Fault& f) {
   std::string text = fmt::format("rank {} timed out after {:g} s waiting for rank {}", f.rank, static_cast<double>(f.expected) / 1e9, f.peer);
   for (int i = 0; i < lesser(f.absent_count, int{Fault::max_absent}); ++i) {
     const Fault::Absent& absent = f.absent[i];
@@ -84,7 +90,8 @@ inline std::string describe_timeout(const Fault& f) {
 }
 
 /// A refusal's reason, in which {0} is the number expected and {1} the number found.
-inline const char* refusal_text(Cause cause) {
+KOHORT_LAZY
+const char* refusal_text(Cause cause) {
   switch (cause) {
     case Cause::bad_root: return "the root is {1}, and there are {0} ranks";
     case Cause::bad_peer: return "the peer is {1}, and there are {0} ranks";
@@ -116,7 +123,8 @@ inline const char* refusal_text(Cause cause) {
   }
 }
 
-inline std::string describe_cause(const Fault& f) {
+KOHORT_LAZY
+std::string describe_cause(const Fault& f) {
   if (const char* text = refusal_text(f.cause))
     return fmt::format("rank {} refused it: ", f.rank) +
            fmt::format(fmt::runtime(text), static_cast<std::int64_t>(f.expected), static_cast<std::int64_t>(f.found));
@@ -137,7 +145,8 @@ inline std::string describe_cause(const Fault& f) {
   }
 }
 
-inline Error error_of(const Fault& f, std::string_view communicator) {
+KOHORT_LAZY
+Error error_of(const Fault& f, std::string_view communicator) {
   std::string where;
   if (f.call != 0) where += fmt::format(", call {}", f.call);
   if (f.team >= 0) where += fmt::format(", team {}", f.team);

@@ -7,6 +7,7 @@ namespace kohort {
 namespace detail {
 
 /// Runs calls one after another, without blocking.
+KOHORT_LAZY
 class Sequence final : public Task {
  public:
   Sequence(State& state, std::span<const std::shared_ptr<Item>> items) : state_(state), items_(items.begin(), items.end(), pool()) {
@@ -72,27 +73,30 @@ class Request {
   Request() = default;
 
   /// True once the call has ended. Throws if it failed.
+  KOHORT_LAZY
   [[nodiscard]] bool test() {
     if (!task_) return true;
     if (!ended())
-      if (const auto agenda = task_->agenda.lock(); agenda && !agenda->advance()) detail::Agenda::advance_all();
+      if (const auto agenda = task_->agenda.lock(); agenda && !agenda->advance()) detail::Agenda<>::advance_all();
     if (!ended()) return false;
     if (const std::exception_ptr error = std::exchange(task_, nullptr)->error) std::rethrow_exception(error);
     return true;
   }
 
+  KOHORT_LAZY
   void wait() {
-    if (const auto agenda = task_ ? task_->agenda.lock() : nullptr) detail::advance_until(*agenda, [&] { return ended(); });
+    if (const auto agenda = task_ ? task_->agenda.lock() : nullptr) agenda->advance_until([&] { return ended(); });
     static_cast<void>(test());
   }
 
  private:
   friend struct detail::Access;
 
+  KOHORT_LAZY
   Request(detail::State& state, std::span<const std::shared_ptr<detail::Item>> items) {
     if (state.roster.board->failed()) state.throw_failure();
     if (state.host->suspended) throw Error(ErrorCode::invalid_state, "a request cannot start while the communicator is suspended");
-    task_ = detail::make_pooled<detail::Sequence>(state, items);
+    task_ = detail::make_pooled<detail::Sequence<>>(state, items);
     state.agenda->add(task_);
   }
 

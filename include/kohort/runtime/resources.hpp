@@ -7,12 +7,14 @@
 namespace kohort::detail {
 
 /// A segment that neighbours can map, if there are any.
-inline std::shared_ptr<Segment> make_window(const State& state, std::size_t bytes) {
+KOHORT_LAZY
+std::shared_ptr<Segment> make_window(const State& state, std::size_t bytes) {
   return state.neighbours.size() > 1 ? Segment::make_shared(bytes) : Segment::make_private(bytes);
 }
 
 /// All ranks pick the same free entry, because they allocate and free together.
-inline std::byte* allocate(State& state, std::string_view label, std::size_t count, std::size_t element_bytes) {
+KOHORT_LAZY
+std::byte* allocate(State& state, std::string_view label, std::size_t count, std::size_t element_bytes) {
   Windows windows = Windows::share(exchange_over(state, Verb::allocate), state.size, state.neighbours, [&] {
     if (count > (std::size_t{1} << 60) / element_bytes) throw_errno("size", ENOMEM);
     auto segment = make_window(state, count * element_bytes);
@@ -37,11 +39,13 @@ inline std::byte* allocate(State& state, std::string_view label, std::size_t cou
 }
 
 /// A collective call in which ranks only confirm that they agree on `detail`.
-inline void confirm(State& state, Verb verb, std::uint64_t detail = 0) {
+KOHORT_LAZY
+void confirm(State& state, Verb verb, std::uint64_t detail = 0) {
   exchange_over(state, verb, detail)(nullptr, nullptr, 0);
 }
 
-inline void deallocate(State& state, const void* data) {
+KOHORT_LAZY
+void deallocate(State& state, const void* data) {
   for (std::size_t index = 0; data != nullptr && index < state.lendable.size(); ++index) {
     if (state.lendable[index].own.begin != reinterpret_cast<std::uintptr_t>(data)) continue;
     confirm(state, Verb::free, index);
@@ -50,14 +54,15 @@ inline void deallocate(State& state, const void* data) {
     state.allocations[index] = {};
     return;
   }
-  refuse_on_host(state, Verb::free, {Cause::not_allocated});
+  state.throw_refusal(signature_of(Verb::free), {Cause::not_allocated});
 }
 
 /// `threads` is how many this rank's kernels run on. Returns the port's index.
-inline std::size_t open_port(State& state, const PortOptions& options, EngineChoice choice, int threads) {
-  if (options.teams < 1 || options.team_size < 0) refuse_on_host(state, Verb::open_port, {Cause::bad_port});
-  if (choice == EngineChoice::mpi && !state.network) refuse_on_host(state, Verb::open_port, {Cause::no_mpi});
-  if (choice == EngineChoice::shared && !state.strangers.empty()) refuse_on_host(state, Verb::open_port, {Cause::not_shared});
+KOHORT_LAZY
+std::size_t open_port(State& state, const PortOptions& options, EngineChoice choice, int threads) {
+  if (options.teams < 1 || options.team_size < 0) state.throw_refusal(signature_of(Verb::open_port), {Cause::bad_port});
+  if (choice == EngineChoice::mpi && !state.network) state.throw_refusal(signature_of(Verb::open_port), {Cause::no_mpi});
+  if (choice == EngineChoice::shared && !state.strangers.empty()) state.throw_refusal(signature_of(Verb::open_port), {Cause::not_shared});
   const Exchange exchange = exchange_over(state, Verb::open_port, options.teams);
 
   const auto staging = options.staging_bytes ? options.staging_bytes : state.settings.options.staging_bytes;
@@ -73,20 +78,16 @@ inline std::size_t open_port(State& state, const PortOptions& options, EngineCho
   if (relayed && options.teams > state.network->tags() / lanes)
     throw Error(ErrorCode::unavailable, fmt::format("open_port: MPI has tags for only {} teams", state.network->tags() / lanes));
 
-  Fabric::Blueprint blueprint{.model = {}, .budget = Budget::divide(staging, options.teams, state.crowd), .stations = options.teams,
-                              .in_kernel = true, .shares_data = choice != EngineChoice::mpi};
-  Station& model = blueprint.model;
-  // Teams, and a proxy thread, may need the core that a waiting team holds.
-  const bool busy = state.crowded || relayed || threads > state.cores_each;
-  model.channel = {.rank = state.rank, .size = state.size, .spins = busy ? 0 : state.host->channel.spins, .roster = &state.roster};
-  model.tiers = &state.tiers;
-  model.conditions = state.host->conditions;
-  if (choice == EngineChoice::mpi) model.conditions.networked = model.conditions.groups_networked = state.size > 1;
-  model.check = state.host->check;
+  Conditions conditions = state.host->conditions;
+  if (choice == EngineChoice::mpi) conditions.networked = conditions.groups_networked = state.size > 1;
+  // Other teams, or a proxy thread, may need the core that a waiting team holds.
+  const Blueprint blueprint{.model = state.model(conditions, !relayed && threads <= state.cores_each),
+                            .budget = Budget::divide(staging, options.teams, state.crowd), .stations = options.teams,
+                            .in_kernel = true, .shares_data = choice != EngineChoice::mpi};
   Windows windows = Windows::share(exchange, state.size, state.neighbours, [&] { return make_window(state, blueprint.window_bytes()); });
   if (!windows.problem.empty()) throw Error(ErrorCode::unavailable, "open_port: " + windows.problem);
 
-  auto fabric = std::make_unique<Fabric>(blueprint, std::move(windows), relayed ? state.network->split(0, state.rank)->relay(0) : nullptr);
+  auto fabric = std::make_unique<Fabric<>>(blueprint, std::move(windows), relayed ? state.network->split(0, state.rank)->relay(0) : nullptr);
   for (Station* station : fabric->stations()) state.refresh(*station);
   const auto vacant = std::find(state.ports.begin(), state.ports.end(), nullptr);
   const auto index = static_cast<std::size_t>(vacant - state.ports.begin());
@@ -95,18 +96,20 @@ inline std::size_t open_port(State& state, const PortOptions& options, EngineCho
   return index;
 }
 
-inline void close_port(State& state, const void* stations) {
+KOHORT_LAZY
+void close_port(State& state, const void* stations) {
   for (std::size_t index = 0; index < state.ports.size(); ++index) {
     if (!state.ports[index] || state.ports[index]->stations().data() != stations) continue;
     confirm(state, Verb::close_port, index);
     state.ports[index].reset();
     return;
   }
-  refuse_on_host(state, Verb::close_port, {Cause::bad_port});
+  state.throw_refusal(signature_of(Verb::close_port), {Cause::bad_port});
 }
 
 /// Throws what went wrong in kernels: the communicator's failure, or else the first refusal, once.
-inline void report_kernels(State& state) {
+KOHORT_LAZY
+void report_kernels(State& state) {
   if (state.roster.board->failed()) state.throw_failure();
   Fault first;
   state.for_each_station([&](Station& station) {
@@ -116,7 +119,8 @@ inline void report_kernels(State& state) {
   if (first.cause != Cause::none) throw state.error(first);
 }
 
-inline void set_suspended(State& state, bool suspended) {
+KOHORT_LAZY
+void set_suspended(State& state, bool suspended) {
   if (state.host->suspended == suspended && !state.roster.board->failed())
     throw Error(ErrorCode::invalid_state, suspended ? "suspend: the communicator is already suspended" : "resume: the communicator is not suspended");
   confirm(state, suspended ? Verb::suspend : Verb::resume);

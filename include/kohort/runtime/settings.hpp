@@ -13,6 +13,7 @@
 namespace kohort::detail {
 
 /// One environment variable. An empty one counts as unset.
+KOHORT_LAZY
 class Variable {
  public:
   explicit Variable(const char* name) : name_(name) {
@@ -87,6 +88,7 @@ class Variable {
 };
 
 /// Options after the environment and the defaults have filled them in.
+KOHORT_LAZY
 struct Settings {
   Options options;
   Nanoseconds timeout = 0;

@@ -12,7 +12,8 @@ namespace kohort {
 namespace detail {
 
 /// Gives a child its share of the cores, and returns how many that is. With too few, all share all.
-inline int take_cores(int rank, int ranks) {
+KOHORT_LAZY
+int take_cores(int rank, int ranks) {
   const cpu_set_t allowed = allowed_cores();
   const int each = CPU_COUNT(&allowed) / ranks;
   // Whoever sets a thread count also decides where the threads go.
@@ -25,13 +26,15 @@ inline int take_cores(int rank, int ranks) {
   return each;
 }
 
-inline void flush_output() {
+KOHORT_LAZY
+void flush_output() {
   std::cout.flush();
   std::fflush(nullptr);
 }
 
 /// Waits for the children. After one fails, the others have a moment to report it, and are then killed.
-inline int supervise(std::vector<pid_t> children, int result) {
+KOHORT_LAZY
+int supervise(std::vector<pid_t> children, int result) {
   constexpr Nanoseconds grace = 2 * second;
   const Nanoseconds began = now();
   Nanoseconds kill_at = result != 0 ? began : 0;

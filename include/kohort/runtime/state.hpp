@@ -4,12 +4,10 @@
 #include <kohort/runtime/agenda.hpp>
 #include <kohort/runtime/fabric.hpp>
 #include <kohort/runtime/kokkos_runtime.hpp>
-#include <kohort/runtime/observer.hpp>
-#include <kohort/runtime/report.hpp>
+#include <kohort/runtime/messages.hpp>
 #include <kohort/runtime/settings.hpp>
 #include <kohort/topology/placement.hpp>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -19,151 +17,97 @@ namespace kohort::detail {
 template <class T>
 inline constexpr char type_key = 0;
 
-/// Everything that a communicator owns. It never moves, because kernels hold pointers into it.
-class State final : public Services {
+/// Everything that a communicator owns. It never moves, because kernels hold pointers into it. What does not
+/// depend on a call's types is virtual, and so is compiled only in the file that connects.
+class State : public Services {
  public:
   struct Allocation {
     Windows windows;
     std::vector<std::byte*> bases;
   };
+  struct Pinned {
+    const void* key;  ///< The engine's type_key.
+    std::unique_ptr<Fabric<>> fabric;
+  };
 
   int rank = 0;
   int size = 1;
   Station* host = nullptr;
-  std::shared_ptr<Agenda> agenda = std::make_shared<Agenda>();
+  std::shared_ptr<Agenda<>> agenda;
 
-  Settings settings;
+  Settings<> settings;
   std::optional<Placement> placement;
   Tiers tiers;
-  int crowd = 1;         ///< The most ranks that share memory on any host.
-  bool crowded = false;  ///< This host has more ranks than cores.
-  int cores_each = 1;    ///< This host's cores for each of its ranks.
+  int crowd = 1;               ///< The most ranks that share memory on any host.
+  int cores_each = 1;          ///< This host's cores for each of its ranks, rounded down.
   bool multithreaded = false;  ///< Every rank's MPI allows a proxy thread.
-  std::string fallback;  ///< Why MPI carries what shared memory should.
+  bool profiled = false;       ///< A Kokkos tool is loaded.
+  bool observed = false;       ///< There is a log or a trace.
+  std::string fallback;        ///< Why MPI carries what shared memory should.
   std::vector<Neighbour> neighbours;
   std::vector<int> neighbour_of_rank;
   std::vector<int> strangers;  ///< The ranks that are not neighbours.
   Roster roster;
   std::shared_ptr<Network> network;
-  std::unique_ptr<Observer> observer;
-  bool profiled = false;
   std::shared_ptr<Instance> instance;
 
   std::vector<Allocation> allocations;
   std::vector<Lendable::Entry> lendable;
 
-  std::unique_ptr<Fabric> fabric;
-  std::vector<std::pair<const void*, std::unique_ptr<Fabric>>> pinned;  ///< By the engine's type_key.
-  std::vector<std::unique_ptr<Fabric>> ports;
+  std::unique_ptr<Fabric<>> fabric;
+  std::vector<Pinned> pinned;
+  std::vector<std::unique_ptr<Fabric<>>> ports;  ///< Null where one was closed.
 
-  State() = default;
-  State(const State&) = delete;
-  State& operator=(const State&) = delete;
+  [[nodiscard]] virtual Error error(const Fault& fault) const = 0;
+  /// The communicator's failure, which ranks on other hosts now hear of.
+  virtual Error failure() = 0;
+  virtual void throw_failure() = 0;
+  /// Refuses a call, which still takes its turn, and throws.
+  virtual void throw_refusal(const Signature& signature, const Refusal& refusal) = 0;
+  /// Gives MPI a turn. True if a notice came.
+  virtual bool listen(const Channel& channel) = 0;
 
-  ~State() override {
-    if (host == nullptr) return;
-    if (agenda->has_tasks()) abort();
-    agenda->abandon_all();
-    // Ranks on other hosts are told only of an untimely end, which an exception suggests.
-    if (std::uncaught_exceptions() > exceptions_at_birth_ && !roster.board->failed()) {
-      Fault fault = host->channel.fault(Cause::left, {host->channel.history->finished() + 1, {}}, rank);
-      notify(fault);
-    }
-    store_release(roster.board->left, 1U);
+  /// Blocking host calls.
+  virtual void run(Station& station, const Operation& op) = 0;
+  virtual void deliver(Station& station, std::span<Letter> letters, Refusal refusal) = 0;
+
+  void abort() const { roster.board->fail(host->channel.fault(Cause::aborted, {}, rank)); }
+
+  /// A refusal that takes no turn, because nothing was started.
+  [[nodiscard]] Error rejection(const Signature& signature, const Refusal& refusal) const {
+    return error({.cause = refusal.cause, .rank = rank, .mine = signature, .expected = refusal.expected, .found = refusal.found});
   }
 
   template <class Visit>
   void for_each_station(Visit&& visit) const {
     visit(*host);
-    for (const auto& entry : pinned) visit(entry.second->front());
+    for (const auto& entry : pinned) visit(entry.fabric->front());
     for (const auto& port : ports)
       for (Station* station : port ? port->stations() : std::span<Station* const>()) visit(*station);
   }
 
+  /// A station with the settings that all of this communicator's have.
+  [[nodiscard]] Station model(const Conditions& conditions, bool spins) {
+    Station station;
+    // Spinning lasts some tens of microseconds. Where threads outnumber cores, it only delays the peer.
+    station.channel = {.rank = rank, .size = size, .spins = spins ? 768U : 0U, .roster = &roster};
+    station.tiers = &tiers;
+    station.conditions = conditions;
+    station.conditions.ordered = settings.options.ordered;
+    station.check = settings.options.check;
+    return station;
+  }
+
   /// Opens or closes the inline path of a station, after anything that it depends on has changed.
   void refresh(Station& station) const {
-    station.observed = observer->active();
-    const bool open = station.channel.errands == nullptr && !station.check && !station.observed && !station.suspended &&
-                      !(profiled && station.channel.team < 0);
+    const bool on_host = station.channel.team < 0;
+    station.observed = observed;
+    station.requested = on_host ? settings.requested.data() : nullptr;
+    const bool open = station.channel.errands == nullptr && !station.check && !observed && !station.suspended && !(profiled && on_host);
     station.channel.inline_below = open ? lesser(station.channel.slot_bytes, short_message_bytes) + 1 : 0;
-    const bool obvious = size <= few_ranks && (station.requested == nullptr || settings.options.algorithm.empty());
+    const bool obvious = size <= few_ranks && (!on_host || settings.options.algorithm.empty());
     station.obvious_below = obvious ? algorithm::Direct::one_shot_bytes / greater(size - 1, 1) + 1 : 0;
   }
-
-  void abort() const { roster.board->fail(host->channel.fault(Cause::aborted, {}, rank)); }
-
-  [[nodiscard]] Error error(const Fault& fault) const { return error_of(fault, settings.options.name); }
-
-  /// The communicator's failure, which ranks on other hosts now hear of.
-  Error failure() {
-    const Fault& fault = roster.board->fault();
-    if (!std::exchange(failure_told_, true) && fault.rank == rank) notify(fault);
-    return error(fault);
-  }
-
-  [[noreturn]] __attribute__((noinline)) void throw_failure() {
-    stop_proxies();
-    throw failure();
-  }
-
-  /// Takes a refused call's turn.
-  Error refusal(const Signature& signature, const Refusal& reason) {
-    const Fault fault = refuse(host->channel, signature, reason);
-    if (fault.call != 0) notify(fault);
-    return error(fault);
-  }
-
-  void notify(const Fault& fault) const {
-    if (network && !strangers.empty()) network->notify(strangers, fault);
-  }
-
-  /// Gives MPI a turn. True if a notice came.
-  bool listen(const Channel& channel) {
-    Fault notice;
-    if (!network || !network->poll(channel.team >= 0, notice)) return false;
-    const std::lock_guard lock(notices_mutex_);
-    // A refusal matters only while its call does.
-    std::erase_if(notices_, [&](const Fault& f) { return refusal_text(f.cause) != nullptr && f.call < host->channel.history->started(); });
-    notices_.push_back(notice);
-    return true;
-  }
-
-  bool idle(const Channel& channel) override { return listen(channel) || (channel.team < 0 && Agenda::advance_all()); }
-
-  bool remote_fault(const Channel& channel, const Stamp& stamp, bool overdue, Fault& fault) override {
-    const std::lock_guard lock(notices_mutex_);
-    for (const Fault& notice : notices_) {
-      const bool same_call = notice.team == channel.team && notice.call == stamp.call;
-      if (refusal_text(notice.cause) != nullptr) {
-        if (!same_call) continue;
-        fault = channel.fault(Cause::signature, stamp, notice.rank);
-        fault.theirs = notice.mine;
-      } else if (notice.cause == Cause::left) {
-        if (!overdue || (channel.team < 0 && stamp.call != 0 && stamp.call < notice.call)) continue;
-        fault = channel.fault(Cause::left, stamp, notice.rank);
-      } else {
-        if (!same_call && !overdue) continue;
-        fault = notice;
-      }
-      return true;
-    }
-    return false;
-  }
-
-  void observe(const Channel& channel, const Stamp& stamp, const char* algorithm, Nanoseconds began) override {
-    observer->record(channel, stamp, algorithm, began);
-  }
-
- private:
-  void stop_proxies() {
-    for (const auto& port : ports)
-      if (port) port->stop();
-  }
-
-  bool failure_told_ = false;
-  int exceptions_at_birth_ = std::uncaught_exceptions();
-  std::mutex notices_mutex_;
-  std::vector<Fault> notices_;
 };
 
 }  // namespace kohort::detail

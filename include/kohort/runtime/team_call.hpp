@@ -81,7 +81,7 @@ KOHORT_OUTLINE ErrorCode call_with_crew(Station& station, Crew& crew, const A& a
   const TypedSchedule<typename A::Tag, typename A::Algorithm> schedule{a.policy.algorithm, op.query};
   return outcome_of(station, execute(station, op, crew, hooks, schedule));
 #else
-  return outcome_of(station, execute(station, op, crew, erased_hooks(station, op), ErasedSchedule{op}));
+  return outcome_of(station, station.execute(station, op, crew));
 #endif
 }
 
@@ -138,7 +138,7 @@ KOHORT_INLINE void share_with_team(const TeamPort<Member>& port, T& value) {
 
 template <Engine E, class Member>
 KOHORT_OUTLINE Status deliver_as_team(const TeamPort<Member>& port, Letter* letters, int count, bool leader_alone) {
-  const Signature signature = Signature().set(Signature::verb(), Verb::message);
+  const Signature signature = signature_of(Verb::message);
   if (Access::stray_of(port) > 0) return stray_call(port, signature);
   Station& station = Access::station(port);
   Crew team(Access::team(port), station.mailbox);

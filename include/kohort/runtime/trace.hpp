@@ -14,7 +14,8 @@
 namespace kohort::detail {
 
 /// The inside of a JSON string. Bytes that are not UTF-8 become U+FFFD.
-inline std::string json_escaped(std::string_view text) {
+KOHORT_LAZY
+std::string json_escaped(std::string_view text) {
   const auto sequence_at = [&](std::size_t i) -> std::size_t {
     const auto lead = static_cast<unsigned char>(text[i]);
     const std::size_t length = lead >= 0xF5 ? 0 : lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : lead >= 0xC2 ? 2 : 0;
@@ -41,6 +42,7 @@ inline std::string json_escaped(std::string_view text) {
 
 /// A timeline in Chrome's trace format. All ranks and communicators add to one file under a lock, and it is
 /// valid JSON after each addition.
+KOHORT_LAZY
 class Trace {
  public:
   /// Refuses a file that holds anything but a trace.

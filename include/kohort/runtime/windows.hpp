@@ -41,6 +41,7 @@ struct Windows {
   std::string problem;
 
   /// Collective, in two exchanges. `make` returns this rank's segment.
+  KOHORT_LAZY
   static Windows share(const Exchange& exchange, int ranks, std::span<const Neighbour> neighbours,
                        const std::function<std::shared_ptr<Segment>()>& make) {
     Windows windows;

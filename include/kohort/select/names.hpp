@@ -23,7 +23,8 @@ constexpr std::array<Listing, sizeof...(As)> list_of(Candidates<As...>) { return
 inline constexpr auto catalogue = list_of(algorithm::Automatic::Candidates{});
 
 /// The pieces of `text` between separators, without the blanks around them.
-inline std::vector<std::string_view> split_text(std::string_view text, char separator) {
+KOHORT_LAZY
+std::vector<std::string_view> split_text(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
   for (std::size_t begin = 0; begin <= text.size();) {
     const std::size_t end = lesser(text.find(separator, begin), text.size());
@@ -38,6 +39,7 @@ inline std::vector<std::string_view> split_text(std::string_view text, char sepa
 using RequestedAlgorithms = std::array<Requested, collective_count>;
 
 /// Reads `[collective=]algorithm[:level...]` entries, separated by commas. `source` is named in errors.
+KOHORT_LAZY
 class AlgorithmParser {
  public:
   explicit AlgorithmParser(const char* source) : source_(source) {}

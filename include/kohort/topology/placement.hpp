@@ -16,6 +16,7 @@ namespace kohort {
 class Placement {
  public:
   /// One label a rank; only equality of labels matters. A host lies within one pod.
+  KOHORT_LAZY
   explicit Placement(std::span<const int> hosts, std::span<const int> pods = {})
       : hosts_(renumbered(hosts)), pods_(renumbered(pods)) {
     if (hosts.empty() || (!pods.empty() && pods.size() != hosts.size()))
@@ -34,6 +35,7 @@ class Placement {
   [[nodiscard]] int pods() const { return static_cast<int>(sizes_[1].size()); }
 
   /// Valid while this object lives.
+  KOHORT_LAZY
   [[nodiscard]] Tiers tiers() const {
     Tiers tiers{.ranks = size(), .depth = pods() > 1 ? 2 : hosts() > 1 ? 1 : 0};
     for (int level = 0; level < tiers.depth; ++level) {
@@ -51,6 +53,7 @@ class Placement {
   }
 
  private:
+  KOHORT_LAZY
   static std::vector<int> renumbered(std::span<const int> labels) {
     std::map<int, int> numbers;
     std::vector<int> result(labels.size());
@@ -59,6 +62,7 @@ class Placement {
     return result;
   }
 
+  KOHORT_LAZY
   void arrange() {
     const std::size_t ranks = hosts_.size();
     std::vector<std::vector<std::size_t>> ranks_of_host(ranks);

@@ -11,6 +11,7 @@ namespace kohort::detail {
 
 /// The host thread that drives a port's relay while its teams are in a kernel. A GPU cannot wake a thread, so
 /// it polls the teams' queues: at full speed while there is traffic, and a thousand times a second when idle.
+KOHORT_LAZY
 class Proxy {
  public:
   Proxy(Relay& relay, std::vector<const Channel*> channels)

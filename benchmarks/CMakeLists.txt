@@ -1,0 +1,26 @@
+find_package(CLI11 CONFIG QUIET)
+find_package(nlohmann_json 3 QUIET)
+if(NOT CLI11_FOUND OR NOT nlohmann_json_FOUND)
+  message(STATUS "Kohort: the benchmark needs CLI11 and nlohmann-json; leaving it out")
+  return()
+endif()
+
+# Nothing here is timed, so it is compiled for a quick build.
+add_library(kohort_bench_driver OBJECT command_line.cpp json_report.cpp)
+target_link_libraries(kohort_bench_driver PUBLIC CLI11::CLI11 nlohmann_json::nlohmann_json fmt::fmt)
+target_compile_features(kohort_bench_driver PUBLIC cxx_std_20)
+target_compile_options(kohort_bench_driver PRIVATE -O0)
+
+add_library(kohort_bench_main OBJECT main.cpp)
+target_link_libraries(kohort_bench_main PUBLIC kohort::mpi)
+target_compile_options(kohort_bench_main PUBLIC -O2)
+
+add_executable(kohort-bench cases_float.cpp cases_other_types.cpp cases_moving.cpp)
+target_link_libraries(kohort-bench PRIVATE kohort_bench_main kohort_bench_driver)
+
+# The demo's table: the float sum alone.
+add_executable(kohort-bench-quick cases_quick.cpp)
+target_link_libraries(kohort-bench-quick PRIVATE kohort_bench_main kohort_bench_driver)
+
+add_executable(kohort-models models.cpp)
+target_link_libraries(kohort-models PRIVATE kohort::kohort)

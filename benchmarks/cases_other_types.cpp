@@ -1,0 +1,3 @@
+#include "measure.hpp"
+
+const bool added = bench::add_main_reductions<double>() && bench::add_main_reductions<std::int32_t>() && bench::add_main_reductions<std::int64_t>();

@@ -1,0 +1,3 @@
+#include "measure.hpp"
+
+const bool added = bench::add_cases<float, bench::Sum, kohort::AllReduce>();

@@ -1,0 +1,41 @@
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "settings.hpp"
+
+namespace bench {
+
+void check_json_path(const std::string& path) {
+  const bool existed = std::filesystem::exists(path);
+  if (existed && std::filesystem::is_regular_file(path) && std::filesystem::file_size(path) != 0) {
+    const auto old = nlohmann::json::parse(std::ifstream(path), nullptr, false);
+    if (!old.is_object() || !old.contains("kohort_bench_version"))
+      throw std::runtime_error(path + " exists and does not hold benchmark results, so it is left alone");
+  }
+  if (!std::ofstream(path, std::ios::app)) throw std::runtime_error(path + " cannot be written");
+  if (!existed) std::filesystem::remove(path);
+}
+
+void write_json(const Settings& s, int ranks, const std::string& mpi_version, const std::vector<Row>& rows) {
+  using Json = nlohmann::ordered_json;
+  Json results = Json::array();
+  for (const Row& row : rows)
+    results.push_back({{"bytes", row.bytes},
+                       {"count", row.count},
+                       {"algorithm", row.algorithm},
+                       {"kohort_us", row.kohort},
+                       {"mpi_us", row.mpi},
+                       {"floor_us", row.floor > 0 ? Json(row.floor) : Json()},
+                       {"algbw_gb_s", row.algorithm_bandwidth},
+                       {"busbw_gb_s", row.bus_bandwidth},
+                       {"wrong", row.wrong}});
+  const Json report{{"kohort_bench_version", 1}, {"collective", s.collective}, {"type", s.type}, {"op", s.op},
+                    {"ranks", ranks}, {"engine", s.engine}, {"buffers", s.buffers}, {"idle", s.idle},
+                    {"samples", s.samples}, {"mpi", mpi_version}, {"results", results}};
+  std::ofstream file(s.json);
+  if (!(file << report.dump(2) << '\n' << std::flush)) throw std::runtime_error(s.json + " cannot be written");
+}
+
+}  // namespace bench

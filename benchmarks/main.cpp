@@ -1,0 +1,172 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "case.hpp"
+#include "settings.hpp"
+
+namespace bench {
+namespace {
+
+constexpr Contestant contestants[] = {Contestant::kohort, Contestant::mpi, Contestant::floor};
+
+const Case& find_case(const Settings& s) {
+  std::set<std::string_view> collectives;
+  std::string variants;
+  for (const Case& c : cases()) {
+    collectives.insert(c.collective);
+    if (c.collective != s.collective) continue;
+    if (c.op.empty() || (c.type == s.type && c.op == s.op)) return c;
+    variants += fmt::format("\n  -d {} -o {}", c.type, c.op);
+  }
+  if (!variants.empty()) throw std::runtime_error(fmt::format("{} is built for{}", s.collective, variants));
+  for (const std::string_view name : collectives) variants += fmt::format(" {}", name);
+  throw std::runtime_error(fmt::format("\"{}\" is not one of{}", s.collective, variants));
+}
+
+template <class T>
+T over_ranks(T value, MPI_Datatype type, MPI_Op op) {
+  MPI_Allreduce(MPI_IN_PLACE, &value, 1, type, op, MPI_COMM_WORLD);
+  return value;
+}
+
+/// Microseconds a call, on the slowest rank.
+double sample(const Case& c, Arena& arena, Contestant who, int iterations) {
+  if (arena.floor != nullptr) arena.floor->settle();
+  MPI_Barrier(MPI_COMM_WORLD);
+  return 1e6 * over_ranks(c.time(arena, who, iterations), MPI_DOUBLE, MPI_MAX) / iterations;
+}
+
+Row measure(const Case& c, Arena& arena, const Settings& s, std::size_t bytes) {
+  const int ranks = arena.comm->size();
+  const std::size_t blocks = c.blocked ? ranks : 1;
+  arena.count = bytes == 0 ? 0 : std::max<std::size_t>(bytes / c.element_bytes / blocks, 1);
+  Row row{.bytes = arena.count * blocks * c.element_bytes, .count = arena.count, .algorithm = c.algorithm(arena)};
+
+  for (arena.root = 0; arena.root < std::min(ranks, 2); ++arena.root)
+    for (const Contestant who : contestants) {
+      if (arena.floor != nullptr) arena.floor->settle();
+      const auto wrong = over_ranks<std::uint64_t>(c.verify(arena, who), MPI_UINT64_T, MPI_SUM);
+      if (who == Contestant::kohort) row.wrong += wrong;
+      else if (wrong != 0) throw std::runtime_error(fmt::format("{} gave {} wrong elements", who == Contestant::mpi ? "MPI" : "the bare loop", wrong));
+    }
+  arena.root = 0;
+
+  for (const Contestant who : contestants)
+    if (s.warmup > 0) sample(c, arena, who, s.warmup);
+  // Whole turns of the root, and enough of them to dwarf the skew with which the ranks start.
+  const int iterations = s.iterations > 0 ? s.iterations : ranks * static_cast<int>(1 + 2000 / sample(c, arena, Contestant::kohort, 2 * ranks) / ranks);
+  std::vector<double> times[std::size(contestants)];
+  for (int i = 0; i < s.samples; ++i)
+    for (const Contestant who : contestants) times[static_cast<int>(who)].push_back(sample(c, arena, who, iterations));
+
+  const auto median = [&](Contestant who) {
+    std::vector<double>& values = times[static_cast<int>(who)];
+    std::sort(values.begin(), values.end());
+    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+  };
+  row.kohort = median(Contestant::kohort);
+  row.mpi = median(Contestant::mpi);
+  row.floor = median(Contestant::floor);
+  row.algorithm_bandwidth = static_cast<double>(row.bytes) / row.kohort / 1e3;
+  row.bus_bandwidth = row.algorithm_bandwidth * c.bus_factor(ranks);
+  return row;
+}
+
+/// All contestants use the same two buffers.
+class Buffers {
+ public:
+  Buffers(Arena& arena, std::size_t bytes, bool shared) {
+    // Half a page between the offsets of the two, so that loads and stores do not alias.
+    const std::size_t gap = kohort::detail::round_up<std::size_t>(bytes, 4096) + 2048;
+    if (shared) {
+      arena.in = arena.comm->allocate<std::byte>("buffers", gap + bytes).data();
+      if (arena.floor != nullptr) {
+        arena.peer_in = kohort::detail::Access::state(*arena.comm).allocations.back().bases[1 - arena.comm->rank()];
+        arena.peer_out = arena.peer_in + gap;
+      }
+    } else {
+      ordinary_ = Kokkos::View<std::byte*, Kokkos::HostSpace>("buffers", gap + bytes);
+      arena.in = ordinary_.data();
+    }
+    arena.out = arena.in + gap;
+  }
+
+ private:
+  Kokkos::View<std::byte*, Kokkos::HostSpace> ordinary_;
+};
+
+std::string mpi_version() {
+  char text[MPI_MAX_LIBRARY_VERSION_STRING] = {};
+  int length = 0;
+  MPI_Get_library_version(text, &length);
+  return std::string(text).substr(0, std::string_view(text).find_first_of(",\n"));
+}
+
+int run(const Settings& s, bool speaks) {
+  const Case& c = find_case(s);
+  std::string problem;
+  try {
+    if (speaks && !s.json.empty()) check_json_path(s.json);
+  } catch (const std::exception& error) {
+    problem = error.what();
+  }
+  if (over_ranks<int>(problem.empty() ? 0 : 1, MPI_INT, MPI_MAX) != 0) throw std::runtime_error(problem);
+
+  const auto engine = s.engine == "mpi" ? kohort::EngineChoice::mpi : s.engine == "shared" ? kohort::EngineChoice::shared : kohort::EngineChoice::automatic;
+  auto comm = kohort::mpi::connect(MPI_COMM_WORLD, {.engine = engine, .algorithm = s.algorithm});
+  std::optional<Floor> floor;
+  if (comm.size() == 2 && kohort::explain(comm, kohort::Barrier{}, 0).engine == "shared") floor.emplace(comm.rank());
+  Arena arena{.comm = &comm, .floor = floor ? &*floor : nullptr, .idle = s.idle};
+  const Buffers buffers(arena, *std::max_element(s.sizes.begin(), s.sizes.end()) + comm.size() * c.element_bytes, s.buffers == "allocate");
+
+  if (speaks) {
+    fmt::print("# {} on {} ranks, {} buffers{}, beside {}\n", s.collective, comm.size(), s.buffers, s.idle ? " LEFT IDLE between calls" : "", mpi_version());
+    fmt::print("#{:>10} {:>10} {:>6} {:>5} {:>11} {:>7} {:>7} {:>6} {:>11} {:>8} {:>11}  algorithm\n", "size", "count", "type", "redop", "time", "algbw", "busbw", "#wrong", "MPI", "speed-up", "floor");
+    fmt::print("#{:>10} {:>10} {:>12} {:>11} {:>7} {:>7} {:>18} {:>20}\n", "(B)", "(elements)", "", "(us)", "(GB/s)", "(GB/s)", "(us)", "(us)");
+  }
+  std::vector<Row> rows;
+  double log_speed_up = 0;
+  std::size_t wrong = 0;
+  for (const std::size_t bytes : s.sizes) {
+    const Row& row = rows.emplace_back(measure(c, arena, s, bytes));
+    log_speed_up += std::log(row.mpi / row.kohort);
+    wrong += row.wrong;
+    if (!speaks) continue;
+    fmt::print("{:11} {:10} {:>6} {:>5} {:11.3f} {:7.2f} {:7.2f} {:6} {:11.3f} {:8.2f} {:>11}  {}\n", row.bytes, row.count, c.type, c.op.empty() ? "none" : c.op,
+               row.kohort, row.algorithm_bandwidth, row.bus_bandwidth, row.wrong, row.mpi, row.mpi / row.kohort,
+               row.floor > 0 ? fmt::format("{:.3f}", row.floor) : "-", row.algorithm);
+    std::fflush(stdout);
+  }
+  if (speaks) fmt::print("# geometric mean speed-up {:.2f}, wrong elements {}\n", std::exp(log_speed_up / static_cast<double>(rows.size())), wrong);
+  if (speaks && !s.json.empty()) {
+    Settings measured = s;
+    measured.type = c.type;
+    measured.op = c.op.empty() ? "none" : c.op;
+    write_json(measured, comm.size(), mpi_version(), rows);
+  }
+  return wrong == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  int status = 0;
+  if (const auto settings = bench::parse_command_line(argc, argv, rank == 0, status)) {
+    const Kokkos::ScopeGuard kokkos(argc, argv);
+    try {
+      status = bench::run(*settings, rank == 0);
+    } catch (const std::exception& error) {
+      if (rank == 0) fmt::print(stderr, "kohort-bench: {}\n", error.what());
+      status = 2;
+    }
+  }
+  MPI_Finalize();
+  return status;
+}

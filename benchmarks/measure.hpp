@@ -1,0 +1,101 @@
+#pragma once
+
+#include "contestants.hpp"
+
+namespace bench {
+
+/// One access a cache line, in one copy for all contestants.
+template <class T>
+[[gnu::noinline]] void write_lines(std::span<T> data, T value) {
+  for (std::size_t i = 0; i < data.size(); i += 64 / sizeof(T)) data[i] = value;
+}
+template <class T>
+[[gnu::noinline]] void read_lines(std::span<T> data) {
+  const volatile T* elements = data.data();
+  for (std::size_t i = 0; i < data.size(); i += 64 / sizeof(T)) static_cast<void>(elements[i] == T{});
+}
+
+template <class Tag, class T, class Op>
+struct Measure {
+  using All = Contestants<Tag, T, Op>;
+
+  /// Every iteration writes the input and reads the output, as a program would. Left idle, the buffers would
+  /// stay in the reader's cache.
+  template <Contestant Who>
+  [[gnu::noinline]] static double loop(Arena& arena, int iterations, bool touch) {
+    const All all(arena);
+    const int ranks = arena.comm->size();
+    int root = arena.root;
+    const auto began = std::chrono::steady_clock::now();
+    for (int i = 0; i < iterations; ++i) {
+      if (touch) write_lines(all.input(root), static_cast<T>(i % 2));
+      if constexpr (Who == Contestant::kohort) all.kohort(root);
+      if constexpr (Who == Contestant::mpi) all.mpi(root);
+      if constexpr (Who == Contestant::floor) all.floor(root);
+      if (touch) read_lines(all.output(root));
+      if (++root == ranks) root = 0;
+    }
+    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - began;
+    return seconds.count();
+  }
+
+  static double run(Arena& arena, Contestant who, int iterations, bool touch) {
+    if (who == Contestant::kohort) return loop<Contestant::kohort>(arena, iterations, touch);
+    if (who == Contestant::mpi) return loop<Contestant::mpi>(arena, iterations, touch);
+    return All::has_floor && arena.floor != nullptr ? loop<Contestant::floor>(arena, iterations, touch) : 0;
+  }
+
+  static double time(Arena& arena, Contestant who, int iterations) { return run(arena, who, iterations, !arena.idle); }
+
+  static std::size_t verify(Arena& arena, Contestant who) {
+    const All all(arena);
+    const std::span<T> input = all.input(arena.root);
+    const std::span<T> output = all.output(arena.root);
+    std::fill(output.begin(), output.end(), T{-1});
+    for (std::size_t i = 0; i < input.size(); ++i) input[i] = All::given(arena.comm->rank(), i);
+    if (run(arena, who, 1, false) == 0) return 0;
+    std::size_t wrong = 0;
+    for (std::size_t i = 0; i < output.size(); ++i) wrong += output[i] != all.expected(i, arena.root) ? 1 : 0;
+    return wrong;
+  }
+
+  /// As nccl-tests defines it: what the busiest link carries, over the size.
+  static double bus_factor(double ranks) {
+    if (std::same_as<Tag, kohort::AllReduce>) return 2 * (ranks - 1) / ranks;
+    return form<Tag>.in_blocks || form<Tag>.out_blocks ? (ranks - 1) / ranks : 1;
+  }
+
+  static std::string algorithm([[maybe_unused]] const Arena& arena) {
+    if constexpr (std::same_as<Tag, SendRecv>) return "direct";
+    else return kohort::explain(*arena.comm, Tag{}, arena.count * sizeof(T)).algorithm;
+  }
+
+  static Case describe() {
+    const char* name = "send_recv";
+    if constexpr (!std::same_as<Tag, SendRecv>) name = kohort::name_of(Tag::id);
+    return {name, TypeInfo<T>::name, form<Tag>.reduces ? Op::name : "", sizeof(T), form<Tag>.in_blocks || form<Tag>.out_blocks,
+            bus_factor, algorithm, time, verify};
+  }
+};
+
+template <class T, class Op, class... Tags>
+bool add_cases() {
+  (cases().push_back(Measure<Tags, T, Op>::describe()), ...);
+  return true;
+}
+
+template <class T, class... Ops>
+bool add_reductions() {
+  using namespace kohort;
+  return (add_cases<T, Ops, AllReduce, Reduce, ReduceScatter, ReduceScatterV, InclusiveScan, ExclusiveScan>() && ...);
+}
+
+/// Other types and reductions differ only in their folds, which these three show.
+template <class T>
+bool add_main_reductions() {
+  using namespace kohort;
+  return add_cases<T, Sum, AllReduce, Reduce, ReduceScatter>() && add_cases<T, Prod, AllReduce>() &&
+         add_cases<T, Min, AllReduce>() && add_cases<T, Max, AllReduce>();
+}
+
+}  // namespace bench

@@ -1,0 +1,9 @@
+foreach(name all_gather own_algorithm fused_norm survivors)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE kohort::kohort)
+endforeach()
+
+if(TARGET kohort::mpi)
+  add_executable(poisson poisson.cpp)
+  target_link_libraries(poisson PRIVATE kohort::mpi)
+endif()

@@ -1,0 +1,5 @@
+#pragma once
+
+// Makes a function or a class a template, so that only the files that use it pay to compile it. Most of a
+// program's files make calls; few connect, split or report errors.
+#define KOHORT_LAZY template <class = void>
