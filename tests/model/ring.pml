@@ -1,0 +1,231 @@
+/* The shared-memory protocols of engine/link.hpp and engine/courier.hpp, on weak memory.
+
+   Rank 0 sends PIECES pieces. Each is staged or, by the scenario, one of:
+     exchanges   staged and answered by rank 1, whose header carries an acknowledgement
+     multicasts  put in one slot that ranks 1 and 2 read
+     loans       read by rank 1 in rank 0's buffer, which the caller then overwrites
+
+   Every read must see the piece that was sent, and no rank may wait for ever. Defining NO_FLAG_RELEASE,
+   NO_CREDIT_RELEASE, NO_MULTICAST_HOLD, NO_LOAN_SETTLE or EARLY_PIGGYBACK breaks that; check.sh runs them all. */
+
+#define DEPTH 2   /* ring_depth */
+#define WRAP 4    /* stands for 2^32 */
+#define PIECES 5  /* enough to wrap, and to go on from there */
+
+/* ---- Memory ----
+
+   A rank's stores and its reads of data wait in a window, and take effect in any order, except that none
+   passes an earlier access to its address and a release passes nothing. A read of a flag, a credit or a
+   header takes effect at once, so later accesses follow it: an acquire. */
+
+#define WINDOW 4
+mtype = { plain, release, read, staged, answered, multicast, lent };
+
+typedef Access { mtype kind; byte address; byte value };
+typedef Window { Access at[WINDOW]; byte length };
+Window window[3];
+
+/* Ring 0 leads from rank 0 to rank 1, ring 1 from rank 0 to rank 2, and ring 2 from rank 1 to rank 0. */
+#define SLOT(ring, n) ((ring) * DEPTH + (n) % DEPTH)
+#define SEQUENCE(ring, n) (4 * SLOT(ring, n))
+#define PIGGYBACK(ring, n) (4 * SLOT(ring, n) + 1)
+#define CARRIAGE(ring, n) (4 * SLOT(ring, n) + 2)
+#define PAYLOAD(ring, n) (4 * SLOT(ring, n) + 3)
+#define TAKEN(ring) (12 * DEPTH + (ring))
+#define MULTICAST_SLOT(n) (12 * DEPTH + 3 + (n) % DEPTH)
+#define BUFFER (13 * DEPTH + 3)
+byte memory[BUFFER + 1];
+
+#define OWN window[rank]
+#define APART(i, j) (j >= i || OWN.at[j].address != OWN.at[i].address)
+#define READY(i) (i < OWN.length && (i == 0 || OWN.at[i].kind != release) && APART(i, 0) && APART(i, 1) && APART(i, 2))
+
+inline put(position, new_kind, new_address, new_value) {
+  OWN.at[position].kind = new_kind;
+  OWN.at[position].address = new_address;
+  OWN.at[position].value = new_value
+}
+
+/* A read's value is the one that it must find. */
+inline issue(what, where, content) {
+  d_step { OWN.length < WINDOW -> put(OWN.length, what, where, content); OWN.length++ }
+}
+
+inline perform(index) {
+  d_step {
+    READY(index) ->
+    if
+    :: OWN.at[index].kind == read -> assert(memory[OWN.at[index].address] == OWN.at[index].value)
+    :: else -> memory[OWN.at[index].address] = OWN.at[index].value
+    fi;
+    OWN.length--;
+    k = index;
+    do
+    :: k < OWN.length -> put(k, OWN.at[k + 1].kind, OWN.at[k + 1].address, OWN.at[k + 1].value); k++
+    :: else -> break
+    od;
+    put(k, 0, 0, 0);
+    k = 0
+  }
+}
+
+proctype Hardware(byte rank) {
+  byte k;
+end:
+  do
+  :: perform(0)
+  :: perform(1)
+  :: perform(2)
+  :: perform(3)
+  od
+}
+
+#ifdef NO_FLAG_RELEASE
+#define FLAG_ORDER plain
+#else
+#define FLAG_ORDER release
+#endif
+
+#ifdef NO_CREDIT_RELEASE
+#define CREDIT_ORDER plain
+#else
+#define CREDIT_ORDER release
+#endif
+
+/* ---- Link ---- */
+
+/* By ring. The first two are its sender's, and the last its receiver's. */
+byte sent[3], acknowledged[3], received[3];
+/* What each slot's piece must read as. Only the assertion uses it. */
+byte truth[3 * DEPTH];
+
+#define OUTSTANDING(ring, taken) ((sent[ring] % WRAP + WRAP - (taken)) % WRAP)
+#define IS_NEWS(ring, taken) (OUTSTANDING(ring, taken) < sent[ring] - acknowledged[ring])
+
+inline acknowledge(link, taken) {
+  d_step {
+    if
+    :: IS_NEWS(link, taken) -> acknowledged[link] = sent[link] - OUTSTANDING(link, taken)
+    :: else
+    fi;
+    assert(acknowledged[link] <= received[link])
+  }
+}
+
+/* A poll that learns nothing is left out, so a wait that cannot end shows as an invalid end state. */
+inline await_taken(ring, count) {
+  atomic {
+    do
+    :: acknowledged[ring] >= count -> break
+    :: acknowledged[ring] < count && IS_NEWS(ring, memory[TAKEN(ring)]) -> acknowledge(ring, memory[TAKEN(ring)])
+    od
+  }
+}
+
+#define await_room(ring) await_taken(ring, sent[ring] + 1 - DEPTH)
+#define HAS_ARRIVED(ring) (memory[SEQUENCE(ring, received[ring] + 1)] == (received[ring] + 1) % WRAP)
+
+inline publish(ring, payload, carriage, piggyback, meaning) {
+  issue(plain, PAYLOAD(ring, sent[ring] + 1), payload);
+  issue(plain, PIGGYBACK(ring, sent[ring] + 1), (piggyback) % WRAP);
+  issue(plain, CARRIAGE(ring, sent[ring] + 1), carriage);
+  issue(FLAG_ORDER, SEQUENCE(ring, sent[ring] + 1), (sent[ring] + 1) % WRAP);
+  sent[ring]++;
+  truth[SLOT(ring, sent[ring])] = meaning
+}
+
+/* Courier::peek, the read of the piece, and the release with the acknowledgement of InlineSteps. */
+inline take(ring, opposite) {
+  if
+  :: memory[CARRIAGE(ring, received[ring] + 1)] == multicast || memory[CARRIAGE(ring, received[ring] + 1)] == lent ->
+     issue(read, memory[PAYLOAD(ring, received[ring] + 1)], truth[SLOT(ring, received[ring] + 1)])
+  :: else -> issue(read, PAYLOAD(ring, received[ring] + 1), truth[SLOT(ring, received[ring] + 1)])
+  fi;
+  if
+  :: ring != 1 -> acknowledge(opposite, memory[PIGGYBACK(ring, received[ring] + 1)])
+  :: else
+  fi;
+  received[ring]++;
+  issue(CREDIT_ORDER, TAKEN(ring), received[ring] % WRAP)
+}
+
+/* ---- Ranks ----
+
+   An atomic sequence only groups issues, which nobody else can see. It yields at a wait or a full window. */
+
+proctype Sender(mtype scenario) {
+  byte rank = 0;
+  byte piece, claimed;
+  byte hold[2 * DEPTH];  /* by reader and multicast slot: the piece that refers to it */
+  do
+  :: piece == PIECES -> break
+  :: atomic { piece < PIECES -> piece++; await_room(0); publish(0, piece, staged, received[2], piece) }
+  :: atomic { piece < PIECES && scenario == answered -> piece++; await_room(0); publish(0, piece, answered, received[2], piece) };
+     atomic { HAS_ARRIVED(2) -> take(2, 0) }
+  :: atomic {
+       piece < PIECES && scenario == multicast -> piece++;
+       await_room(0);
+       claimed++;
+#ifndef NO_MULTICAST_HOLD
+       await_taken(0, hold[claimed % DEPTH]);
+       await_taken(1, hold[DEPTH + claimed % DEPTH]);
+#endif
+       issue(plain, MULTICAST_SLOT(claimed), piece);
+       publish(0, MULTICAST_SLOT(claimed), multicast, received[2], piece);
+       hold[claimed % DEPTH] = sent[0];
+       await_room(1);
+       publish(1, MULTICAST_SLOT(claimed), multicast, 0, piece);
+       hold[DEPTH + claimed % DEPTH] = sent[1]
+     }
+  :: atomic {
+       piece < PIECES && scenario == lent -> piece++;
+       issue(plain, BUFFER, piece);
+       await_room(0);
+       publish(0, BUFFER, lent, received[2], piece);
+#ifndef NO_LOAN_SETTLE
+       await_taken(0, sent[0]);
+#endif
+       issue(plain, BUFFER, 0)
+     }
+  od;
+  await_taken(0, sent[0]);
+  await_taken(1, sent[1])
+}
+
+#ifdef EARLY_PIGGYBACK
+#define ANSWER_TAKEN (received[0] + 1)
+#else
+#define ANSWER_TAKEN received[0]
+#endif
+
+/* An exchange sends before it receives, as a step does. */
+proctype Reader(byte rank) {
+end:
+  do
+  :: atomic {
+       HAS_ARRIVED(rank - 1) ->
+       if
+       :: memory[CARRIAGE(rank - 1, received[rank - 1] + 1)] == answered ->
+          await_room(2);
+          publish(2, sent[2] + 1, staged, ANSWER_TAKEN, sent[2])
+       :: else
+       fi;
+       take(rank - 1, 2)
+     }
+  od
+}
+
+init {
+  atomic {
+    if
+    :: run Sender(answered)
+    :: run Sender(multicast)
+    :: run Sender(lent)
+    fi;
+    run Reader(1);
+    run Reader(2);
+    run Hardware(0);
+    run Hardware(1);
+    run Hardware(2)
+  }
+}
