@@ -67,7 +67,9 @@ unpack_kokkos5() (
   if $old_glibc; then
     cat >>"$config" <<CMAKE
 
+# This folder is meant to hide the system's libgomp, so CMake need not order it, or warn that it cannot.
 get_filename_component(_kokkos_lib "\${CMAKE_CURRENT_LIST_DIR}/$(realpath --relative-to "${config%/*}" "$lib")" ABSOLUTE)
+list(APPEND CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES "\${_kokkos_lib}")
 set_property(TARGET Kokkos::kokkoscore APPEND PROPERTY INTERFACE_LINK_OPTIONS
   "LINKER:--allow-shlib-undefined,--disable-new-dtags,-rpath,\${_kokkos_lib}"
   "LINKER:--dynamic-linker,\${_kokkos_lib}/$(basename "$(find "$lib" -maxdepth 1 -name 'ld-linux*' | head -n 1)")")

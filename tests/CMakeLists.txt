@@ -1,0 +1,126 @@
+find_package(Catch2 REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
+
+# The suite is mostly templates, so it is built at -O1 behind one precompiled header.
+add_library(test_settings INTERFACE)
+target_link_libraries(test_settings INTERFACE kohort::kohort Catch2::Catch2 nlohmann_json::nlohmann_json)
+target_compile_options(test_settings INTERFACE -O1)
+
+function(test_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  target_link_libraries(${name} PUBLIC test_settings)
+  if(name STREQUAL "test_trials")
+    target_precompile_headers(${name} PRIVATE harness/ranks.hpp)
+  else()
+    target_precompile_headers(${name} REUSE_FROM test_trials)
+  endif()
+endfunction()
+
+add_library(test_session OBJECT harness/session.cpp harness/expect.cpp)
+target_link_libraries(test_session PRIVATE Catch2::Catch2 fmt::fmt)
+target_include_directories(test_session PRIVATE ../include)
+target_compile_features(test_session PRIVATE cxx_std_20)
+target_compile_options(test_session PRIVATE -O0)
+
+test_objects(test_trials harness/trial.cpp harness/trial_on_host.cpp harness/trial_elsewhere.cpp)
+test_objects(tests_for_any_engine
+  buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
+  reproducibility_test.cpp requests_test.cpp teams_test.cpp)
+test_objects(tests_on_one_host harness/spawn_main.cpp
+  algorithms_test.cpp checker_test.cpp connect_test.cpp environment_test.cpp lost_peers_test.cpp numbers_test.cpp
+  observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp)
+
+add_executable(kohort-tests)
+target_link_libraries(kohort-tests PRIVATE tests_on_one_host tests_for_any_engine test_trials test_session)
+
+# Tests start more threads than there may be cores, so idle ones must sleep.
+set(environment OMP_WAIT_POLICY=passive OMP_PROC_BIND=false)
+
+# kohort_test(NAME LABEL COMMAND...)
+function(kohort_test name label)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600 ENVIRONMENT "${environment}")
+endfunction()
+
+foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
+    policies failures environment connect observing stress numbers checker rank_table)
+  kohort_test(${tag} host kohort-tests "[${tag}]")
+endforeach()
+foreach(tag huge schedules schedules-1000 schedules-1024)
+  kohort_test(${tag} long kohort-tests "[${tag}]")
+endforeach()
+
+if(TARGET kohort::mpi)
+  add_executable(kohort-mpi-tests harness/mpi_main.cpp mpi_test.cpp)
+  target_link_libraries(kohort-mpi-tests PRIVATE kohort::mpi tests_for_any_engine test_trials test_session)
+
+  # Open MPI reads these and others ignore them. All traffic stays on loopback.
+  list(APPEND environment OMP_NUM_THREADS=2 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
+    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo)
+  set(mpiexec ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
+
+  # mpi_test(NAME RANKS FILTER VARIABLE=VALUE...)
+  function(mpi_test name ranks filter)
+    list(APPEND environment KOHORT_TEST_WORLD=${ranks} ${ARGN})
+    kohort_test(${name} mpi ${mpiexec} ${ranks} $<TARGET_FILE:kohort-mpi-tests> ${filter})
+  endfunction()
+
+  mpi_test(mpi 4 "[mpi]")
+  mpi_test(mpi-single-threaded 3 "[single]" KOHORT_TEST_SINGLE_THREADED=1)
+  mpi_test(over-tcp 5 "[any]" KOHORT_ENGINE=mpi)
+  set(layout_tests "[any]~[huge]~[hierarchy]~[algorithms]")
+  mpi_test(hosts-2+2 4 "[any]~[huge]" KOHORT_TEST_HOSTS=0,0,1,1)
+  mpi_test(hosts-3+1 4 ${layout_tests} KOHORT_TEST_HOSTS=0,0,0,1)
+  mpi_test(hosts-3+2+1 6 ${layout_tests} KOHORT_TEST_HOSTS=0,0,0,1,1,2)
+  mpi_test(hosts-round-robin 5 ${layout_tests} KOHORT_TEST_HOSTS=0,1,0,1,0)
+
+  if(TARGET poisson)
+    kohort_test(example-poisson example ${mpiexec} 3 $<TARGET_FILE:poisson> 100)
+    set_tests_properties(example-poisson PROPERTIES PASS_REGULAR_EXPRESSION "3 ranks.*both match the known solution")
+  endif()
+  if(TARGET kohort-bench)
+    kohort_test(benchmark example ${CMAKE_CURRENT_SOURCE_DIR}/standalone/check_benchmark.sh ${mpiexec} 2 $<TARGET_FILE:kohort-bench>)
+  endif()
+endif()
+
+if(KOHORT_BUILD_EXAMPLES)
+  foreach(name all_gather own_algorithm fused_norm survivors)
+    kohort_test(example-${name} example ${name})
+  endforeach()
+endif()
+
+# Kokkos's headers and flags, and not its library.
+add_library(kokkos_headers INTERFACE)
+target_include_directories(kokkos_headers SYSTEM INTERFACE $<TARGET_PROPERTY:Kokkos::kokkos,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(kokkos_headers INTERFACE ../include)
+target_compile_options(kokkos_headers INTERFACE $<TARGET_PROPERTY:Kokkos::kokkos,INTERFACE_COMPILE_OPTIONS> -O1)
+target_compile_features(kokkos_headers INTERFACE cxx_std_20)
+target_link_libraries(kokkos_headers INTERFACE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(spans_only standalone/spans_only.cpp)
+target_link_libraries(spans_only PRIVATE kokkos_headers)
+kohort_test(spans-only standalone spans_only)
+
+if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
+  add_executable(threads_as_ranks standalone/threads_as_ranks.cpp)
+  target_link_libraries(threads_as_ranks PRIVATE kohort::kohort -fsanitize=thread)
+  target_compile_options(threads_as_ranks PRIVATE -O1 -g1 -fsanitize=thread)
+  # Older sanitizers cannot cope with the address randomisation of newer kernels.
+  kohort_test(thread-sanitizer standalone setarch ${CMAKE_SYSTEM_PROCESSOR} -R $<TARGET_FILE:threads_as_ranks>)
+endif()
+
+add_library(misuse OBJECT EXCLUDE_FROM_ALL standalone/misuse.cpp)
+target_link_libraries(misuse PRIVATE kohort::kohort)
+target_compile_definitions(misuse PRIVATE KOHORT_MISUSE)
+set_target_properties(misuse PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+kohort_test(misuse standalone ${here}/standalone/check_misuse.sh ${here}/standalone/misuse.cpp
+  ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target misuse)
+
+kohort_test(layers source ${here}/standalone/check_layers.sh)
+kohort_test(snippets source ${here}/standalone/check_snippets.sh)
+find_program(SPIN spin)
+if(SPIN)
+  kohort_test(protocol-model source ${here}/model/check.sh)
+endif()

@@ -72,6 +72,7 @@ template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
                      station.engine == detail::EngineKind::user ? "the attached engine" : !op.query.networked ? "shared" : mixed ? "shared and mpi" : "mpi",
                      detail::reason_for<typename P::Algorithm>(op.query, op.algorithm_name), {}};
   if (!state.fallback.empty()) result.reason += "; the engine fell back to mpi because " + state.fallback;
+  if (!state.port_fallback.empty()) result.reason += "; a port fell back to the proxy because " + state.port_fallback;
   if (!detail::form_of(Tag::id).uneven) result.estimates = detail::estimates_of(algorithm::Automatic::Candidates{}, op.query);
   return result;
 }

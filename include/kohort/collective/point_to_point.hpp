@@ -36,7 +36,7 @@ ResultOf<C> post_on_host(C& caller, std::span<Letter> letters, [[maybe_unused]] 
 }
 
 template <Engine E, class C, class... Bs>
-ResultOf<C> post_on_host(C& caller, std::span<Letter> letters, const Parcel<Bs>&... parcels) {
+ResultOf<C> post_parcels(C& caller, std::span<Letter> letters, const Parcel<Bs>&... parcels) {
   return post_on_host<E, std::remove_cv_t<Bs>...>(caller, letters, [&] {
     return make_pooled<std::tuple<decltype(keep(parcels.buffer))...>>(keep(parcels.buffer)...);
   });
@@ -55,7 +55,7 @@ KOKKOS_FUNCTION ResultOf<C> post([[maybe_unused]] C& caller, const Parcel<Bs>&..
 #if KOHORT_DEVICE_PASS
     return ResultOf<C>();
 #else
-    return post_on_host<E>(caller, std::span<Letter>(letters), parcels...);
+    return post_parcels<E>(caller, std::span<Letter>(letters), parcels...);
 #endif
   }
 }
@@ -100,7 +100,7 @@ KOHORT_INLINE detail::ResultOf<C> send_recv(C&& caller, const In& in, int to, Ou
   return detail::post<typename P::Engine>(caller, detail::outgoing(in, to), detail::incoming(out, from));
 }
 
-/// What arrives replaces what was sent.
+/// What arrives replaces what was sent. It starts once earlier messages to `to` and from `from` have ended.
 template <Caller C, Buffer Data, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> send_recv(C&& caller, Data&& data, int to, int from, P /*policy*/ = {}) {
   return detail::post<typename P::Engine>(caller, detail::incoming(data, from, to));

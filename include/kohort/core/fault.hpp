@@ -11,7 +11,7 @@ enum class Cause : std::uint8_t {
   // Reasons to refuse a call. `expected` and `found` hold the numbers.
   bad_root, bad_peer, input_size, output_size, indivisible, shape, axes, overlap, counts_size, own_count, counts_exceed,
   blocks_overlap, element_too_large, scratch_too_small, unordered_algorithm, unsupported_collective,
-  bad_topology, bad_league, unmatched_self, not_allocated, bad_port, port_engine,
+  bad_topology, bad_league, unmatched_self, not_allocated, in_use, bad_port, port_engine,
   not_shared, no_mpi, not_attached, suspended,
   // Reasons for a communicator to fail.
   bad_step, signature, length, skipped, stale, left, died, timeout, aborted, transport,
@@ -31,6 +31,7 @@ struct Fault {
   int rank = 0;  ///< Who found it.
   int peer = 0;
   int team = -1;  ///< -1 on the host.
+  std::uint64_t port = 0;
   std::uint64_t call = 0;
   Signature mine{};
   Signature theirs{};

@@ -102,7 +102,7 @@ struct Reducer {
   }
 
   KOHORT_INLINE static Accumulator widen(const T& x) {
-    if constexpr (is_complex<T>) return bit_cast<Accumulator>(x);
+    if constexpr (is_complex<T>) return detail::bit_cast<Accumulator>(x);
     else return x;
   }
 

@@ -90,9 +90,9 @@ struct Extreme {
       // the maximum wants the sign of +0. There is no branch, so the loop around this vectorises.
       using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
       constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
-      const auto x = bit_cast<Bits>(first);
-      const auto y = bit_cast<Bits>(second);
-      return bit_cast<T>(static_cast<Bits>(Least ? x | y : (x | y) ^ ((x ^ y) & sign)));
+      const auto x = detail::bit_cast<Bits>(first);
+      const auto y = detail::bit_cast<Bits>(second);
+      return detail::bit_cast<T>(static_cast<Bits>(Least ? x | y : (x | y) ^ ((x ^ y) & sign)));
     } else if constexpr (std::floating_point<T>) {
       if (__builtin_isnan(a) || __builtin_isnan(b)) return a + b;
       return (__builtin_signbit(first) != 0) == Least ? first : second;
@@ -144,7 +144,7 @@ struct LocatedExtreme {
     return Least ? a < b : b < a;
   }
   template <class V>
-  KOHORT_INLINE static bool negative(V x) { return bit_cast<std::int64_t>(static_cast<double>(x)) < 0; }
+  KOHORT_INLINE static bool negative(V x) { return detail::bit_cast<std::int64_t>(static_cast<double>(x)) < 0; }
 };
 
 template <ReductionKind Kind>

@@ -56,7 +56,7 @@ class alignas(2 * cache_line) Board {
     while (!failed()) {}
   }
 
-  std::uint32_t left;
+  std::uint64_t left;  ///< When it destroyed its communicator.
   std::uint32_t suspended;
 
   /// Survivors meet here to shrink, since their links may hold the remains of a failed call.

@@ -95,9 +95,21 @@ class Courier {
     return {.data = const_cast<std::byte*>(roster.lendable.resolve(loan, roster.neighbour_of_rank[peer])) + offset};
   }
 
-  /// A loan is one slot for the whole message, so it is given back after the last piece.
-  KOKKOS_FUNCTION void release(int peer, bool last) const {
-    if (last || link(peer).next_in().carriage() != Carriage::lent) link(peer).release();
+  /// A loan is one slot for the whole message, so it is given back after the last piece. A lender that has
+  /// failed is no longer waiting for that, and may have reused the memory; then this fails too.
+  [[nodiscard]] KOKKOS_FUNCTION bool release(int peer, bool last) const {
+    if (link(peer).next_in().carriage() == Carriage::lent) {
+      if (!last) return true;
+      const Roster& roster = *channel_->roster;
+      const Board& lender = *roster.neighbours[roster.neighbour_of_rank[peer]].board;
+      load_fence();
+      if (lender.failed()) {
+        channel_->board->fail(lender.fault());
+        return false;
+      }
+    }
+    link(peer).release();
+    return true;
   }
 
   /// Drives the relay, if that is this thread's job. True if an errand ended.

@@ -61,7 +61,8 @@ class Diagnosis {
     const History& history = *channel_.neighbour_history[n];
     // In this order: once it is seen to be gone, its board and history are final.
     const bool dead = !neighbour.process.alive();
-    const bool left = load_acquire(neighbour.board->left) != 0;
+    const Nanoseconds left_at = load_acquire(neighbour.board->left);
+    const bool left = left_at != 0;
     const bool failed = neighbour.board->failed();
     const bool finished = stamp_.call != 0 && history.finished() >= stamp_.call;
 
@@ -74,13 +75,14 @@ class Diagnosis {
       fault = neighbour.board->fault();
       return true;
     }
-    if (stamp_.call == 0 && left && (!awaited || (relayed && waited_ < overdue))) return false;
+    if (left && relayed && now() < left_at + 2 * overdue) return false;  // its last message may be on its way
+    if (left && stamp_.call == 0 && !awaited) return false;
     fault.cause = left ? Cause::left : dead ? Cause::died : Cause::skipped;
     return left || dead || finished;
   }
 
   bool concerns_us(const Fault& notice, Fault& fault) const {
-    const bool same_call = notice.team == channel_.team && notice.call == stamp_.call;
+    const bool same_call = notice.port == channel_.port && notice.team == channel_.team && notice.call == stamp_.call;
     if (is_refusal(notice)) {
       fault = channel_.fault(Cause::signature, stamp_, notice.rank);
       fault.theirs = notice.mine;

@@ -18,6 +18,8 @@ class Network {
   virtual std::shared_ptr<Network> split(int colour, int key) = 0;
 
   [[nodiscard]] virtual bool multithreaded() const = 0;
+  /// Whether this thread may call MPI whatever the application's other threads are doing.
+  [[nodiscard]] virtual bool safe_at_any_time() const = 0;
   [[nodiscard]] virtual int tags() const = 0;
 
   /// Lets the application's own messages progress, and takes in a peer's notice if there is one. It does

@@ -27,7 +27,7 @@ class Transfer {
     multicast_ = false;
     sending_ = shape_.receivers > 0;
     receiving_ = shape_.senders > 0 || step.with;
-    settling_ = sending_;
+    spoiled_ = false;
   }
 
   [[nodiscard]] KOKKOS_FUNCTION int operands() const { return shape_.senders + (step_->with ? 1 : 0); }
@@ -54,8 +54,10 @@ class Transfer {
       if (signal.outcome != Outcome::done) wait = signal;
     }
     if (wait.outcome == Outcome::failed) return wait;
-    if (!sending_ && !receiving_) wait = settle(crew);
-    if (!sending_ && !receiving_ && !settling_) return {};
+    if (!sending_ && !receiving_) {
+      wait = settle(crew);
+      if (wait.outcome != Outcome::blocked) return wait;
+    }
     if (crew.leads() && courier_.pump()) moved_ = true;  // only a lone host thread drives a relay
     return {moved_ ? Outcome::moved : Outcome::blocked, wait.peer};
   }
@@ -168,7 +170,7 @@ class Transfer {
                             .own_position = shape_.own_position, .finish_for_ranks = finish_for_ranks_};
     mover.combine(Message(step_->into, 0), Message(step_->with, 0), piece, operands, streams(mover.hooks));
     for (int i = 0; mover.crew.leads() && i < from.count; ++i)
-      if (from[i] != from.group.rank) courier_.release(from.group.global(from[i]), received_ + piece_ >= length);
+      if (from[i] != from.group.rank) release(from.group.global(from[i]), length);
     return next_round();
   }
 
@@ -199,7 +201,7 @@ class Transfer {
       if (found.outcome != Outcome::done) return found;
       const std::byte* source = found.data;
       mover.combine(into, Message(nothing, 0), piece, {.messages = &source, .message_count = 1}, streams(mover.hooks));
-      if (mover.crew.leads()) courier_.release(peer, received_ + piece_ >= length);
+      if (mover.crew.leads()) release(peer, length);
       moved_ = true;
     }
     return next_round();
@@ -208,6 +210,10 @@ class Transfer {
   template <class H>
   [[nodiscard]] KOHORT_INLINE bool streams(const H& hooks) const {
     return shape_.longest_received * hooks.unit_bytes >= streaming_bytes && step_->into.store == Store::out;
+  }
+
+  KOKKOS_FUNCTION void release(int peer, std::size_t length) {
+    if (!courier_.release(peer, received_ + piece_ >= length)) spoiled_ = true;
   }
 
   KOKKOS_FUNCTION Signal next_round() {
@@ -219,16 +225,15 @@ class Transfer {
   }
 
   KOKKOS_FUNCTION Signal settle(Crew& crew) {
-    if (!settling_) return {};
-    const Signal signal = crew.agree([&]() -> Signal {
+    return crew.agree([&]() -> Signal {
+      if (spoiled_) return {Outcome::failed};
       const Peers& to = step_->to;
       for (; send_turn_ < to.count; ++send_turn_)
         if (to[send_turn_] != to.group.rank && !courier_.settled(to.group.global(to[send_turn_])))
           return {Outcome::blocked, to.group.global(to[send_turn_])};
       return {};
     });
-    settling_ = signal.outcome == Outcome::blocked;
-    return signal;
+    
   }
 
   Courier courier_;
@@ -245,7 +250,7 @@ class Transfer {
   bool multicast_ = false;  ///< This round's piece is already in a multicast slot.
   bool sending_ = false;
   bool receiving_ = false;
-  bool settling_ = false;
+  bool spoiled_ = false;  ///< A loan was read after its lender failed.
   bool moved_ = false;
 };
 

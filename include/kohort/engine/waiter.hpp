@@ -18,6 +18,12 @@ class Waiter {
   /// The same for a caller that must not block.
   KOHORT_OUTLINE bool watch(const Channel& channel, const Stamp& stamp, int peer) {
     const Nanoseconds time = now();
+    // Time in which nobody polled, as between two tests of a request, was not spent waiting.
+    if (const Nanoseconds gap = time - polled_; began_ != 0 && gap > longest_gap) {
+      began_ += gap - longest_gap;
+      accounted_ += gap - longest_gap;
+    }
+    polled_ = time;
     if (began_ != 0 && peer != peer_) account(channel, time);
     if (began_ == 0) {
       began_ = accounted_ = time;
@@ -42,6 +48,7 @@ class Waiter {
  private:
   // A pause instruction takes up to 140 cycles, which is half the time that a prompt message needs.
   static constexpr unsigned eager_spins = 256;
+  static constexpr Nanoseconds longest_gap = 50 * millisecond;
 
   KOHORT_OUTLINE bool linger(const Channel& channel, const Stamp& stamp, int peer) {
     if (!watch(channel, stamp, peer)) return false;
@@ -77,6 +84,7 @@ class Waiter {
   unsigned spins_ = 0;
   int peer_ = 0;
   Nanoseconds began_ = 0;
+  Nanoseconds polled_ = 0;
   Nanoseconds accounted_ = 0;
   Nanoseconds next_look_ = 0;
   bool suspicious_ = false;

@@ -30,6 +30,8 @@ template <std::integral T>
 KOHORT_INLINE bool compare_and_set(T& word, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
   return SystemAtomic<T>(word).compare_exchange_strong(expected, value, cuda::memory_order_acq_rel);
 }
+/// Keeps earlier loads before later ones.
+KOHORT_INLINE void load_fence() { cuda::atomic_thread_fence(cuda::memory_order_acquire, cuda::thread_scope_system); }
 
 #else
 
@@ -42,6 +44,11 @@ KOHORT_INLINE void store_release(T& word, std::type_identity_t<T> value) {
 template <std::integral T>
 KOHORT_INLINE bool compare_and_set(T& word, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
   return __atomic_compare_exchange_n(&word, &expected, value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+}
+KOHORT_INLINE void load_fence() {
+#if !defined(__SANITIZE_THREAD__)  // which has no fences
+  __atomic_thread_fence(__ATOMIC_ACQUIRE);
+#endif
 }
 
 #endif

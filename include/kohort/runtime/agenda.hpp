@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <kohort/core/memory.hpp>
 #include <kohort/engine/crew.hpp>
 #include <kohort/platform/atomic.hpp>
 #include <kohort/platform/clock.hpp>
@@ -38,6 +39,8 @@ class Task {
   virtual Outcome advance() = 0;
   /// Ends it without running it further, with the reason in `error`.
   virtual void abandon() = 0;
+
+  [[nodiscard]] virtual bool has_message_in(const Footprint& range) const = 0;
 
   bool collective = false;  ///< It runs after all earlier collective tasks.
   std::uint32_t ended = 0;
@@ -98,6 +101,11 @@ class Agenda : public std::enable_shared_from_this<Agenda<>> {
       if (polls == eager_polls) since = now();
       if (polls >= eager_polls && !advance_all()) stand_aside(now() - since);
     }
+  }
+
+  [[nodiscard]] bool has_message_in(const Footprint& range) {
+    const std::lock_guard lock(mutex);
+    return std::any_of(tasks_.begin(), tasks_.end(), [&](const auto& task) { return task->has_message_in(range); });
   }
 
   void abandon_all() {

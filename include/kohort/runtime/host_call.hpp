@@ -51,6 +51,17 @@ KOHORT_INLINE constexpr void admit_to_host() {
 #endif
 }
 
+/// An exception from a user's functor or engine leaves a call half done, so it fails the communicator.
+template <class Call>
+inline __attribute__((always_inline)) auto aborting_on_throw(State& state, Call&& call) {
+  try {
+    return call();
+  } catch (...) {
+    state.abort();
+    throw;
+  }
+}
+
 template <class A>
 __attribute__((noinline)) void call_in_general(State& state, const A& a, const typename A::Reducer& reducer) {
   Refusal no_engine;
@@ -66,7 +77,7 @@ inline __attribute__((always_inline)) void call_on_host(State& state, const A& a
   const typename A::Reducer reducer{binary_of(a.op)};
   if constexpr (MayBeShort<A> && !std::same_as<typename A::Engine, engine::Proxy>) {
     if (!state.agenda->has_tasks()) [[likely]] {
-      const Attempt attempt = try_short(*state.host, a, reducer);
+      const Attempt attempt = aborting_on_throw(state, [&]() __attribute__((always_inline)) { return try_short(*state.host, a, reducer); });
       if (attempt == Attempt::done) [[likely]] return;
       if (attempt == Attempt::failed) state.throw_failure();
     }

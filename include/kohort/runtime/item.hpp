@@ -41,6 +41,7 @@ class Item {
   virtual ~Item() = default;
 
   [[nodiscard]] virtual bool uses(const Replacement& replacement) const = 0;
+  [[nodiscard]] virtual bool has_message_in(const Footprint& /*range*/) const { return false; }
   /// Blocks.
   virtual void run(Replacements replacements) = 0;
 
@@ -93,7 +94,7 @@ class CollectiveItem : public Item {
 
  private:
   void run(const Operation& op) {
-    const Attempt attempt = op.refusal || state_.agenda->has_tasks() ? Attempt::declined : try_inline(op);
+    const Attempt attempt = op.refusal || state_.agenda->has_tasks() ? Attempt::declined : aborting_on_throw(state_, [&] { return try_inline(op); });
     if (attempt == Attempt::failed) state_.throw_failure();
     if (attempt == Attempt::declined) state_.run(station_, op);
   }
@@ -159,6 +160,10 @@ class MessagesItem final : public Item {
       letter.received = letter.sent;
     }
     state_.deliver(station_, letters, wrong);
+  }
+
+  [[nodiscard]] bool has_message_in(const Footprint& range) const override {
+    return std::any_of(addressed_.begin(), addressed_.end(), [&](const Letter& letter) { return letter.sent.footprint().meets(range); });
   }
 
   void begin() override { delivery_.emplace(station_, letters_.data(), count(), alone_); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <kohort/runtime/host_call.hpp>
 #include <kohort/runtime/observer.hpp>
 #include <kohort/runtime/report.hpp>
 #include <kohort/runtime/state.hpp>
@@ -17,13 +18,13 @@ class LiveState final : public State {
 
   ~LiveState() override {
     if (host == nullptr) return;
-    if (agenda->has_tasks()) abort();
+    if (const std::lock_guard lock(agenda->mutex); agenda->has_tasks()) abort();
     agenda->abandon_all();
     // Ranks on other hosts are told only of an untimely end.
     if (roster.board->failed()) tell_failure();
     else if (std::uncaught_exceptions() > exceptions_at_birth_)
       notify(host->channel.fault(Cause::left, {host->channel.history->finished() + 1, {}}, rank));
-    store_release(roster.board->left, 1U);
+    store_release(roster.board->left, now());
     ports.clear();  // their proxies use the rest
   }
 
@@ -69,12 +70,21 @@ class LiveState final : public State {
     if (!network || !network->poll(channel.team >= 0, notice)) return false;
     const std::lock_guard lock(notices_mutex_);
     // A refusal matters only while its call does.
-    std::erase_if(notices_, [&](const Fault& f) { return is_refusal(f) && f.call < host->channel.history->started(); });
+    std::erase_if(notices_, [&](const Fault& f) { return is_refusal(f) && f.team < 0 && f.call < host->channel.history->started(); });
     notices_.push_back(notice);
     return true;
   }
 
-  bool idle(const Channel& channel) override { return listen(channel) || (channel.team < 0 && Agenda<>::advance_all()); }
+  bool idle(const Channel& channel) override {
+    if (listen(channel)) return true;
+    return channel.team < 0 && ((agenda->has_tasks() && agenda->advance()) || Agenda<>::advance_all());
+  }
+
+  void abort() override {
+    roster.board->fail(host->channel.fault(Cause::aborted, {}, rank));
+    // Any thread may be here. Where that rules out MPI, the next call or the destructor tells the other hosts.
+    if (network && network->safe_at_any_time()) tell_failure();
+  }
 
   bool diagnose(const Channel& channel, const Stamp& stamp, int peer, Nanoseconds waited, Fault& fault) override {
     const Diagnosis diagnosis(channel, stamp, peer, waited);
@@ -101,33 +111,21 @@ class LiveState final : public State {
     return lock;
   }
 
-  /// An exception from a user's functor or engine leaves the call half done, so it fails the communicator.
+  
   template <class Call>
   void guard(const Signature& signature, Call&& call) {
     const Region region(profiled ? verb_name(signature) : nullptr);
     const auto turn = take_turn(signature);
-    bool succeeded = false;
-    try {
-      Crew alone;
-      succeeded = call(alone);
-    } catch (...) {
-      abort();
-      tell_failure();
-      throw;
-    }
-    if (!succeeded) throw_failure();
+    Crew alone;
+    if (!aborting_on_throw(*this, [&] { return call(alone); })) throw_failure();
   }
 
   void tell_failure() {
-    if (!std::exchange(failure_told_, true) && roster.board->fault().rank == rank) notify(roster.board->fault());
-  }
-
-  void notify(const Fault& fault) const {
-    if (network && !strangers.empty()) network->notify(strangers, fault);
+    if (roster.board->fault().rank == rank && compare_and_set(failure_told_, 0U, 1U)) notify(roster.board->fault());
   }
 
   std::unique_ptr<Observer<>> observer_;
-  bool failure_told_ = false;
+  std::uint32_t failure_told_ = 0;
   int exceptions_at_birth_ = std::uncaught_exceptions();
   std::mutex notices_mutex_;
   std::vector<Fault> notices_;

@@ -113,6 +113,7 @@ const char* refusal_text(Cause cause) {
     case Cause::not_allocated: return "the View did not come from this communicator's allocate, or has been freed";
     case Cause::axes: return "the extents do not fit: one View has {0} axes, and the other {1}";
     case Cause::own_count: return "it sends itself {0} elements, and expects {1}";
+    case Cause::in_use: return "a send or a receive on that memory has not ended";
     case Cause::bad_port: return "a port needs at least one team and a team size of 0 or more, and can be closed once, by its communicator";
     case Cause::port_engine: return "the policy pins an engine that the port was not opened with";
     case Cause::not_shared: return "engine::Shared is pinned, and some ranks share no memory";

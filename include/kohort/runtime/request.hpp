@@ -11,7 +11,12 @@ KOHORT_LAZY
 class Sequence final : public Task {
  public:
   Sequence(State& state, std::span<const std::shared_ptr<Item>> items) : state_(state), items_(items.begin(), items.end(), pool()) {
-    for (const auto& item : items) collective = collective || item->collective;
+    // Messages take their places in line now, so that later ones cannot overtake them.
+    const std::lock_guard lock(state.agenda->mutex);
+    for (const auto& item : items) {
+      if (item->collective) collective = true;
+      else item->begin();
+    }
   }
 
   Outcome advance() override {
@@ -24,6 +29,10 @@ class Sequence final : public Task {
     }
   }
 
+  [[nodiscard]] bool has_message_in(const Footprint& range) const override {
+    return std::any_of(items_.begin(), items_.end(), [&](const auto& item) { return item->has_message_in(range); });
+  }
+
   void abandon() override {
     error = std::make_exception_ptr(Error(ErrorCode::invalid_state, "the communicator was destroyed before the request ended"));
   }
@@ -34,7 +43,7 @@ class Sequence final : public Task {
       if (next_ == items_.size()) return Outcome::done;
       if (state_.roster.board->failed()) return fail();
       Item& item = *items_[next_];
-      if (!running_) item.begin();
+      if (!running_ && item.collective) item.begin();
       running_ = true;
       const Signal signal = item.advance();
       if (signal.outcome == Outcome::failed) return fail();

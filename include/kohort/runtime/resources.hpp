@@ -12,6 +12,10 @@ std::shared_ptr<Segment> make_window(const State& state, std::size_t bytes) {
   return state.neighbours.size() > 1 ? Segment::make_shared(bytes) : Segment::make_private(bytes);
 }
 
+/// A collective call in which ranks only confirm that they agree on `detail`.
+KOHORT_LAZY
+void confirm(State& state, Verb verb, std::uint64_t detail = 0) { exchange_over(state, verb, detail)(nullptr, nullptr, 0); }
+
 /// All ranks pick the same free entry, because they allocate and free together.
 KOHORT_LAZY
 std::byte* allocate(State& state, std::string_view label, std::size_t count, std::size_t element_bytes) {
@@ -24,7 +28,7 @@ std::byte* allocate(State& state, std::string_view label, std::size_t count, std
   });
   if (!windows.problem.empty()) throw Error(ErrorCode::unavailable, fmt::format("allocate \"{}\": {}", label, windows.problem));
 
-  const std::lock_guard lock(state.agenda->mutex);  // a request in progress reads the table
+  std::unique_lock lock(state.agenda->mutex);  // a request in progress reads the table
   std::size_t index = 0;
   while (index < state.allocations.size() && !state.allocations[index].bases.empty()) ++index;
   state.allocations.resize(greater(state.allocations.size(), index + 1));
@@ -35,19 +39,18 @@ std::byte* allocate(State& state, std::string_view label, std::size_t count, std
   const Segment& own = *allocation.windows.of_neighbour[state.neighbour_of_rank[state.rank]];
   state.lendable[index] = {Footprint::of(own.data(), own.size()), allocation.bases.data()};
   state.roster.lendable = {state.lendable.data(), state.lendable.size()};
+  lock.unlock();
+  confirm(state, Verb::allocate);  // nobody lends from it before all can find it
   return own.data();
 }
 
-/// A collective call in which ranks only confirm that they agree on `detail`.
-KOHORT_LAZY
-void confirm(State& state, Verb verb, std::uint64_t detail = 0) {
-  exchange_over(state, verb, detail)(nullptr, nullptr, 0);
-}
+
 
 KOHORT_LAZY
 void deallocate(State& state, const void* data) {
   for (std::size_t index = 0; data != nullptr && index < state.lendable.size(); ++index) {
     if (state.lendable[index].own.begin != reinterpret_cast<std::uintptr_t>(data)) continue;
+    if (state.agenda->has_message_in(state.lendable[index].own)) state.throw_refusal(signature_of(Verb::free), {Cause::in_use});
     confirm(state, Verb::free, index);
     const std::lock_guard lock(state.agenda->mutex);
     state.lendable[index] = {};
@@ -72,25 +75,36 @@ std::size_t open_port(State& state, const PortOptions& options, EngineChoice cho
     if (wishes[rank] != wishes[0])
       throw Error(ErrorCode::mismatch, fmt::format("open_port: rank 0 and rank {} disagree on staging_bytes or the engine", rank));
 
-  const bool relayed = choice == EngineChoice::mpi || !state.strangers.empty();
-  if (relayed && !state.multithreaded)
-    throw Error(ErrorCode::unavailable, "open_port: calls in kernels reach other hosts through a thread, which needs MPI_THREAD_MULTIPLE on every rank");
-  if (relayed && options.teams > state.network->tags() / lanes)
-    throw Error(ErrorCode::unavailable, fmt::format("open_port: MPI has tags for only {} teams", state.network->tags() / lanes));
-
-  Conditions conditions = state.host->conditions;
-  if (choice == EngineChoice::mpi) conditions.networked = conditions.groups_networked = state.size > 1;
-  // Other teams, or a proxy thread, may need the core that a waiting team holds.
-  const Blueprint blueprint{.model = state.model(conditions, !relayed && threads <= state.cores_each),
-                            .budget = Budget::divide(staging, options.teams, state.crowd), .stations = options.teams,
-                            .in_kernel = true, .shares_data = choice != EngineChoice::mpi};
+  const auto plan = [&](bool all_relayed) {
+    const bool relayed = all_relayed || !state.strangers.empty();
+    if (relayed && !state.multithreaded)
+      throw Error(ErrorCode::unavailable, "open_port: calls in kernels reach other hosts through a thread, which needs MPI_THREAD_MULTIPLE on every rank");
+    if (relayed && options.teams > state.network->tags() / lanes)
+      throw Error(ErrorCode::unavailable, fmt::format("open_port: MPI has tags for only {} teams", state.network->tags() / lanes));
+    Conditions conditions = state.host->conditions;
+    if (all_relayed) conditions.networked = conditions.groups_networked = state.size > 1;
+    // Other teams, or a proxy thread, may need the core that a waiting team holds.
+    Blueprint blueprint{.model = state.model(conditions, !relayed && threads <= state.cores_each),
+                        .budget = Budget::divide(staging, options.teams, state.crowd), .stations = options.teams,
+                        .in_kernel = true, .shares_data = !all_relayed};
+    blueprint.model.channel.port = state.host->channel.history->started();
+    return blueprint;
+  };
+  Blueprint blueprint = plan(choice == EngineChoice::mpi);
   Windows windows = Windows::share(exchange, state.size, state.neighbours, [&] { return make_window(state, blueprint.window_bytes()); });
-  if (!windows.problem.empty()) throw Error(ErrorCode::unavailable, "open_port: " + windows.problem);
+  if (!windows.problem.empty()) {
+    if (choice == EngineChoice::shared || state.settings.options.engine == EngineChoice::shared || !state.multithreaded)
+      throw Error(ErrorCode::unavailable, "open_port: " + windows.problem);
+    // All fall back on the proxy. They cannot read each other's histories, which here stay blank.
+    blueprint = plan(true);
+    for (std::size_t n = 0; n < state.neighbours.size(); ++n) windows.of_neighbour.push_back(Segment::make_private(blueprint.window_bytes()));
+    state.port_fallback = windows.problem;
+  }
 
+  const bool relayed = !blueprint.shares_data || !state.strangers.empty();
   auto fabric = std::make_unique<Fabric<>>(blueprint, std::move(windows), relayed ? state.network->split(0, state.rank)->relay(0) : nullptr);
   for (Station* station : fabric->stations()) state.refresh(*station);
-  const auto vacant = std::find(state.ports.begin(), state.ports.end(), nullptr);
-  const auto index = static_cast<std::size_t>(vacant - state.ports.begin());
+  const auto index = static_cast<std::size_t>(std::find(state.ports.begin(), state.ports.end(), nullptr) - state.ports.begin());
   state.ports.resize(greater(state.ports.size(), index + 1));
   state.ports[index] = std::move(fabric);
   return index;
@@ -113,7 +127,9 @@ void report_kernels(State& state) {
   if (state.roster.board->failed()) state.throw_failure();
   Fault first;
   state.for_each_station([&](Station& station) {
-    if (first.cause == Cause::none && station.refusal.cause != Cause::none) first = station.refusal;
+    if (station.refusal.cause == Cause::none) return;
+    if (first.cause == Cause::none) first = station.refusal;
+    if (station.refusal.call != 0) state.notify(station.refusal);
     station.refusal.cause = Cause::none;
   });
   if (first.cause != Cause::none) throw state.error(first);

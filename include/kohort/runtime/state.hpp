@@ -44,6 +44,7 @@ class State : public Services {
   bool profiled = false;       ///< A Kokkos tool is loaded.
   bool observed = false;       ///< There is a log or a trace.
   std::string fallback;        ///< Why MPI carries what shared memory should.
+  std::string port_fallback;   ///< The same for a port.
   std::vector<Neighbour> neighbours;
   std::vector<int> neighbour_of_rank;
   std::vector<int> strangers;  ///< The ranks that are not neighbours.
@@ -71,7 +72,12 @@ class State : public Services {
   virtual void run(Station& station, const Operation& op) = 0;
   virtual void deliver(Station& station, std::span<Letter> letters, Refusal refusal) = 0;
 
-  void abort() const { roster.board->fail(host->channel.fault(Cause::aborted, {}, rank)); }
+  virtual void abort() = 0;
+
+  /// Tells the ranks that cannot read this one's board and history.
+  void notify(const Fault& fault) const {
+    if (network && !strangers.empty()) network->notify(strangers, fault);
+  }
 
   /// A refusal that takes no turn, because nothing was started.
   [[nodiscard]] Error rejection(const Signature& signature, const Refusal& refusal) const {

@@ -90,11 +90,12 @@ struct Chunks {
   [[nodiscard]] KOHORT_INLINE constexpr std::size_t width() const { return cut.width; }
   KOHORT_INLINE constexpr explicit operator bool() const { return store != detail::Store::none; }
 
-  /// Where the i-th chunk of the sequence lies.
-  [[nodiscard]] KOHORT_INLINE constexpr detail::Extent extent(int i) const {
+  /// Which chunk of the buffer is the i-th of the sequence, and where it lies.
+  [[nodiscard]] KOHORT_INLINE constexpr int index(int i) const {
     if (tooth != 0) i += i / tooth * tooth;
-    return cut[wrapped(backwards ? first - i : first + i)];
+    return wrapped(backwards ? first - i : first + i);
   }
+  [[nodiscard]] KOHORT_INLINE constexpr detail::Extent extent(int i) const { return cut[index(i)]; }
 
  private:
   [[nodiscard]] KOHORT_INLINE constexpr int wrapped(int i) const {

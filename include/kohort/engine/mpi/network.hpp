@@ -64,6 +64,7 @@ class MpiNetwork final : public Network, public std::enable_shared_from_this<Mpi
   }
 
   [[nodiscard]] bool multithreaded() const override { return thread_level_ == MPI_THREAD_MULTIPLE; }
+  [[nodiscard]] bool safe_at_any_time() const override { return thread_level_ != MPI_THREAD_SERIALIZED && may_call(true); }
   [[nodiscard]] int tags() const override { return notice_tag_; }
 
   bool poll(bool in_kernel, Fault& notice) override {

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace kohort {
+
+enum class Flaw : std::uint8_t {
+  bad_step,  ///< A peer outside the group, or chunks outside a buffer or the declared scratch.
+  deadlock,
+  unmatched,
+  wrong_size,
+  unwritten_read,
+  in_place_hazard,
+  race,  ///< Between the two sides of `together`.
+  missing_contribution,
+  doubled_contribution,
+  wrong_data,  ///< An element that belongs elsewhere, or none.
+  fold_order,
+};
+
+struct Finding {
+  Flaw flaw;
+  int rank = 0;
+  int step = -1;  ///< From 0 on each side of `together`; for a wrong result, the step that stored it, if any.
+  int chunk = -1;
+  std::string detail;
+};
+
+struct CheckReport {
+  /// The first flaw; others tend to follow from it.
+  std::optional<Finding> finding;
+  int steps = 0;              ///< The most that any rank has with peers.
+  std::size_t bytes_sent = 0;  ///< The most that any rank sends.
+  double seconds = 0;          ///< Under the machine model.
+
+  [[nodiscard]] bool ok() const { return !finding; }
+
+  [[nodiscard]] std::string to_string() const {
+    if (!finding) return fmt::format("correct: {} steps, {} bytes sent, {:.3g} s predicted", steps, bytes_sent, seconds);
+    static constexpr const char* names[] = {"bad step", "deadlock", "unmatched transfer", "mis-sized transfer", "read of an unwritten chunk",
+                                            "in-place hazard", "race", "missing contribution", "doubled contribution", "wrong data", "fold order"};
+    return fmt::format("{}: rank {}{}{}: {}", names[static_cast<int>(finding->flaw)], finding->rank,
+                       finding->step >= 0 ? fmt::format(", step {}", finding->step) : "",
+                       finding->chunk >= 0 ? fmt::format(", chunk {}", finding->chunk) : "", finding->detail);
+  }
+};
+
+}  // namespace kohort

@@ -1,0 +1,119 @@
+// The checker on broken algorithms.
+
+#include <kohort/algorithm/direct.hpp>
+#include <kohort/algorithm/ring.hpp>
+#include <kohort/check.hpp>
+
+#include "harness/catch.hpp"
+
+using namespace kohort;
+
+namespace {
+
+struct Sketch {
+  static constexpr const char* name = "sketch";
+  std::function<void(Call&, const Group&, Steps&)> text;
+  int scratch = 0;
+
+  [[nodiscard]] Needs needs(CollectiveTag auto, const Query&) const { return {.scratch = scratch}; }
+  void schedule(CollectiveTag auto, Call c, Steps& step) const { text(c, c.group, step); }
+};
+
+struct ClaimsOrder : algorithm::Ring {
+  static constexpr bool ordered = true;
+};
+
+void expect_finding(const CheckReport& report, Flaw flaw, int rank, int step, int chunk, const char* words) {
+  INFO(report.to_string());
+  REQUIRE(report.finding);
+  const Finding found = report.finding.value_or(Finding{});
+  CHECK(found.flaw == flaw);
+  CHECK(found.rank == rank);
+  CHECK(found.step == step);
+  CHECK(found.chunk == chunk);
+  CHECK(report.to_string().find(words) != std::string::npos);
+}
+
+}  // namespace
+
+TEST_CASE("the checker finds transfers that cannot end", "[checker]") {
+  const Sketch send_first{[](Call& c, const Group& g, Steps& step) {
+    step({.to = g.next(), .send = c.in});
+    step({.from = g.prev(), .into = c.out(g.rank - 1)});
+  }};
+  expect_finding(check(send_first, AllGather{}, 3), Flaw::deadlock, 0, 0, 0, "sends to rank 1");
+
+  const Sketch deaf{[](Call& c, const Group& g, Steps& step) {
+    if (g.rank == 0) step({.to = g.all(), .send = c.out});
+    if (g.rank == 1) step({.from = g.peer(0), .into = c.out});
+  }};
+  expect_finding(check(deaf, Broadcast{}, 3), Flaw::unmatched, 0, 0, 0, "rank 2, which has no step left");
+
+  const Sketch greedy{[](Call& c, const Group& g, Steps& step) { step({.to = g.next(), .send = c.in, .from = g.prev(), .into = c.out(1, 2)}); }};
+  expect_finding(check(greedy, AllGather{}, 3), Flaw::wrong_size, 0, 0, 1, "rank 2 has 3 elements, and there is room for 6");
+
+  const Sketch stranger{[](Call&, const Group& g, Steps& step) { step({.to = g.peer(g.rank + 1)}); }};
+  expect_finding(check(stranger, Barrier{}, 2), Flaw::bad_step, 1, 0, -1, "no peer 2");
+}
+
+TEST_CASE("the checker finds misuse of memory", "[checker]") {
+  const Sketch forwards_early{[](Call& c, const Group& g, Steps& step) {
+    step({.with = c.in, .into = c.out(g.rank)});
+    step({.to = g.next(), .send = c.out(g.rank - 1), .from = g.prev(), .into = c.out(g.rank - 2)});
+  }};
+  expect_finding(check(forwards_early, AllGather{}, 3), Flaw::unwritten_read, 0, 1, 2, "the output");
+
+  // Right with two buffers; in place it overwrites a block before sending it.
+  const Sketch shifts{[](Call& c, const Group& g, Steps& step) {
+    step({.with = c.in(g.rank), .into = c.out(g.rank)});
+    for (int d = 1; d < g.size; ++d) step({.to = g.next(d), .send = c.in(g.rank + d), .from = g.prev(d), .into = c.out(g.rank - d)});
+  }};
+  expect_finding(check(shifts, AllToAll{}, 3), Flaw::in_place_hazard, 0, 2, 2, "step 1 has overwritten");
+
+  const Sketch rotates{[](Call& c, const Group& g, Steps& step) {
+    step({.with = c.in, .into = c.out});
+    step({.with = c.out(1, g.size), .into = c.out});
+  }};
+  expect_finding(check(rotates, AllToAll{}, 3), Flaw::in_place_hazard, 0, 1, 1, "yet to read");
+
+  const Sketch undeclared{[](Call& c, const Group&, Steps& step) { step({.with = c.in, .into = c.scratch(c.in)}); }};
+  expect_finding(check(undeclared, AllReduce{}, 1), Flaw::bad_step, 0, 0, 0, "more scratch");
+
+  const Sketch races{[](Call& c, const Group&, Steps& step) {
+    const auto copy = [&] { step({.with = c.in, .into = c.out}); };
+    step.together(copy, copy);
+  }};
+  expect_finding(check(races, AllReduce{}, 1), Flaw::race, 0, 0, 0, "together");
+}
+
+TEST_CASE("the checker finds wrong results", "[checker]") {
+  const auto doubling = [](int rounds) {
+    return Sketch{[=](Call& c, const Group& g, Steps& step) {
+      step({.with = c.in, .into = c.out});
+      for (int k = 0; k < rounds; ++k) step({.to = g.next(1 << k), .send = c.out, .from = g.prev(1 << k), .with = c.out, .into = c.out});
+    }};
+  };
+  expect_finding(check(doubling(1), AllReduce{}, 3), Flaw::missing_contribution, 0, 1, 0, "lacks rank 1");
+  expect_finding(check(doubling(2), AllReduce{}, 3), Flaw::doubled_contribution, 0, 2, 0, "rank 0 more than once");
+  // On four ranks all the terms are there once, in different brackets.
+  expect_finding(check(doubling(2), AllReduce{}, 4), Flaw::fold_order, 1, 2, 0, "another order than on rank 0");
+  CHECK(check(ClaimsOrder{}, AllReduce{}, 3).finding.value_or(Finding{}).flaw == Flaw::fold_order);
+
+  const Sketch misfiles{[](Call& c, const Group& g, Steps& step) {
+    step({.to = g.all(), .send = c.in, .from = g.all(), .with = c.in, .into = c.out(1, g.size).each()});
+  }};
+  expect_finding(check(misfiles, AllGather{}, 3), Flaw::wrong_data, 0, 0, 0, "data of rank 2");
+
+  const Sketch neighbours_only{[](Call&, const Group& g, Steps& step) { step({.to = g.next(), .from = g.prev()}); }};
+  expect_finding(check(neighbours_only, Barrier{}, 3), Flaw::missing_contribution, 0, -1, -1, "before rank 1");
+  CHECK_THROWS_AS(check(neighbours_only, Broadcast{}, 3, {.root = 3}), Error);
+}
+
+TEST_CASE("the checker predicts the textbook time of a ring", "[checker]") {
+  const MachineModel machine{.network = {.latency = 1e-5, .overhead = 0, .bandwidth = 1e9}, .fold_bandwidth = 1e300};
+  const CheckReport report = check(algorithm::Ring{}, AllReduce{}, 8, {.bytes = 8000000, .networked = true, .machine = machine});
+  REQUIRE(report.ok());
+  CHECK(report.steps == 14);
+  CHECK(report.bytes_sent == 14000000);
+  CHECK(std::abs(report.seconds - 14 * (1e-5 + 1e-3)) < 1e-9);
+}

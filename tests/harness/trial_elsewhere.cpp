@@ -1,0 +1,19 @@
+#include "trial.hpp"
+
+namespace test {
+
+void call_in_kernel(const kohort::Port<>& port, const TrialCall<std::int64_t>& call) {
+  Kokkos::parallel_for("trial", port.policy(), [&](const kohort::Port<>::Team& team) { call(port(team)); });
+}
+
+void call_later(kohort::Communicator<>& comm, Way way, const TrialCall<std::int64_t>& call) {
+  if (way == Way::request) {
+    call(comm.async()).wait();
+  } else {
+    kohort::Plan plan(comm);
+    call(plan);
+    plan.run();
+  }
+}
+
+}  // namespace test

@@ -1,0 +1,93 @@
+// The engine under ThreadSanitizer. Ranks are threads, and share one mapping of each segment.
+
+#include <atomic>
+#include <barrier>
+#include <cstdio>
+#include <kohort/kohort.hpp>
+#include <thread>
+
+namespace {
+
+using namespace kohort;
+std::atomic<int> wrong = 0;
+
+void expect_all(std::span<const int> data, int value) { wrong += std::count(data.begin(), data.end(), value) != std::ssize(data) ? 1 : 0; }
+
+void exercise(Communicator<>& comm, std::span<int> in, std::span<int> out) {
+  using Both = Policy<topology::Flat, algorithm::BidirectionalRing>;
+  using Direct = Policy<topology::Flat, algorithm::Direct>;
+  const int ranks = comm.size();
+  for (int round = 0; round < 30; ++round) {
+    std::fill(in.begin(), in.end(), round);
+    all_reduce(comm, in, out, sum, Direct{});
+    expect_all(out, round * ranks);
+    all_reduce(comm.async(), out, sum, Both{}).wait();
+    expect_all(out, round * ranks * ranks);
+    std::fill(out.begin(), out.end(), comm.rank());
+    broadcast(comm, out, round / 10, Direct{});
+    expect_all(out, round / 10);
+    send_recv(comm, in, (comm.rank() + 1) % ranks, out, (comm.rank() + ranks - 1) % ranks);
+    expect_all(out, round);
+  }
+}
+
+/// Kokkos's own team barrier is opaque to the sanitizer, so plain threads play the team.
+struct Member {
+  std::barrier<>* barrier;
+  int rank;
+  [[nodiscard]] int team_rank() const { return rank; }
+  static int team_size() { return 2; }
+  void team_barrier() const { barrier->arrive_and_wait(); }
+};
+
+void exercise_team(Communicator<>& comm, std::span<int> data) {
+  detail::Station& station = *detail::Access::state(comm).host;
+  std::fill(data.begin(), data.end(), 1);
+  std::barrier<> barrier(2);
+  const auto work = [&](int rank) {
+    const Member member{&barrier, rank};
+    using Ring = Policy<topology::Flat, algorithm::Ring>;
+    for (int round = 0; round < 3; ++round) {
+      detail::Crew crew(member, station.mailbox);
+      crew.sync();
+      detail::call_in_kernel(station, crew, detail::Arguments<AllReduce, detail::InPlace, std::span<int>, detail::Sum, Ring>{data, data, {}, 0, {}});
+    }
+  };
+  std::thread helper(work, 1);
+  work(0);
+  helper.join();
+  expect_all(data, 27);
+}
+
+void run(Communicator<> comm) {
+  const std::size_t longest = 30000;
+  std::vector<int> ordinary(2 * longest);
+  for (int* memory : {ordinary.data(), comm.allocate<int>("lendable", 2 * longest).data()}) {
+    for (const std::size_t count : {std::size_t{2}, std::size_t{200}, longest}) exercise(comm, {memory, count}, {memory + longest, count});
+    exercise_team(comm, {memory, longest});
+  }
+
+  barrier(comm);
+  std::thread aborter([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    if (comm.rank() == 0) comm.abort();
+  });
+  try {
+    static_cast<void>(kohort::recv<int>(comm, (comm.rank() + 1) % comm.size()));
+    ++wrong;
+  } catch (const Error& error) {
+    wrong += error.code() != ErrorCode::aborted ? 1 : 0;
+  }
+  aborter.join();
+}
+
+}  // namespace
+
+int main() {
+  const UniqueId id = UniqueId::generate();
+  std::vector<std::thread> ranks(3);
+  for (int rank = 0; rank < 3; ++rank) ranks[rank] = std::thread([&, rank] { run(kohort::connect(id, rank, 3, {.staging_bytes = 500000})); });
+  for (std::thread& rank : ranks) rank.join();
+  std::printf("%d wrong results\n", wrong.load());
+  return wrong == 0 ? 0 : 1;
+}
