@@ -4,7 +4,8 @@ find_package(nlohmann_json 3 REQUIRED)
 # The suite is mostly templates, so it is built at -O1 behind one precompiled header.
 add_library(test_settings INTERFACE)
 target_link_libraries(test_settings INTERFACE kohort::kohort Catch2::Catch2 nlohmann_json::nlohmann_json)
-target_compile_options(test_settings INTERFACE -O1)
+set(KOHORT_TEST_OPTIMIZATION -O1 CACHE STRING "The optimisation flag for the tests")
+target_compile_options(test_settings INTERFACE ${KOHORT_TEST_OPTIMIZATION})
 
 function(test_objects name)
   add_library(${name} OBJECT ${ARGN})

@@ -37,7 +37,8 @@ void survive_a_kill(const UniqueId& id, int rank, int ranks, std::uint64_t seed)
     Comm comm = test::connect(id, rank, ranks);
     barrier(comm);
     std::mt19937_64 random(seed);
-    if (rank == static_cast<int>(random() % ranks)) die_after(1 + static_cast<int>(random() % 60000));
+    const int lifetime = 1 + static_cast<int>(random() % 60000);
+    if (rank == static_cast<int>(random() % ranks)) die_after(lifetime);
     try {
       
       mix_calls({&comm}, random(), ~std::size_t{0});

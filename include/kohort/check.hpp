@@ -36,14 +36,14 @@ inline CheckReport check_erased(Collective collective, const Tiers& tiers, const
   const Form form = form_of(collective);
   const bool blocked = form.in_blocks || form.out_blocks;
   const std::size_t awkward = blocked ? 3 : 2 * static_cast<std::size_t>(tiers.ranks) + 3;
-  const std::size_t unit_bytes = options.bytes ? 1 : (blocked ? 48 : 200 << 10) / awkward + 1;
-  const std::size_t count = collective == Collective::barrier ? 0 : options.bytes.value_or(awkward);
+  const std::size_t usual_bytes = awkward * ((blocked ? 48 : 200 << 10) / awkward + 1);
+  const std::size_t bytes = collective == Collective::barrier ? 0 : options.bytes.value_or(usual_bytes);
   const Conditions conditions{.networked = options.networked || tiers.depth > 0};
-  const Subject subject = choose(query_of(collective, form.uneven ? 0 : count * unit_bytes, Group{0, tiers.ranks, {.tiers = &tiers}}, conditions));
+  const Subject subject = choose(query_of(collective, form.uneven ? 0 : bytes, Group{0, tiers.ranks, {.tiers = &tiers}}, conditions));
 
   CheckReport report;
-  for (const bool in_place : {false, true}) {
-    if (in_place && (options.timing_only || collective == Collective::broadcast || collective == Collective::barrier)) break;
+  const auto simulate = [&](std::size_t count, bool symbolic, bool in_place) {
+    const std::size_t unit_bytes = count > 0 ? bytes / count : 1;
     Scenario scenario(collective, tiers, options.root, count, in_place);
     for (int rank = 0; rank < tiers.ranks; ++rank) {
       Scenario::Buffers& buffers = scenario.buffers(rank);
@@ -53,13 +53,19 @@ inline CheckReport check_erased(Collective collective, const Tiers& tiers, const
     }
     Timing timing(options.machine, tiers, options.networked, unit_bytes);
     try {
-      Simulation(scenario, subject.emit, timing, !options.timing_only).run(subject.ordered);
+      Simulation(scenario, subject.emit, timing, symbolic).run(subject.ordered);
+      if (!in_place) timing.summarise(report = {});
     } catch (Finding& finding) {
       if (in_place) finding.detail += " (in place)";
-      return {.finding = std::move(finding)};
+      report = {.finding = std::move(finding)};
     }
-    if (!in_place) timing.summarise(report);
-  }
+    return report.ok();
+  };
+  // Symbols stand for a few large elements. Times come from the size as given.
+  const std::size_t symbols = lesser(bytes, awkward);
+  const bool two_buffers = collective != Collective::broadcast && collective != Collective::barrier;
+  if (!options.timing_only && (!simulate(symbols, true, false) || (two_buffers && !simulate(symbols, true, true)))) return report;
+  if (options.timing_only || options.bytes) simulate(bytes, false, false);
   return report;
 }
 

@@ -12,7 +12,7 @@ class Simulation {
   Simulation(Scenario& scenario, const EmitFunction& emit, Timing& timing, bool symbolic)
       : scenario_(scenario), matching_(scenario, emit), timing_(timing), symbolic_(symbolic), expressions_(scenario.ranks()),
         outboxes_(std::size_t{schedule_lanes} * scenario.ranks()) {
-    for (int rank = 0; rank < scenario.ranks(); ++rank) ranks_.emplace_back(scenario, rank, expressions_);
+    for (int rank = 0; rank < scenario.ranks(); ++rank) ranks_.emplace_back(scenario, rank, expressions_, symbolic);
     if (symbolic && scenario.collective() == Collective::barrier) {
       heard_.assign(scenario.ranks(), std::vector<std::uint64_t>(scenario.ranks() / 64 + 1));
       for (int rank = 0; rank < scenario.ranks(); ++rank) heard_[rank][rank / 64] = 1ULL << (rank % 64);

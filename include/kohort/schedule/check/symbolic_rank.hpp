@@ -5,6 +5,7 @@
 #include <kohort/schedule/check/report.hpp>
 #include <kohort/schedule/check/scenario.hpp>
 #include <kohort/schedule/step.hpp>
+#include <span>
 
 namespace kohort::detail {
 
@@ -13,16 +14,19 @@ class SymbolicRank {
  public:
   using Data = std::vector<Stretch>;
 
-  SymbolicRank(Scenario& scenario, int rank, Expressions& expressions)
-      : scenario_(&scenario), buffers_(&scenario.buffers(rank)), expressions_(&expressions), rank_(rank) {
-    if (scenario.has_input(rank)) memory_.write(base(Store::in), {buffers_->size[static_cast<int>(Store::in)], Expressions::input_of(rank), 0});
+  /// Without `symbolic` it holds no data.
+  SymbolicRank(Scenario& scenario, int rank, Expressions& expressions, bool symbolic)
+      : scenario_(&scenario), buffers_(&scenario.buffers(rank)), expressions_(&expressions), rank_(rank),
+        size_(symbolic ? base(Store::scratch) + buffers_->size[static_cast<int>(Store::scratch)] : 0), memory_(size_) {
+    if (symbolic && scenario.has_input(rank))
+      memory_.write(base(Store::in), {buffers_->size[static_cast<int>(Store::in)], Expressions::input_of(rank), 0});
   }
 
   /// Says which step the calls that follow belong to. `epoch` is -1 if nothing runs beside it.
   void enter(int step, int lane, int epoch) {
     step_ = step;
     lane_ = lane;
-    if (epoch != epoch_) touched_[0] = touched_[1] = {};
+    if (epoch != epoch_) uses_.assign(size_, 0);
     epoch_ = epoch;
   }
 
@@ -147,10 +151,13 @@ class SymbolicRank {
 
   void touch(std::size_t address, std::size_t length, int chunk, bool writing) {
     if (epoch_ < 0) return;
-    const Touched& other = touched_[1 - lane_];
-    if (other.written.meets(address, address + length) || (writing && other.read.meets(address, address + length)))
-      fail(Flaw::race, chunk, "one side of `together` stores into memory that the other uses");
-    (writing ? touched_[lane_].written : touched_[lane_].read).add(address, address + length);
+    // Two bits a lane: read, and written.
+    const unsigned mine = (writing ? 2U : 1U) << (2 * lane_);
+    const unsigned clashing = (writing ? 3U : 2U) << (2 * (1 - lane_));
+    for (std::uint8_t& use : std::span(uses_).subspan(address, length)) {
+      if ((use & clashing) != 0) fail(Flaw::race, chunk, "one side of `together` stores into memory that the other uses");
+      use |= mine;
+    }
   }
 
   [[noreturn]] void blame(const Symbol& symbol, const Scenario::Expectation& e, const std::string& where) const {
@@ -163,20 +170,18 @@ class SymbolicRank {
     fail(Flaw::missing_contribution, e.chunk, fmt::format("{} lacks rank {}", where, missing));
   }
 
-  struct Touched {
-    AddressSet read;
-    AddressSet written;
-  };
+  
 
   Scenario* scenario_;
   const Scenario::Buffers* buffers_;
   Expressions* expressions_;
   int rank_;
+  std::size_t size_;
   SymbolicMemory memory_;
   int step_ = -1;
   int lane_ = 0;
   int epoch_ = -1;
-  Touched touched_[schedule_lanes];
+  std::vector<std::uint8_t> uses_;  ///< Of each element, in this epoch.
 };
 
 }  // namespace kohort::detail

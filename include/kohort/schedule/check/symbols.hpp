@@ -2,9 +2,9 @@
 
 // Memory that holds expressions over the ranks' inputs, a stretch at a time.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <utility>
 #include <vector>
 
@@ -61,69 +61,26 @@ struct Stretch {
 
 class SymbolicMemory {
  public:
-  /// Appends the contents of a range, with gaps as unwritten stretches.
+  explicit SymbolicMemory(std::size_t size) : owners_(size), writes_{{0, {}}} {}
+
+  /// Appends the contents of a range.
   void read(std::size_t begin, std::size_t length, std::vector<Stretch>& to) const {
-    const std::size_t end = begin + length;
-    auto next = stretches_.upper_bound(begin);
-    if (next != stretches_.begin() && std::prev(next)->first + std::prev(next)->second.length > begin) --next;
-    while (begin < end) {
-      const bool gap = next == stretches_.end() || next->first > begin;
-      const std::size_t stop = std::min(end, !gap ? next->first + next->second.length : next == stretches_.end() ? end : next->first);
-      to.push_back(gap ? Stretch{.length = stop - begin, .symbol = {}} : next->second.slice(begin - next->first, stop - begin));
-      begin = stop;
-      if (!gap) ++next;
+    for (const std::size_t end = begin + length; begin < end; begin += to.back().length) {
+      std::size_t stop = begin + 1;
+      while (stop < end && owners_[stop] == owners_[begin]) ++stop;
+      const auto& [start, stretch] = writes_[owners_[begin]];
+      to.push_back(stretch.slice(begin - start, stop - begin));
     }
   }
 
   void write(std::size_t begin, const Stretch& stretch) {
-    if (stretch.length == 0) return;
-    const auto last = cut(begin + stretch.length);
-    auto first = cut(begin);
-    if (first != last && first->first == begin) {
-      (first++)->second = stretch;
-      stretches_.erase(first, last);
-    } else {
-      stretches_.emplace_hint(stretches_.erase(first, last), begin, stretch);
-    }
+    std::fill_n(owners_.data() + begin, stretch.length, static_cast<std::uint32_t>(writes_.size()));
+    writes_.emplace_back(begin, stretch);
   }
 
  private:
-  using Map = std::map<std::size_t, Stretch>;
-
-  /// Makes `position` a boundary, and returns the first stretch from there on.
-  Map::iterator cut(std::size_t position) {
-    const auto next = stretches_.lower_bound(position);
-    if (next == stretches_.begin()) return next;
-    auto& [begin, before] = *std::prev(next);
-    if (begin + before.length <= position) return next;
-    const Stretch tail = before.slice(position - begin, begin + before.length - position);
-    before.length -= tail.length;
-    return stretches_.emplace_hint(next, position, tail);
-  }
-
-  Map stretches_;
-};
-
-/// A set of addresses.
-class AddressSet {
- public:
-  [[nodiscard]] bool meets(std::size_t begin, std::size_t end) const {
-    const auto next = ends_.lower_bound(end);
-    return next != ends_.begin() && std::prev(next)->second > begin;
-  }
-
-  void add(std::size_t begin, std::size_t end) {
-    auto next = ends_.upper_bound(end);
-    while (next != ends_.begin() && std::prev(next)->second >= begin) {
-      begin = std::min(begin, std::prev(next)->first);
-      end = std::max(end, std::prev(next)->second);
-      ends_.erase(std::prev(next));
-    }
-    ends_.emplace_hint(next, begin, end);
-  }
-
- private:
-  std::map<std::size_t, std::size_t> ends_;
+  std::vector<std::uint32_t> owners_;  ///< Each element's last write. The first stands for none.
+  std::vector<std::pair<std::size_t, Stretch>> writes_;
 };
 
 }  // namespace kohort::detail
