@@ -117,11 +117,13 @@ class Floor {
     Slot& slot = out_->slots[++sent_ % depth];
     copy(bytes <= 32 ? slot.beside : slot.after, data, bytes);
     slot.sequence.store(sent_, std::memory_order_release);
+    if (bytes > 32 && bytes <= 4096) kohort::detail::claim_lines(out_->slots[(sent_ + 1) % depth].after, bytes);
   }
 
   [[gnu::always_inline]] const std::byte* arrival(std::size_t bytes) {
     const Slot& slot = in_->slots[++received_ % depth];
     while (slot.sequence.load(std::memory_order_acquire) != received_) {}
+    kohort::detail::claim_line(&out_->slots[(sent_ + 1) % depth]);
     return bytes <= 32 ? slot.beside : slot.after;
   }
 

@@ -36,7 +36,7 @@ compile_for_cuda() {
     -DFMT_USE_CONSTEXPR=1 -DOMPI_SKIP_MPICXX -I "$out/include" -I "$root/include" -isystem "$headers")
   for file in $(mpicxx --showme:incdirs); do flags+=(-isystem "$file"); done
   # shellcheck disable=SC2016
-  printf '%s\0' "$@" | xargs -0 -P "$(nproc)" -I @ bash -c \
-    'echo "==> nvcc $1" >&2; "${@:3}" -c "$1" -o "$2/$(basename "$1").o"' - @ "$out" "$nvcc" "${flags[@]}" ||
+  printf '%s\0' "$@" | xargs -0 -P "$(nproc)" -I {} bash -c \
+    'echo "==> nvcc $1" >&2; "${@:3}" -c "$1" -o "$2/$(basename "$1").o"' - {} "$out" "$nvcc" "${flags[@]}" ||
     die "nvcc failed"
 }

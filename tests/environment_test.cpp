@@ -27,6 +27,8 @@ void fast_forward(Comm& comm, std::uint64_t count) {
     for (int peer = 0; peer < channel.size; ++peer) {
       detail::Link& link = channel.link(lane, peer);
       link.sent = link.acknowledged = link.received = count;
+      link.outgoing = &link.out.slot(count + 1);
+      link.incoming = &link.in.slot(count + 1);
       link.out.taken() = static_cast<std::uint32_t>(count);
       for (std::uint64_t k = 0; k < detail::ring_depth; ++k) link.out.slot(count - k).sequence = static_cast<std::uint32_t>(count - k);
     }

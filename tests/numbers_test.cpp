@@ -78,6 +78,21 @@ TEST_CASE("every code and rounding boundary of the 16-bit floats", "[numbers]") 
   check_paths_agree<BFloat16>();
 }
 
+TEST_CASE("vector copies, with and without non-temporal stores, at every alignment", "[numbers]") {
+  std::vector<std::byte> source(3000);
+  for (std::size_t i = 0; i < source.size(); ++i) source[i] = static_cast<std::byte>(1 + i % 251);
+  int wrong = 0;
+  for (const bool streaming : {false, true})
+    for (std::size_t offset = 0; offset < 64; ++offset)
+      for (const std::size_t bytes : {0, 63, 64, 65, 127, 128, 200, 1100, 2900}) {
+        std::vector<std::byte> copy(3100), expected(3100);
+        std::copy_n(source.data() + 3, bytes, expected.data() + offset);
+        kohort::detail::copy_bytes(copy.data() + offset, source.data() + 3, bytes, streaming);
+        wrong += copy != expected ? 1 : 0;
+      }
+  CHECK(wrong == 0);
+}
+
 TEST_CASE("ExactSum of two doubles is IEEE addition", "[numbers]") {
   std::mt19937_64 random(1);
   int wrong = 0;

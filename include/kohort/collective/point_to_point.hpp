@@ -44,7 +44,7 @@ ResultOf<C> post_parcels(C& caller, std::span<Letter> letters, const Parcel<Bs>&
 
 KOHORT_ANY_CALLEE
 template <Engine E, class C, class... Bs>
-KOKKOS_FUNCTION ResultOf<C> post([[maybe_unused]] C& caller, const Parcel<Bs>&... parcels) {
+KOHORT_OUTLINE ResultOf<C> post_in_general([[maybe_unused]] C& caller, const Parcel<Bs>&... parcels) {
   Letter letters[sizeof...(Bs)];
   int count = 0;
   (letters[count++].address(parcels.buffer, parcels.to, parcels.from), ...);
@@ -58,6 +58,26 @@ KOKKOS_FUNCTION ResultOf<C> post([[maybe_unused]] C& caller, const Parcel<Bs>&..
     return post_parcels<E>(caller, std::span<Letter>(letters), parcels...);
 #endif
   }
+}
+
+KOHORT_ANY_CALLEE
+template <Engine E, class C, class... Bs>
+KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
+  constexpr int count = sizeof...(Bs);
+  if constexpr (ImmediateCaller<C> && OneOf<E, engine::Automatic, engine::Shared> && count <= most_short_letters) {
+    const ShortLetter letters[] = {ShortLetter::of(parcels.buffer, parcels.to, parcels.from)...};
+    if constexpr (Is<C, TeamPort>) {
+      if (Status status; try_short_as_team(caller, letters, count, status)) return status;
+    } else {
+#if !KOHORT_DEVICE_PASS
+      State& state = enter<std::remove_cv_t<Bs>...>(caller);
+      const Attempt attempt = state.agenda->has_tasks() ? Attempt::declined : try_short_letters(state.host->channel, letters, count);
+      if (attempt == Attempt::failed) state.throw_failure();
+      if (attempt == Attempt::done) return;
+#endif
+    }
+  }
+  return post_in_general<E>(caller, parcels...);
 }
 
 template <class B>

@@ -66,6 +66,10 @@ inline __attribute__((always_inline)) std::size_t fold_blocks(const R& reducer, 
                                                               std::size_t i, std::size_t end) {
   constexpr std::size_t block = fold_block<R>;
   const int count = operands.size();
+  if constexpr (R::has_identity) {
+    for (; count == 0 && i + block <= end; i += block)
+      for (std::size_t j = 0; j < block; ++j) reducer.store_identity(to[i + j]);
+  }
   if constexpr (!NarrowFloat<T> && !R::finishes) {
     if (count == 2) {  // no trip through an accumulator
       constexpr std::size_t line = cache_line / sizeof(T);
@@ -114,6 +118,17 @@ __attribute__((noinline)) void fold_range(const void* erased, std::byte* result,
     begin = has_wide_vectors() ? fold_wide_blocks(reducer, to, operands, begin, end)
                                : fold_blocks<false>(reducer, to, operands, begin, end);
   for (std::size_t i = begin; i < end; ++i) fold_element(reducer, to, operands, i);
+}
+
+/// Folds `n` elements on one thread, of the host or a device.
+KOHORT_ANY_CALLEE
+template <class R>
+KOHORT_INLINE void fold_alone(const R& reducer, std::byte* result, const Operands& operands, std::size_t n) {
+#if KOHORT_DEVICE_PASS
+  for (std::size_t i = 0; i < n; ++i) fold_element(reducer, reinterpret_cast<typename R::Element*>(result), operands, i);
+#else
+  fold_range<R>(&reducer, result, operands, 0, n);
+#endif
 }
 
 using FoldFunction = void (*)(const void*, std::byte*, const Operands&, std::size_t, std::size_t);

@@ -59,7 +59,7 @@ static_assert(sizeof(Header) == cache_line);
 class Ring {
  public:
   Ring() = default;
-  KOHORT_INLINE Ring(std::byte* base, std::size_t slot_bytes) : base_(base), pitch_(sizeof(Header) + slot_bytes) {}
+  KOHORT_INLINE constexpr Ring(std::byte* base, std::size_t slot_bytes) : base_(base), pitch_(sizeof(Header) + slot_bytes) {}
 
   static constexpr std::size_t footprint(std::size_t slot_bytes) {
     return control_bytes + ring_depth * (sizeof(Header) + slot_bytes);
@@ -82,6 +82,8 @@ class Ring {
 struct Link {
   Ring out;
   Ring in;
+  Header* outgoing = &out.slot(1);  ///< The slots that follow `sent` and `received`, worked out ahead of need.
+  Header* incoming = &in.slot(1);
   std::uint64_t sent = 0;
   std::uint64_t acknowledged = 0;  ///< The last that we saw of the peer's count.
   std::uint64_t received = 0;
@@ -105,7 +107,7 @@ struct Link {
   }
 
   KOHORT_INLINE bool can_send() { return sent < ring_depth || has_taken(sent + 1 - ring_depth); }
-  [[nodiscard]] KOHORT_INLINE Header& next_out() const { return out.slot(sent + 1); }
+  [[nodiscard]] KOHORT_INLINE Header& next_out() const { return *outgoing; }
 
   KOHORT_INLINE void publish(const Stamp& stamp, std::size_t length, Carriage carriage) {
     Header& header = next_out();
@@ -113,15 +115,16 @@ struct Link {
     header.envelope = Header::envelope_of(stamp.call, length, carriage);
     header.signature = stamp.signature;
     store_release(header.sequence, static_cast<std::uint32_t>(++sent));
+    outgoing = &out.slot(sent + 1);
   }
 
-  [[nodiscard]] KOHORT_INLINE Header& next_in() const { return in.slot(received + 1); }
+  [[nodiscard]] KOHORT_INLINE Header& next_in() const { return *incoming; }
   [[nodiscard]] KOHORT_INLINE bool has_arrived() const {
     return load_acquire(next_in().sequence) == static_cast<std::uint32_t>(received + 1);
   }
 
   KOHORT_INLINE void release() {
-    ++received;
+    incoming = &in.slot(++received + 1);
     if (!relayed) store_release(in.taken(), static_cast<std::uint32_t>(received));
   }
 };

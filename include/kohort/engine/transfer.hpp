@@ -209,7 +209,9 @@ class Transfer {
 
   template <class H>
   [[nodiscard]] KOHORT_INLINE bool streams(const H& hooks) const {
-    return shape_.longest_received * hooks.unit_bytes >= streaming_bytes && step_->into.store == Store::out;
+    // Only where buffers may be lent: staged copies already run at the pace of memory, and lose by it.
+    return step_->into.store == Store::out && courier_.channel().roster->lendable.count > 0 && streaming_pays() &&
+           hooks.size(Store::out) * hooks.unit_bytes >= streaming_bytes;
   }
 
   KOKKOS_FUNCTION void release(int peer, std::size_t length) {

@@ -86,6 +86,15 @@ KOHORT_WIDE inline void copy_lines(std::byte* to, const std::byte* from, std::si
 
 #endif
 
+/// One core of an Intel server keeps few non-temporal stores in flight, and copies more slowly with them.
+KOKKOS_INLINE_FUNCTION bool streaming_pays() {
+#if KOHORT_X86
+  return __builtin_cpu_is("intel") == 0;
+#else
+  return false;
+#endif
+}
+
 /// Copies between disjoint ranges. `streaming` bypasses the cache, for an output too large to stay there.
 KOKKOS_INLINE_FUNCTION void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes,
                                        [[maybe_unused]] bool streaming = false) {
@@ -96,6 +105,19 @@ KOKKOS_INLINE_FUNCTION void copy_bytes(std::byte* to, const std::byte* from, std
   }
 #endif
   if (bytes != 0) memcpy(to, from, bytes);
+}
+
+/// Starts to take a line over from the core that has it.
+KOHORT_INLINE void claim_line([[maybe_unused]] const void* address) {
+#if KOHORT_X86
+  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#elif !KOHORT_DEVICE_PASS
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+KOHORT_INLINE void claim_lines(const std::byte* data, std::size_t bytes) {
+  for (std::size_t i = 0; i < bytes; i += cache_line) claim_line(data + i);
 }
 
 template <std::size_t Width>

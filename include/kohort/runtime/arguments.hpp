@@ -47,9 +47,13 @@ namespace detail {
 template <Integers B>
 KOKKOS_FUNCTION Refusal read_integers(const B& buffer, std::size_t expected, std::size_t* to, std::size_t n,
                                       std::size_t first = 0, std::size_t stride = 1) {
+  if (size_of(buffer) != expected) return {Cause::counts_size, expected, size_of(buffer)};
+  if (is_flat(buffer)) {
+    for (std::size_t i = 0; i < n; ++i) to[i] = static_cast<std::size_t>(data_of(buffer)[first + i * stride]);
+    return {};
+  }
   Memory memory;
   describe(memory, buffer);
-  if (memory.size != expected) return {Cause::counts_size, expected, memory.size};
   for (std::size_t i = 0; i < n; ++i)
     to[i] = static_cast<std::size_t>(*reinterpret_cast<const ElementOf<B>*>(memory.address((first + i * stride) * memory.element_bytes)));
   return {};

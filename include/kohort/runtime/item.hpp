@@ -123,13 +123,7 @@ class TypedItem final : public CollectiveItem<> {
  private:
   Attempt try_inline([[maybe_unused]] const Operation& op) override {
     if constexpr (MayBeShort<A>) {
-      const Call& c = op.call;
-      if (op.algorithm_name == algorithm::OneShot::name && c.bytes() < station_.channel.inline_below && op.in.contiguous() && op.out.contiguous()) {
-        const std::size_t unit = c.context.unit_bytes;
-        return run_short<typename A::Tag>(station_.channel, A::signature(), reducer_, op.in.data + c.in.cut.offset * unit,
-                                          op.out.data + c.out.cut.offset * unit, c.bytes() / sizeof(typename A::Element),
-                                          sizeof(typename A::Element), c.root);
-      }
+      if (op.algorithm_name == algorithm::OneShot::name) return try_short_operation<A>(station_.channel, op, reducer_);
     }
     return Attempt::declined;
   }

@@ -13,6 +13,12 @@ inline constexpr int no_rank = -0x7FFFFFFF;
 
 namespace detail {
 
+template <class Element>
+KOHORT_INLINE Signature message_signature(std::size_t count) {
+  static_assert(Transferable<Element>, "kohort: elements must be trivially copyable");
+  return signature_of(Verb::message).set(Signature::count(), count).set(Signature::type_kind(), kind_of<Element>()).set(Signature::type_bytes(), sizeof(Element));
+}
+
 /// A send, a receive, or both on one buffer.
 struct Letter {
   Memory sent;
@@ -28,14 +34,11 @@ struct Letter {
 
   template <class B>
   KOKKOS_FUNCTION void address(const B& buffer, int to_rank, int from_rank) {
-    using Element = ElementOf<const B>;
-    static_assert(Transferable<Element>, "kohort: elements must be trivially copyable");
     describe(sent, buffer);
     received = sent;
     to = to_rank;
     from = from_rank;
-    signature = signature_of(Verb::message).set(Signature::count(), sent.size)
-                    .set(Signature::type_kind(), kind_of<Element>()).set(Signature::type_bytes(), sizeof(Element));
+    signature = message_signature<ElementOf<const B>>(sent.size);
   }
 };
 

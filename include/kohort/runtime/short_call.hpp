@@ -20,24 +20,30 @@ template <class A>
 concept MayBeOneShot = std::same_as<A, algorithm::OneShot> || (Selector<A> && one_shot_index<typename A::Candidates> >= 0);
 
 template <class A>
-concept MayBeShort = MayBeOneShot<typename A::Algorithm> && DefaultEngine<typename A::Engine> && !A::form.uneven &&
-                     !A::Reducer::finishes && !std::same_as<typename A::Tag, ExclusiveScan>;
+concept MayBeShort = MayBeOneShot<typename A::Algorithm> && DefaultEngine<typename A::Engine> && !A::Reducer::finishes;
 
-/// `count` is in elements a block, and the signature has all but the count and the root.
-template <class Tag, class R>
-KOHORT_INLINE Attempt run_short(Channel& channel, Signature signature, const R& reducer, const void* in, void* out,
-                                std::size_t count, std::size_t element_bytes, int root) {
+/// The signature has all but the algorithm. `bytes` is for the counters.
+template <class Tag, bool Even, class R>
+KOHORT_INLINE Attempt run_short(Channel& channel, Signature signature, const R& reducer, const void* in, void* out, const Call& call, std::size_t bytes) {
   if (channel.board->failed()) [[unlikely]] return Attempt::declined;
-  constexpr Form form = form_of(Tag::id);
-  signature.set(Signature::count(), count).set(Signature::root(), root).set(Signature::algorithm(), name_hash<algorithm::OneShot>);
+  signature.set(Signature::algorithm(), name_hash<algorithm::OneShot>);
   const Stamp stamp{channel.history->begin(signature), signature};
-  const std::size_t length = form.reduces ? count : count * element_bytes;
-  InlineSteps<R> steps(channel, stamp, reducer, in, out, length);
-  algorithm::OneShot{}.schedule(Tag{}, even_call(Tag::id, Group{channel.rank, channel.size}, length, root), steps);
+  count_up(channel.bytes, bytes);
+  InlineSteps<R, Even> steps(channel, stamp, reducer, in, out);
+  algorithm::OneShot{}.schedule(Tag{}, call, steps);
   if (steps.failed()) [[unlikely]] return Attempt::failed;
+  if constexpr (std::same_as<Tag, ExclusiveScan>)
+    if (channel.rank == 0) fold_alone(reducer, static_cast<std::byte*>(out), {}, call.width());
   channel.history->finish(stamp.call);
-  count_up(channel.bytes, count * element_bytes * (form.in_blocks || form.out_blocks ? channel.size : 1));
   return Attempt::done;
+}
+
+/// For an operation that has been laid out, and that resolves to OneShot.
+template <MayBeShort A>
+KOHORT_OUTLINE Attempt try_short_operation(Channel& channel, const Operation& op, const typename A::Reducer& reducer) {
+  const std::size_t bytes = op.call.width() * sizeof(typename A::Reducer::Element);
+  if (greater(bytes, op.in.element_bytes) >= channel.inline_below || !op.in.contiguous() || !op.out.contiguous()) return Attempt::declined;
+  return run_short<typename A::Tag, false>(channel, op.signature, reducer, op.in.data, op.out.data, op.call, greater(op.in.bytes(), op.out.bytes()));
 }
 
 KOHORT_ANY_CALLEE
@@ -56,6 +62,18 @@ KOHORT_INLINE bool picks_one_shot(const Station& station, const P& policy, [[may
     return policy.algorithm.select(query_of(Tag::id, bytes, group, conditions_of(station, Tag::id, ordered))) == one_shot_index<typename A::Candidates>;
   }
   return true;
+}
+
+template <MayBeShort A>
+  requires(A::form.uneven)
+KOKKOS_FUNCTION Attempt try_short(Station& station, const A& a, const typename A::Reducer& reducer) {
+  if (station.channel.inline_below == 0 || !picks_one_shot<typename A::Tag>(station, a.policy, 0, A::ordered)) return Attempt::declined;
+  Operation& op = station.operation;
+  op.collective = A::Tag::id;
+  op.signature = A::signature();
+  describe(op.in, a.in);
+  describe(op.out, a.out);
+  return lay_out(op, station.channel, a, station.tables) ? Attempt::declined : try_short_operation<A>(station.channel, op, reducer);
 }
 
 template <MayBeShort A>
@@ -89,7 +107,9 @@ KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::
     if (bytes_at(in, in_size).meets(bytes_at(out, out_size)) && (form.in_blocks ? in + own != out : out + own != in)) return Attempt::declined;
   }
   if (!picks_one_shot<typename A::Tag>(station, a.policy, count * sizeof(Element), A::ordered)) return Attempt::declined;
-  return run_short<typename A::Tag>(channel, A::signature(), reducer, in, out, count, sizeof(Element), a.root);
+  const Call call = even_call(A::Tag::id, Group{channel.rank, channel.size}, form.reduces ? count : count * sizeof(Element), a.root);
+  return run_short<typename A::Tag, true>(channel, A::signature().set(Signature::count(), count).set(Signature::root(), a.root), reducer, in, out, call,
+                                          count * sizeof(Element) * (form.in_blocks || form.out_blocks ? ranks : 1));
 }
 
 }  // namespace kohort::detail

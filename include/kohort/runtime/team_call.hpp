@@ -3,9 +3,8 @@
 // Calls made by a team inside a kernel.
 
 #include <kohort/runtime/access.hpp>
-#include <kohort/runtime/messages.hpp>
 #include <kohort/runtime/port.hpp>
-#include <kohort/runtime/short_call.hpp>
+#include <kohort/runtime/short_messages.hpp>
 
 namespace kohort::detail {
 
@@ -60,6 +59,10 @@ KOHORT_INLINE Status conclude_in_kernel(Station& station, const Crew& crew, Erro
   return Status(station.last);
 }
 
+KOHORT_INLINE bool taken_by_leader(Crew& crew, Attempt attempt) {
+  return crew.agree([&] { return Signal{attempt == Attempt::declined ? Outcome::blocked : Outcome::done}; }).outcome == Outcome::done;
+}
+
 /// The result is the leader's; others return none.
 template <class A>
 KOHORT_OUTLINE ErrorCode call_with_crew(Station& station, Crew& crew, const A& a, const typename A::Reducer& reducer) {
@@ -97,7 +100,7 @@ KOHORT_INLINE ErrorCode call_in_kernel(Station& station, Crew& crew, const A& a)
   if constexpr (MayBeShort<A> && !std::same_as<typename A::Engine, engine::Proxy>) {
     Attempt attempt = Attempt::declined;
     if (crew.leads()) attempt = try_short(station, a, reducer);
-    if (crew.agree([&] { return Signal{attempt == Attempt::declined ? Outcome::blocked : Outcome::done}; }).outcome == Outcome::done)
+    if (taken_by_leader(crew, attempt))
       return outcome_of(station, attempt != Attempt::failed);
   }
   return call_with_crew(station, crew, A(a), typename A::Reducer(reducer));
@@ -134,6 +137,19 @@ KOHORT_INLINE void share_with_team(const TeamPort<Member>& port, T& value) {
     if (!crew.leads()) copy_few_bytes(bytes + done, channel.temporary, n);
     crew.sync();
   }
+}
+
+/// False if the messages are left to the general path.
+template <class Member>
+KOHORT_INLINE bool try_short_as_team(const TeamPort<Member>& port, const ShortLetter* letters, int count, Status& status) {
+  if (Access::stray_of(port) > 0) return false;
+  Station& station = Access::station(port);
+  Crew crew(Access::team(port), station.mailbox);
+  crew.sync();
+  const Attempt attempt = crew.leads() ? try_short_letters(station.channel, letters, count) : Attempt::declined;
+  if (!taken_by_leader(crew, attempt)) return false;
+  status = conclude_in_kernel(station, crew, outcome_of(station, attempt != Attempt::failed));
+  return true;
 }
 
 template <Engine E, class Member>

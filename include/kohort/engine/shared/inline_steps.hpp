@@ -1,117 +1,95 @@
 #pragma once
 
 #include <kohort/core/fold.hpp>
-#include <kohort/engine/waiter.hpp>
+#include <kohort/engine/shared/short_link.hpp>
 
 namespace kohort::detail {
 
-/// The wait of the inline path. False if the communicator failed.
-template <bool ForRoom>
-KOHORT_OUTLINE bool await(const Channel& channel, std::uint64_t call, Signature signature, int peer) {
-  Link& link = channel.link(0, peer);
-  const Stamp stamp{call, signature};
-  Waiter waiter;
-  while (!(ForRoom ? link.can_send() : link.has_arrived()))
-    if (!waiter.pause(channel, stamp, peer)) return false;
-  waiter.reset(channel);
-  return true;
-}
-
-/// Runs a step of a short call at once, on one thread. It speaks Transfer's protocol, so ranks need not
-/// agree on which to use, but it takes only one chunk a message, in flat buffers, over shared links. With
-/// the schedule inlined around it, what remains is about what one would write by hand.
-template <class R>
+/// Runs OneShot's step for a short call on flat buffers. With the schedule inlined around it, what remains is
+/// about what one would write by hand. If `Even`, all chunks have one length and lie side by side.
+template <class R, bool Even>
 class InlineSteps {
  public:
-  KOHORT_INLINE InlineSteps(const Channel& channel, const Stamp& stamp, const R& reducer, const void* in, void* out, std::size_t length)
-      : channel_(channel), stamp_(stamp), reducer_(reducer), in_(static_cast<const std::byte*>(in)),
-        out_(static_cast<std::byte*>(out)), length_(length) {}
+  KOHORT_INLINE InlineSteps(const Channel& channel, const Stamp& stamp, const R& reducer, const void* in, void* out)
+      : channel_(channel), stamp_(stamp), reducer_(reducer), in_(static_cast<const std::byte*>(in)), out_(static_cast<std::byte*>(out)) {}
 
   [[nodiscard]] KOHORT_INLINE bool failed() const { return failed_; }
 
   KOHORT_INLINE void operator()(const Step& step) {
-    const int rank = channel_.rank;
-    for (int i = 0; i < step.to.count; ++i)
-      if (step.to[i] != rank && !send(step.to[i], step.send)) return;
-
-    if constexpr (R::kind == ReductionKind::none) {
-      if (step.with) {
-        std::byte* to = place(step.into, rank);
-        if (to != place(step.with, 0)) copy_few_bytes(to, place(step.with, 0), bytes());
-      }
-      for (int i = 0; i < step.from.count; ++i) {
-        if (step.from[i] == rank) continue;
-        const std::byte* message = receive(step.from[i]);
-        if (message == nullptr) return;
-        if (step.into) copy_few_bytes(place(step.into, step.from[i]), message, bytes());
-        release(step.from[i]);
-      }
-    } else if (step.into) {
-      fold(step);
-    }
+    failed_ = !send(step);
+    if (failed_) return;
+    if constexpr (R::kind == ReductionKind::none) failed_ = !place(step);
+    else if (step.into) failed_ = !fold(step);
   }
 
  private:
-  static constexpr std::size_t unit_bytes = R::kind == ReductionKind::none ? 1 : sizeof(typename R::Element);
+  static constexpr std::size_t unit_bytes = sizeof(typename R::Element);
 
-  [[nodiscard]] KOHORT_INLINE std::size_t bytes() const { return length_ * unit_bytes; }
+  struct Chunk {
+    std::byte* data;
+    std::size_t length;
+    [[nodiscard]] KOHORT_INLINE std::size_t bytes() const { return length * unit_bytes; }
+  };
 
-  [[nodiscard]] KOHORT_INLINE std::byte* place(const Chunks& chunks, int peer) const {
-    const std::size_t chunk = chunks.parts == 1 ? 0 : chunks.per_peer ? peer : chunks.first;
-    return (chunks.store == Store::in ? const_cast<std::byte*>(in_) : out_) + chunk * bytes();
+  [[nodiscard]] KOHORT_INLINE Chunk chunk(const Chunks& chunks, int peer = 0) const {
+    std::byte* base = chunks.store == Store::in ? const_cast<std::byte*>(in_) : out_;
+    const int index = chunks.parts == 1 ? 0 : chunks.per_peer ? peer : chunks.first;
+    const Extent extent = Even ? Extent{index * chunks.cut.full, chunks.cut.full} : chunks.cut[index];
+    return {base + extent.begin * unit_bytes, extent.length};
   }
 
-  KOHORT_INLINE bool send(int peer, const Chunks& chunks) {
-    Link& link = channel_.link(0, peer);
-    if (!link.can_send() && !await<true>(channel_, stamp_.call, stamp_.signature, peer)) [[unlikely]] {
-      failed_ = true;
-      return false;
+  [[nodiscard]] KOHORT_INLINE ShortLink link(int peer) const { return {channel_, 0, peer}; }
+
+  [[nodiscard]] KOHORT_INLINE bool send(const Step& step) const {
+    for (int i = 0; i < step.to.count; ++i) {
+      const Chunk message = chunk(step.send, step.to[i]);
+      if (step.to[i] != channel_.rank && !link(step.to[i]).send(stamp_, message.data, message.length, message.bytes())) return false;
     }
-    if (chunks) copy_few_bytes(link.next_out().data(bytes()), place(chunks, peer), bytes());
-    link.publish(stamp_, length_, Carriage::staged);
     return true;
   }
 
-  KOHORT_INLINE const std::byte* receive(int peer) {
-    Link& link = channel_.link(0, peer);
-    Header& header = link.next_in();
-    const auto expected = static_cast<std::uint32_t>(link.received + 1);
-    for (unsigned spins = lesser(channel_.spins, 256U); load_acquire(header.sequence) != expected; --spins) {
-      if (spins != 0) continue;
-      failed_ = !await<false>(channel_, stamp_.call, stamp_.signature, peer);
-      if (failed_) return nullptr;
-      break;
+  [[nodiscard]] KOHORT_INLINE bool place(const Step& step) const {
+    if (step.with) {
+      const Chunk own = chunk(step.with);
+      if (std::byte* to = chunk(step.into, channel_.rank).data; to != own.data) copy_few_bytes(to, own.data, own.bytes());
     }
-    if (!header.matches(stamp_, length_)) [[unlikely]] {
-      reject(channel_, stamp_, peer, header, length_);
-      failed_ = true;
-      return nullptr;
+    for (int i = 0; i < step.from.count; ++i) {
+      if (step.from[i] == channel_.rank) continue;
+      const ShortLink peer = link(step.from[i]);
+      const Chunk to = chunk(step.into, step.from[i]);
+      const std::byte* message = peer.receive(stamp_, to.length, to.bytes());
+      if (message == nullptr) return false;
+      copy_few_bytes(to.data, message, to.bytes());
+      peer.release();
     }
-    return header.data(bytes());
-  }
-
-  KOHORT_INLINE void release(int peer) {
-    Link& link = channel_.link(0, peer);
-    link.acknowledge(link.next_in().taken);
-    link.release();
+    return true;
   }
 
   /// The peers of a direct fold are the ranks from 0 up, and `with` follows them or lies among them.
-  KOHORT_INLINE void fold(const Step& step) {
+  [[nodiscard]] KOHORT_INLINE bool fold(const Step& step) const {
     const int rank = channel_.rank;
+    const Chunk to = chunk(step.into);
+    auto* elements = reinterpret_cast<typename R::Element*>(to.data);
+    const int operands = step.with ? greater(step.from.count, rank + 1) : step.from.count;
+    if (operands == 2 && step.with && to.bytes() <= Header::inline_bytes) {
+      // Two operands need no list, which saves a trip through memory where it would be felt most.
+      const ShortLink peer = link(1 - rank);
+      const std::byte* mine = chunk(step.with).data;
+      const std::byte* theirs = peer.receive(stamp_, to.length, to.bytes());
+      if (theirs == nullptr) return false;
+      const std::byte* pair[] = {rank == 0 ? mine : theirs, rank == 0 ? theirs : mine};
+      for (std::size_t i = 0; i < to.length; ++i) fold_element(reducer_, elements, {.messages = pair, .message_count = 2}, i);
+      peer.release();
+      return true;
+    }
     const std::byte** sources = channel_.sources;
-    if (step.with) sources[rank] = place(step.with, 0);
+    if (step.with) sources[rank] = chunk(step.with).data;
     for (int peer = 0; peer < step.from.count; ++peer)
-      if (peer != rank && (sources[peer] = receive(peer)) == nullptr) return;
-    const Operands operands{.messages = sources, .message_count = greater(step.from.count, rank + 1)};
-    auto* to = reinterpret_cast<typename R::Element*>(place(step.into, 0));
-#if !KOHORT_DEVICE_PASS
-    if (bytes() > Header::inline_bytes) fold_range<R>(&reducer_, place(step.into, 0), Operands(operands), 0, length_);
-    else
-#endif
-      for (std::size_t i = 0; i < length_; ++i) fold_element(reducer_, to, operands, i);
+      if (peer != rank && (sources[peer] = link(peer).receive(stamp_, to.length, to.bytes())) == nullptr) return false;
+    fold_alone(reducer_, to.data, {.messages = sources, .message_count = operands}, to.length);
     for (int peer = 0; peer < step.from.count; ++peer)
-      if (peer != rank) release(peer);
+      if (peer != rank) link(peer).release();
+    return true;
   }
 
   const Channel& channel_;
@@ -119,7 +97,6 @@ class InlineSteps {
   const R& reducer_;
   const std::byte* in_;
   std::byte* out_;
-  std::size_t length_;
   bool failed_ = false;
 };
 

@@ -1,0 +1,59 @@
+#pragma once
+
+// The inline path for a few short messages. It takes a batch only if nothing is wrong with it and no send can
+// block, so sending first and then receiving in order cannot deadlock.
+
+#include <kohort/runtime/messages.hpp>
+#include <kohort/runtime/short_call.hpp>
+
+namespace kohort::detail {
+
+struct ShortLetter {
+  std::byte* data;
+  std::size_t bytes;  ///< Too many if the buffer is not flat.
+  int to;
+  int from;
+  Signature signature;
+
+  template <class B>
+  KOHORT_INLINE static ShortLetter of(const B& buffer, int to, int from) {
+    using Element = ElementOf<const B>;
+    return {static_cast<std::byte*>(const_cast<void*>(static_cast<const void*>(data_of(buffer)))),
+            is_flat(buffer) ? size_of(buffer) * sizeof(Element) : ~std::size_t{0}, to, from, message_signature<Element>(size_of(buffer))};
+  }
+};
+
+inline constexpr int most_short_letters = ring_depth / 2;
+
+KOHORT_OUTLINE Attempt try_short_letters(Channel& channel, const ShortLetter* letters, int count) {
+  const auto usable = [&](int peer) { return peer == no_rank || (peer >= 0 && peer < channel.size && peer != channel.rank); };
+  std::uint64_t sends = 0;
+  for (int i = 0; i < count; ++i) {
+    const ShortLetter& a = letters[i];
+    if (a.bytes >= channel.inline_below || !usable(a.to) || !usable(a.from)) return Attempt::declined;
+    if (a.to != no_rank) {
+      Link& link = channel.link(message_lane, a.to);
+      if (link.sent + ++sends > ring_depth && !link.has_taken(link.sent + sends - ring_depth)) return Attempt::declined;
+    }
+    for (int j = 0; a.from != no_rank && j < count; ++j)
+      if (j != i && Footprint::of(a.data, a.bytes).meets(Footprint::of(letters[j].data, letters[j].bytes))) return Attempt::declined;
+  }
+  if (channel.board->failed()) return Attempt::declined;
+
+  for (const ShortLetter* a = letters; a != letters + count; ++a) {
+    if (a->to != no_rank && !ShortLink(channel, message_lane, a->to).send({0, a->signature}, a->data, a->bytes, a->bytes)) return Attempt::failed;
+    if (a->to != no_rank || a->from != no_rank) count_up(channel.bytes, a->bytes);
+  }
+  count_up(channel.messages, 1);
+  for (const ShortLetter* a = letters; a != letters + count; ++a) {
+    if (a->from == no_rank) continue;
+    const ShortLink link(channel, message_lane, a->from);
+    const std::byte* message = link.receive({0, a->signature}, a->bytes, a->bytes);
+    if (message == nullptr) return Attempt::failed;
+    copy_few_bytes(a->data, message, a->bytes);
+    link.release();
+  }
+  return Attempt::done;
+}
+
+}  // namespace kohort::detail
