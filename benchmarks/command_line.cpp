@@ -19,7 +19,10 @@ std::optional<Settings> parse_command_line(int argc, char** argv, bool speaks, i
   app.add_option("-b,--minbytes", smallest, "The first size of the larger buffer (8)")->transform(size)->check(sane);
   app.add_option("-e,--maxbytes", largest, "The last size (64M)")->transform(size)->check(sane);
   app.add_option("-f,--stepfactor", factor, "The factor between sizes (2)")->check(CLI::Range(2, 1 << 30));
-  app.add_option("--sizes", s.sizes, "These sizes instead, with commas between")->delimiter(',')->transform(size)->check(sane);
+  app.add_option("--sizes", s.sizes, "These sizes instead, with commas between")
+      ->delimiter(',')
+      ->transform(size)
+      ->check(sane);
   app.add_option("-n,--iters", s.iterations, "Calls in a sample (enough for 2 ms)")->check(CLI::PositiveNumber);
   app.add_option("-w,--warmup_iters", s.warmup, "Untimed calls first (5)")->check(CLI::NonNegativeNumber);
   app.add_option("--samples", s.samples, "Samples of each contestant, taken in turns (15)")->check(CLI::PositiveNumber);

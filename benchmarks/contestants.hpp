@@ -36,11 +36,17 @@ class Contestants {
 
  public:
   explicit Contestants(const Arena& arena)
-      : comm_(*arena.comm), floor_(arena.floor), rank_(comm_.rank()), ranks_(comm_.size()), n_(arena.count),
+      : comm_(*arena.comm),
+        floor_(arena.floor),
+        rank_(comm_.rank()),
+        ranks_(comm_.size()),
+        n_(arena.count),
         in_(reinterpret_cast<T*>(arena.in), n_ * (form<Tag>.in_blocks ? ranks_ : 1)),
         out_(reinterpret_cast<T*>(arena.out), n_ * (form<Tag>.out_blocks ? ranks_ : 1)),
-        peer_in_(reinterpret_cast<const T*>(arena.peer_in)), peer_out_(reinterpret_cast<const T*>(arena.peer_out)),
-        counts_(ranks_, static_cast<int>(n_)), starts_(ranks_) {
+        peer_in_(reinterpret_cast<const T*>(arena.peer_in)),
+        peer_out_(reinterpret_cast<const T*>(arena.peer_out)),
+        counts_(ranks_, static_cast<int>(n_)),
+        starts_(ranks_) {
     std::exclusive_scan(counts_.begin(), counts_.end(), starts_.begin(), 0);
   }
 
@@ -50,14 +56,16 @@ class Contestants {
     return !form<Tag>.in_at_root || rank_ == root ? in_ : std::span<T>();
   }
   [[nodiscard]] std::span<T> output(int root) const {
-    const bool none = (form<Tag>.out_at_root && rank_ != root) || (is<kohort::Broadcast> && rank_ == root) || (is<kohort::ExclusiveScan> && rank_ == 0);
+    const bool none = (form<Tag>.out_at_root && rank_ != root) || (is<kohort::Broadcast> && rank_ == root) ||
+                      (is<kohort::ExclusiveScan> && rank_ == 0);
     return none ? std::span<T>() : out_;
   }
 
   /// Small, so that every reduction is exact in every order.
   static T given(int rank, std::size_t i) {
     const std::size_t hash = (i + 1) * 2654435761U * (2 * rank + 1) >> 13;
-    if (std::same_as<Op, Prod> && form<Tag>.reduces) return static_cast<T>(rank < 8 ? static_cast<int>(hash % 5) + 1 : 1);
+    if (std::same_as<Op, Prod> && form<Tag>.reduces)
+      return static_cast<T>(rank < 8 ? static_cast<int>(hash % 5) + 1 : 1);
     return static_cast<T>(hash % 4093);
   }
 
@@ -118,7 +126,8 @@ class Contestants {
     if constexpr (is<ScatterV>) MPI_Scatterv(in, counts, starts, type, out, n, type, root, world);
     if constexpr (is<AllGatherV>) MPI_Allgatherv(in, n, type, out, counts, starts, type, world);
     if constexpr (is<AllToAllV>) MPI_Alltoallv(in, counts, starts, type, out, counts, starts, type, world);
-    if constexpr (is<SendRecv>) MPI_Sendrecv(in, n, type, next(), 0, out, n, type, previous(), 0, world, MPI_STATUS_IGNORE);
+    if constexpr (is<SendRecv>)
+      MPI_Sendrecv(in, n, type, next(), 0, out, n, type, previous(), 0, world, MPI_STATUS_IGNORE);
   }
 
   /// Scans have none: nothing would stop the first rank from lapping the second.
@@ -160,8 +169,15 @@ class Contestants {
       const std::size_t mine = i + rank_ * half;
       const std::size_t theirs = i + half - rank_ * half;
       T* out = out_.data();
-      floor_->run(Exchange<T>{.count = half, .send = &in_[theirs], .with = &in_[mine], .into = out + mine, .peer_send = at(peer_in_, mine)}, Op{});
-      floor_->run(Exchange<T>{.count = half, .send = out + mine, .into = out + theirs, .peer_send = at(peer_out_, theirs)}, Op{});
+      floor_->run(Exchange<T>{.count = half,
+                              .send = &in_[theirs],
+                              .with = &in_[mine],
+                              .into = out + mine,
+                              .peer_send = at(peer_in_, mine)},
+                  Op{});
+      floor_->run(
+          Exchange<T>{.count = half, .send = out + mine, .into = out + theirs, .peer_send = at(peer_out_, theirs)},
+          Op{});
       if (const std::size_t last = i + size - 1; size % 2 == 1)
         floor_->run(Exchange<T>{.count = 1, .send = &in_[last], .with = &in_[last], .into = out + last}, Op{});
     }

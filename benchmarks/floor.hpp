@@ -29,13 +29,15 @@ class Floor {
  public:
   explicit Floor(int rank) {
     std::byte* mine = nullptr;
-    MPI_Win_allocate_shared(sizeof(Ring) + alignof(Ring), 1, MPI_INFO_NULL, MPI_COMM_WORLD, static_cast<void*>(&mine), &window_);
+    MPI_Win_allocate_shared(sizeof(Ring) + alignof(Ring), 1, MPI_INFO_NULL, MPI_COMM_WORLD, static_cast<void*>(&mine),
+                            &window_);
     for (int r = 0; r < 2; ++r) {
       MPI_Aint size = 0;
       int unit = 0;
       std::byte* base = nullptr;
       MPI_Win_shared_query(window_, r, &size, &unit, static_cast<void*>(&base));
-      (r == rank ? out_ : in_) = reinterpret_cast<Ring*>(base + -reinterpret_cast<std::uintptr_t>(base) % alignof(Ring));
+      (r == rank ? out_ : in_) =
+          reinterpret_cast<Ring*>(base + -reinterpret_cast<std::uintptr_t>(base) % alignof(Ring));
     }
     new (out_) Ring{};
     MPI_Barrier(MPI_COMM_WORLD);
@@ -65,11 +67,13 @@ class Floor {
       if (x.copy_to != nullptr) copy(x.copy_to + i, x.copy_from + i, n * sizeof(T));
       if (x.send != nullptr && i + n < x.count) {
         // Only a long message can lap the reader, since ranks take turns or exchange.
-        while (sent_ - in_->taken.load(std::memory_order_acquire) >= depth && x.into == nullptr) {}
+        while (sent_ - in_->taken.load(std::memory_order_acquire) >= depth && x.into == nullptr) {
+        }
         post(x.send + i + n, std::min(piece, x.count - i - n) * sizeof(T));
       }
       if (x.into == nullptr) continue;
-      store(x.into + i, x.with != nullptr ? x.with + i : nullptr, reinterpret_cast<const T*>(arrival(n * sizeof(T))), n, op);
+      store(x.into + i, x.with != nullptr ? x.with + i : nullptr, reinterpret_cast<const T*>(arrival(n * sizeof(T))), n,
+            op);
       if (x.count > piece) out_->taken.store(received_, std::memory_order_release);
     }
   }
@@ -110,7 +114,8 @@ class Floor {
   [[gnu::always_inline]] static void store(T* to, const T* with, const T* arrived, std::size_t n, Op op) {
     if (with == nullptr) copy(to, arrived, n * sizeof(T));
     else if (n * sizeof(T) > 32 && kohort::detail::has_wide_vectors()) fold(to, with, arrived, n, op);
-    else for (std::size_t i = 0; i < n; ++i) to[i] = op(with[i], arrived[i]);
+    else
+      for (std::size_t i = 0; i < n; ++i) to[i] = op(with[i], arrived[i]);
   }
 
   [[gnu::always_inline]] void post(const void* data, std::size_t bytes) {
@@ -122,7 +127,8 @@ class Floor {
 
   [[gnu::always_inline]] const std::byte* arrival(std::size_t bytes) {
     const Slot& slot = in_->slots[++received_ % depth];
-    while (slot.sequence.load(std::memory_order_acquire) != received_) {}
+    while (slot.sequence.load(std::memory_order_acquire) != received_) {
+    }
     kohort::detail::claim_line(&out_->slots[(sent_ + 1) % depth]);
     return bytes <= 32 ? slot.beside : slot.after;
   }

@@ -31,9 +31,17 @@ void write_json(const Settings& s, int ranks, const std::string& mpi_version, co
                        {"algbw_gb_s", row.algorithm_bandwidth},
                        {"busbw_gb_s", row.bus_bandwidth},
                        {"wrong", row.wrong}});
-  const Json report{{"kohort_bench_version", 1}, {"collective", s.collective}, {"type", s.type}, {"op", s.op},
-                    {"ranks", ranks}, {"engine", s.engine}, {"buffers", s.buffers}, {"idle", s.idle},
-                    {"samples", s.samples}, {"mpi", mpi_version}, {"results", results}};
+  const Json report{{"kohort_bench_version", 1},
+                    {"collective", s.collective},
+                    {"type", s.type},
+                    {"op", s.op},
+                    {"ranks", ranks},
+                    {"engine", s.engine},
+                    {"buffers", s.buffers},
+                    {"idle", s.idle},
+                    {"samples", s.samples},
+                    {"mpi", mpi_version},
+                    {"results", results}};
   std::ofstream file(s.json);
   if (!(file << report.dump(2) << '\n' << std::flush)) throw std::runtime_error(s.json + " cannot be written");
 }

@@ -50,14 +50,18 @@ Row measure(const Case& c, Arena& arena, const Settings& s, std::size_t bytes) {
       if (arena.floor != nullptr) arena.floor->settle();
       const auto wrong = over_ranks<std::uint64_t>(c.verify(arena, who), MPI_UINT64_T, MPI_SUM);
       if (who == Contestant::kohort) row.wrong += wrong;
-      else if (wrong != 0) throw std::runtime_error(fmt::format("{} gave {} wrong elements", who == Contestant::mpi ? "MPI" : "the bare loop", wrong));
+      else if (wrong != 0)
+        throw std::runtime_error(
+            fmt::format("{} gave {} wrong elements", who == Contestant::mpi ? "MPI" : "the bare loop", wrong));
     }
   arena.root = 0;
 
   for (const Contestant who : contestants)
     if (s.warmup > 0) sample(c, arena, who, s.warmup);
   // Whole turns of the root, and enough of them to dwarf the skew with which the ranks start.
-  const int iterations = s.iterations > 0 ? s.iterations : ranks * static_cast<int>(1 + 2000 / sample(c, arena, Contestant::kohort, 2 * ranks) / ranks);
+  const int iterations =
+      s.iterations > 0 ? s.iterations
+                       : ranks * static_cast<int>(1 + 2000 / sample(c, arena, Contestant::kohort, 2 * ranks) / ranks);
   std::vector<double> times[std::size(contestants)];
   for (int i = 0; i < s.samples; ++i)
     for (const Contestant who : contestants) times[static_cast<int>(who)].push_back(sample(c, arena, who, iterations));
@@ -115,17 +119,23 @@ int run(const Settings& s, bool speaks) {
   }
   if (over_ranks<int>(problem.empty() ? 0 : 1, MPI_INT, MPI_MAX) != 0) throw std::runtime_error(problem);
 
-  const auto engine = s.engine == "mpi" ? kohort::EngineChoice::mpi : s.engine == "shared" ? kohort::EngineChoice::shared : kohort::EngineChoice::automatic;
+  const auto engine = s.engine == "mpi"      ? kohort::EngineChoice::mpi
+                      : s.engine == "shared" ? kohort::EngineChoice::shared
+                                             : kohort::EngineChoice::automatic;
   auto comm = kohort::mpi::connect(MPI_COMM_WORLD, {.engine = engine, .algorithm = s.algorithm});
   std::optional<Floor> floor;
   if (comm.size() == 2 && kohort::explain(comm, kohort::Barrier{}, 0).engine == "shared") floor.emplace(comm.rank());
   Arena arena{.comm = &comm, .floor = floor ? &*floor : nullptr, .idle = s.idle};
-  const Buffers buffers(arena, *std::max_element(s.sizes.begin(), s.sizes.end()) + comm.size() * c.element_bytes, s.buffers == "allocate");
+  const Buffers buffers(arena, *std::max_element(s.sizes.begin(), s.sizes.end()) + comm.size() * c.element_bytes,
+                        s.buffers == "allocate");
 
   if (speaks) {
-    fmt::print("# {} on {} ranks, {} buffers{}, beside {}\n", s.collective, comm.size(), s.buffers, s.idle ? " LEFT IDLE between calls" : "", mpi_version());
-    fmt::print("#{:>10} {:>10} {:>6} {:>5} {:>11} {:>7} {:>7} {:>6} {:>11} {:>8} {:>11}  algorithm\n", "size", "count", "type", "redop", "time", "algbw", "busbw", "#wrong", "MPI", "speed-up", "floor");
-    fmt::print("#{:>10} {:>10} {:>12} {:>11} {:>7} {:>7} {:>18} {:>20}\n", "(B)", "(elements)", "", "(us)", "(GB/s)", "(GB/s)", "(us)", "(us)");
+    fmt::print("# {} on {} ranks, {} buffers{}, beside {}\n", s.collective, comm.size(), s.buffers,
+               s.idle ? " LEFT IDLE between calls" : "", mpi_version());
+    fmt::print("#{:>10} {:>10} {:>6} {:>5} {:>11} {:>7} {:>7} {:>6} {:>11} {:>8} {:>11}  algorithm\n", "size", "count",
+               "type", "redop", "time", "algbw", "busbw", "#wrong", "MPI", "speed-up", "floor");
+    fmt::print("#{:>10} {:>10} {:>12} {:>11} {:>7} {:>7} {:>18} {:>20}\n", "(B)", "(elements)", "", "(us)", "(GB/s)",
+               "(GB/s)", "(us)", "(us)");
   }
   std::vector<Row> rows;
   double log_speed_up = 0;
@@ -135,12 +145,15 @@ int run(const Settings& s, bool speaks) {
     log_speed_up += std::log(row.mpi / row.kohort);
     wrong += row.wrong;
     if (!speaks) continue;
-    fmt::print("{:11} {:10} {:>6} {:>5} {:11.3f} {:7.2f} {:7.2f} {:6} {:11.3f} {:8.2f} {:>11}  {}\n", row.bytes, row.count, c.type, c.op.empty() ? "none" : c.op,
-               row.kohort, row.algorithm_bandwidth, row.bus_bandwidth, row.wrong, row.mpi, row.mpi / row.kohort,
-               row.floor > 0 ? fmt::format("{:.3f}", row.floor) : "-", row.algorithm);
+    fmt::print("{:11} {:10} {:>6} {:>5} {:11.3f} {:7.2f} {:7.2f} {:6} {:11.3f} {:8.2f} {:>11}  {}\n", row.bytes,
+               row.count, c.type, c.op.empty() ? "none" : c.op, row.kohort, row.algorithm_bandwidth, row.bus_bandwidth,
+               row.wrong, row.mpi, row.mpi / row.kohort, row.floor > 0 ? fmt::format("{:.3f}", row.floor) : "-",
+               row.algorithm);
     std::fflush(stdout);
   }
-  if (speaks) fmt::print("# geometric mean speed-up {:.2f}, wrong elements {}\n", std::exp(log_speed_up / static_cast<double>(rows.size())), wrong);
+  if (speaks)
+    fmt::print("# geometric mean speed-up {:.2f}, wrong elements {}\n",
+               std::exp(log_speed_up / static_cast<double>(rows.size())), wrong);
   if (speaks && !s.json.empty()) {
     Settings measured = s;
     measured.type = c.type;

@@ -73,8 +73,15 @@ struct Measure {
   static Case describe() {
     const char* name = "send_recv";
     if constexpr (!std::same_as<Tag, SendRecv>) name = kohort::name_of(Tag::id);
-    return {name, TypeInfo<T>::name, form<Tag>.reduces ? Op::name : "", sizeof(T), form<Tag>.in_blocks || form<Tag>.out_blocks,
-            bus_factor, algorithm, time, verify};
+    return {name,
+            TypeInfo<T>::name,
+            form<Tag>.reduces ? Op::name : "",
+            sizeof(T),
+            form<Tag>.in_blocks || form<Tag>.out_blocks,
+            bus_factor,
+            algorithm,
+            time,
+            verify};
   }
 };
 

@@ -41,15 +41,19 @@ void time_exact_sum() {
   }
   std::sort(plain.begin(), plain.end());
   std::sort(exact.begin(), exact.end());
-  fmt::print("plain    {:.2f} ns a term, sum {}\nExactSum {:.2f} ns a term, sum {}\nratio    {:.1f}\n", plain[50], sums[0], exact[50], sums[1], exact[50] / plain[50]);
+  fmt::print("plain    {:.2f} ns a term, sum {}\nExactSum {:.2f} ns a term, sum {}\nratio    {:.1f}\n", plain[50],
+             sums[0], exact[50], sums[1], exact[50] / plain[50]);
 }
 
 void predict(const kohort::Tiers& tiers, std::size_t bytes, const kohort::MachineModel& machine) {
   using Automatic = kohort::algorithm::Automatic;
-  const kohort::CheckReport report = kohort::check(Automatic{}, kohort::AllReduce{}, tiers, {.bytes = bytes, .machine = machine, .timing_only = true});
+  const kohort::CheckReport report =
+      kohort::check(Automatic{}, kohort::AllReduce{}, tiers, {.bytes = bytes, .machine = machine, .timing_only = true});
   const kohort::Group all{0, tiers.ranks, {.tiers = &tiers}};
-  const int choice = Automatic::select(kohort::detail::query_of(kohort::Collective::all_reduce, bytes, all, {.networked = true}));
-  fmt::print("{:6} ranks {:9} B  {:<20}{:12.1f} us\n", tiers.ranks, bytes, kohort::detail::catalogue[choice].name, report.seconds * 1e6);
+  const int choice =
+      Automatic::select(kohort::detail::query_of(kohort::Collective::all_reduce, bytes, all, {.networked = true}));
+  fmt::print("{:6} ranks {:9} B  {:<20}{:12.1f} us\n", tiers.ranks, bytes, kohort::detail::catalogue[choice].name,
+             report.seconds * 1e6);
 }
 
 }  // namespace
@@ -65,11 +69,15 @@ int main(int argc, char** argv) try {
     std::vector<int> hosts(std::stoul(words[1]), 0);
     hosts.resize(hosts.size() + std::stoul(words[2]), 1);
     const kohort::Placement placement(hosts);
-    predict(placement.tiers(), std::stoul(words[3]), {.network = {std::stod(words[4]) / 1e6, std::stod(words[5]) / 1e6, std::stod(words[6]) * 1e9}});
+    predict(placement.tiers(), std::stoul(words[3]),
+            {.network = {std::stod(words[4]) / 1e6, std::stod(words[5]) / 1e6, std::stod(words[6]) * 1e9}});
   } else {
     throw std::invalid_argument("unknown command");
   }
 } catch (const std::exception& error) {
-  fmt::print(stderr, "kohort-models: {}\nusage: kohort-models exact-sum | predict [A B BYTES LATENCY_US OVERHEAD_US GB_PER_S]\n", error.what());
+  fmt::print(
+      stderr,
+      "kohort-models: {}\nusage: kohort-models exact-sum | predict [A B BYTES LATENCY_US OVERHEAD_US GB_PER_S]\n",
+      error.what());
   return 2;
 }

@@ -23,13 +23,14 @@ int run(kohort::Communicator<>& comm) {
 
   // [kernel]
   const auto port = comm.open_port({.teams = 8});
-  Kokkos::parallel_for("sum and normalise", port.policy(), KOKKOS_LAMBDA(const Team& team) {
-    for (int r = team.league_rank(); r < rows; r += team.league_size()) {
-      const auto row = Kokkos::subview(y, r, Kokkos::ALL);
-      kohort::all_reduce(port(team), row, kohort::sum);
-      normalize(team, row);
-    }
-  });
+  Kokkos::parallel_for(
+      "sum and normalise", port.policy(), KOKKOS_LAMBDA(const Team& team) {
+        for (int r = team.league_rank(); r < rows; r += team.league_size()) {
+          const auto row = Kokkos::subview(y, r, Kokkos::ALL);
+          kohort::all_reduce(port(team), row, kohort::sum);
+          normalize(team, row);
+        }
+      });
   comm.fence();
   // [kernel]
 

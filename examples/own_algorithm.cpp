@@ -30,9 +30,10 @@ int run(kohort::Communicator<>& comm) {
   Kokkos::deep_copy(data, comm.rank() + 1);
 
   const auto port = comm.open_port();
-  Kokkos::parallel_for("star", port.policy(), KOKKOS_LAMBDA(const kohort::Port<>::Team& team) {
-    kohort::all_reduce(port(team), data, kohort::sum, StarPolicy{});
-  });
+  Kokkos::parallel_for(
+      "star", port.policy(), KOKKOS_LAMBDA(const kohort::Port<>::Team& team) {
+        kohort::all_reduce(port(team), data, kohort::sum, StarPolicy{});
+      });
   comm.fence();
 
   const int total = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), data)(999);

@@ -92,29 +92,30 @@ int solve_fused(kohort::Communicator<>& comm, const kohort::Port<>& port, const 
   const int right = comm.rank() + 1 < comm.size() ? comm.rank() + 1 : kohort::no_rank;
   const Kokkos::View<int> iterations("iterations");
 
-  Kokkos::parallel_for("fused CG", port.policy(), KOKKOS_LAMBDA(const Team& team) {
-    const auto blocks = Kokkos::TeamThreadRange(team, rows.blocks());
-    const auto dot = [&](auto loop) {
-      double mine = 0;
-      Kokkos::parallel_reduce(blocks, [&](int b, double& sum) { sum += loop(b); }, mine);
-      return kohort::all_reduce(port(team), mine, kohort::sum);
-    };
-    const auto entry = [&](int i) { return Kokkos::subview(rows.direction, i); };
-    const auto left_halo = entry(0), first = entry(1), last = entry(rows.count), right_halo = entry(rows.count + 1);
+  Kokkos::parallel_for(
+      "fused CG", port.policy(), KOKKOS_LAMBDA(const Team& team) {
+        const auto blocks = Kokkos::TeamThreadRange(team, rows.blocks());
+        const auto dot = [&](auto loop) {
+          double mine = 0;
+          Kokkos::parallel_reduce(blocks, [&](int b, double& sum) { sum += loop(b); }, mine);
+          return kohort::all_reduce(port(team), mine, kohort::sum);
+        };
+        const auto entry = [&](int i) { return Kokkos::subview(rows.direction, i); };
+        const auto left_halo = entry(0), first = entry(1), last = entry(rows.count), right_halo = entry(rows.count + 1);
 
-    double norm = dot([&](int b) { return rows.start(b); });
-    const double target = tolerance * norm;
-    int k = 0;
-    for (; k < limit && norm > target && port(team).status(); ++k) {
-      kohort::batch(port(team), kohort::send_to(left, first), kohort::send_to(right, last),
-                    kohort::recv_from(left, left_halo), kohort::recv_from(right, right_halo));
-      const double alpha = norm / dot([&](int b) { return rows.apply(b); });
-      const double next = dot([&](int b) { return rows.descend(b, alpha); });
-      Kokkos::parallel_for(blocks, [&](int b) { rows.turn(b, alpha, next / norm); });
-      norm = next;
-    }
-    Kokkos::single(Kokkos::PerTeam(team), [&] { iterations() = k; });
-  });
+        double norm = dot([&](int b) { return rows.start(b); });
+        const double target = tolerance * norm;
+        int k = 0;
+        for (; k < limit && norm > target && port(team).status(); ++k) {
+          kohort::batch(port(team), kohort::send_to(left, first), kohort::send_to(right, last),
+                        kohort::recv_from(left, left_halo), kohort::recv_from(right, right_halo));
+          const double alpha = norm / dot([&](int b) { return rows.apply(b); });
+          const double next = dot([&](int b) { return rows.descend(b, alpha); });
+          Kokkos::parallel_for(blocks, [&](int b) { rows.turn(b, alpha, next / norm); });
+          norm = next;
+        }
+        Kokkos::single(Kokkos::PerTeam(team), [&] { iterations() = k; });
+      });
   comm.fence();
 
   int result = 0;
@@ -144,7 +145,8 @@ int solve_split(const boost::mpi::communicator& world, const Rows& rows, int lim
 
     Kokkos::parallel_reduce("apply", blocks, KOKKOS_LAMBDA(int b, double& sum) { sum += rows.apply(b); }, mine);
     const double alpha = norm / total(mine);
-    Kokkos::parallel_reduce("descend", blocks, KOKKOS_LAMBDA(int b, double& sum) { sum += rows.descend(b, alpha); }, mine);
+    Kokkos::parallel_reduce(
+        "descend", blocks, KOKKOS_LAMBDA(int b, double& sum) { sum += rows.descend(b, alpha); }, mine);
     const double next = total(mine);
     const double beta = next / norm;
     Kokkos::parallel_for("turn", blocks, KOKKOS_LAMBDA(int b) { rows.turn(b, alpha, beta); });
@@ -157,7 +159,8 @@ int solve_split(const boost::mpi::communicator& world, const Rows& rows, int lim
 double largest_error(kohort::Communicator<>& comm, const Rows& rows) {
   const auto u = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), rows.u);
   double error = 0;
-  for (int i = 0; i < rows.count; ++i) error = kohort::max(error, std::abs(u(i) - (rows.x(i) - std::pow(rows.x(i), 3))));
+  for (int i = 0; i < rows.count; ++i)
+    error = kohort::max(error, std::abs(u(i) - (rows.x(i) - std::pow(rows.x(i), 3))));
   return kohort::all_reduce(comm, error, kohort::max);
 }
 
@@ -188,17 +191,21 @@ int compare(const boost::mpi::communicator& world, int count, int limit) {
   }
 
   const bool converged = solvers[0].iterations < limit;
-  const bool right = converged ? solvers[0].error < 1e-7 && solvers[1].error < 1e-7 : std::abs(solvers[0].error - solvers[1].error) < 1e-7;
+  const bool right = converged ? solvers[0].error < 1e-7 && solvers[1].error < 1e-7
+                               : std::abs(solvers[0].error - solvers[1].error) < 1e-7;
   if (comm.rank() == 0) {
     fmt::print("Conjugate gradients for a Poisson problem: {} ranks, {} rows each\n", comm.size(), count);
     double medians[2];
     for (Solver& solver : solvers) {
       std::sort(solver.microseconds.begin(), solver.microseconds.end());
       medians[&solver - solvers] = solver.microseconds[solver.microseconds.size() / 2];
-      fmt::print("  {:<28}{:9.2f} us an iteration, {} iterations, largest error {:.1e}\n", solver.name, medians[&solver - solvers], solver.iterations, solver.error);
+      fmt::print("  {:<28}{:9.2f} us an iteration, {} iterations, largest error {:.1e}\n", solver.name,
+                 medians[&solver - solvers], solver.iterations, solver.error);
     }
     fmt::print("  speed-up {:.2f}; {}\n", medians[1] / medians[0],
-               !right ? "WRONG ANSWER" : converged ? "both match the known solution" : "stopped early, with the same error");
+               !right      ? "WRONG ANSWER"
+               : converged ? "both match the known solution"
+                           : "stopped early, with the same error");
   }
   return right ? 0 : 1;
 }
@@ -206,7 +213,8 @@ int compare(const boost::mpi::communicator& world, int count, int limit) {
 int main(int argc, char** argv) {
   // Across hosts a thread carries the kernel's messages. On one host, thread support would only slow MPI down.
   const bool one_host = argc > 1 && std::strcmp(argv[1], "--one-host") == 0;
-  const boost::mpi::environment mpi(argc, argv, one_host ? boost::mpi::threading::single : boost::mpi::threading::multiple);
+  const boost::mpi::environment mpi(argc, argv,
+                                    one_host ? boost::mpi::threading::single : boost::mpi::threading::multiple);
   const Kokkos::ScopeGuard kokkos(argc, argv);
   int numbers[] = {1024, 1000000};
   const int skipped = one_host ? 2 : 1;

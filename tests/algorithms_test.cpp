@@ -21,8 +21,9 @@ template <class A, class... Tags>
 void enlist(std::vector<Subject>& subjects, const A& algorithm, detail::TagList<Tags...>) {
   const auto one = [&]<class Tag>(Tag tag) {
     if constexpr (detail::serves<A, Tag>)
-      subjects.push_back({fmt::format("{} {}", A::name, name_of(Tag::id)), detail::form_of(Tag::id).rooted,
-                          [=](const Tiers& tiers, const CheckOptions& options) { return check(algorithm, tag, tiers, options); }});
+      subjects.push_back(
+          {fmt::format("{} {}", A::name, name_of(Tag::id)), detail::form_of(Tag::id).rooted,
+           [=](const Tiers& tiers, const CheckOptions& options) { return check(algorithm, tag, tiers, options); }});
   };
   (one(Tags{}), ...);
 }
@@ -34,11 +35,13 @@ std::vector<Subject> flat_subjects(Candidates<As...>) {
   return subjects;
 }
 
-void check_all(const std::vector<Subject>& subjects, const Tiers& tiers, bool every_root, std::optional<std::size_t> bytes = {}) {
+void check_all(const std::vector<Subject>& subjects, const Tiers& tiers, bool every_root,
+               std::optional<std::size_t> bytes = {}) {
   for (const Subject& subject : subjects)
     for (int root = subject.rooted && every_root ? 0 : tiers.ranks * 2 / 3; root < tiers.ranks; ++root) {
       const CheckReport report = subject.check(tiers, {.root = root, .bytes = bytes});
-      if (!report.ok()) FAIL(subject.name << " on " << tiers.ranks << " ranks, root " << root << ": " << report.to_string());
+      if (!report.ok())
+        FAIL(subject.name << " on " << tiers.ranks << " ranks, root " << root << ": " << report.to_string());
       if (!subject.rooted || !every_root) break;
     }
   SUCCEED();
@@ -52,8 +55,12 @@ TEST_CASE("every algorithm on 1 to 64 ranks, with every root", "[schedules]") {
   for (const int ranks : {2, 7, 12}) check_all(subjects, Tiers::flat(ranks), true, 1);
 }
 
-TEST_CASE("every algorithm on 1,000 ranks", "[schedules-1000]") { check_all(flat_subjects(AutomaticFlat::Candidates{}), Tiers::flat(1000), false); }
-TEST_CASE("every algorithm on 1,024 ranks", "[schedules-1024]") { check_all(flat_subjects(AutomaticFlat::Candidates{}), Tiers::flat(1024), false); }
+TEST_CASE("every algorithm on 1,000 ranks", "[schedules-1000]") {
+  check_all(flat_subjects(AutomaticFlat::Candidates{}), Tiers::flat(1000), false);
+}
+TEST_CASE("every algorithm on 1,024 ranks", "[schedules-1024]") {
+  check_all(flat_subjects(AutomaticFlat::Candidates{}), Tiers::flat(1024), false);
+}
 
 TEST_CASE("compositions on grids and on random placements", "[schedules]") {
   using Levelled = detail::TagList<Barrier, Broadcast, Reduce, AllReduce, ReduceScatter, AllGather, AllGatherV>;
@@ -70,7 +77,9 @@ TEST_CASE("compositions on grids and on random placements", "[schedules]") {
     enlist(subjects, two_axis, detail::TagList<AllReduce>{});
   }
 
-  for (const Tiers& grid : {Tiers::grid(6, 1), Tiers::grid(6, 6), Tiers::grid(12, 3), Tiers::grid(24, 2, 3), Tiers::grid(64, 8)}) check_all(subjects, grid, grid.ranks < 20);
+  for (const Tiers& grid :
+       {Tiers::grid(6, 1), Tiers::grid(6, 6), Tiers::grid(12, 3), Tiers::grid(24, 2, 3), Tiers::grid(64, 8)})
+    check_all(subjects, grid, grid.ranks < 20);
   std::mt19937 random(3);
   for (int trial = 0; trial < 60; ++trial) {
     std::vector<int> hosts(2 + random() % 17), pods(hosts.size());
@@ -126,5 +135,7 @@ TEST_CASE("the selector's choice is near the best in the simulation", "[schedule
 // With a size and a rank count known at compile time, the choice is a constant.
 static_assert(Automatic::select({.bytes = 8, .ranks = 2}) == Automatic::Candidates::index<OneShot>);
 static_assert(Automatic::select({.bytes = 1 << 20, .ranks = 2}) == Automatic::Candidates::index<TwoShot>);
-static_assert(Automatic::select({.bytes = 8, .ranks = 1024, .networked = true}) == Automatic::Candidates::index<RecursiveDoubling>);
-static_assert(Automatic::select({.bytes = 1 << 24, .ranks = 1024, .networked = true, .ordered = true}) == Automatic::Candidates::index<TwoShot>);
+static_assert(Automatic::select({.bytes = 8, .ranks = 1024, .networked = true}) ==
+              Automatic::Candidates::index<RecursiveDoubling>);
+static_assert(Automatic::select({.bytes = 1 << 24, .ranks = 1024, .networked = true, .ordered = true}) ==
+              Automatic::Candidates::index<TwoShot>);

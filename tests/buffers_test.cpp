@@ -64,7 +64,8 @@ TEST_CASE("the first axis is the peer axis", "[any][buffers]") {
     const auto mine = labelled<LayoutRight>(comm.rank(), 2, 5);
     const Kokkos::View<int***, LayoutLeft> stacked("stacked", 3, 2, 5);
     all_gather(comm, mine, stacked, Direct{});
-    for (int r = 0; r < 3; ++r) EXPECT_EQ(differences(Kokkos::subview(stacked, r, ALL, ALL), [&](int i, int j) { return label(r, i, j); }), 0);
+    for (int r = 0; r < 3; ++r)
+      EXPECT_EQ(differences(Kokkos::subview(stacked, r, ALL, ALL), [&](int i, int j) { return label(r, i, j); }), 0);
     const Kokkos::View<int**, LayoutLeft> tall("tall", 6, 5);
     all_gather(comm, mine, tall, Direct{});
     EXPECT_EQ(differences(tall, [](int i, int j) { return label(i / 2, i % 2, j); }), 0);
@@ -105,7 +106,9 @@ TEST_CASE("ranges, values, rank-0 Views and large structs", "[any][buffers]") {
     pages[1].text[100000] = static_cast<char>(rank);
     broadcast(comm, pages, 2, Direct{});
     EXPECT_EQ(pages[1].text[100000], 2);
-    EXPECT_ERROR(all_reduce(comm, pages, [](const Page& a, const Page&) { return a; }, Direct{}), invalid_argument, "100001 bytes", "staging_bytes");
+    EXPECT_ERROR(all_reduce(
+                     comm, pages, [](const Page& a, const Page&) { return a; }, Direct{}),
+                 invalid_argument, "100001 bytes", "staging_bytes");
   });
 }
 
@@ -140,27 +143,34 @@ TEST_CASE("bad arguments are refused before anything is written", "[any][buffers
     const auto part = [&](std::size_t first, std::size_t count) { return std::span(data).subspan(first, count); };
     const Direct direct;
 
-    EXPECT_ERROR(all_reduce(comm, part(0, 4), part(10, 5), sum, direct), invalid_argument, "all_reduce", "output has 5", "should have 4");
+    EXPECT_ERROR(all_reduce(comm, part(0, 4), part(10, 5), sum, direct), invalid_argument, "all_reduce", "output has 5",
+                 "should have 4");
     EXPECT_ERROR(all_gather(comm, part(0, 4), part(10, 9), direct), invalid_argument, "all_gather", "output has 9");
     EXPECT_ERROR(reduce_scatter(comm, part(0, 9), part(10, 4), sum, direct), invalid_argument, "input has 9");
     EXPECT_ERROR(broadcast(comm, data, -1, direct), invalid_argument, "root is -1");
     EXPECT_ERROR(broadcast(comm, data, comm.size(), direct), invalid_argument, "root");
     EXPECT_ERROR(all_reduce(comm, part(0, 4), part(3, 4), sum, direct), invalid_argument, "overlap");
     EXPECT_ERROR(all_gather(comm, part(1, 4), part(0, 4 * ranks), direct), invalid_argument, "overlap");
-    EXPECT_ERROR(all_gather_v(comm, part(0, 1), part(10, 9), std::vector<int>(3, 1), direct), invalid_argument, "3 counts");
-    EXPECT_ERROR(all_gather_v(comm, part(0, 1), part(10, 9), std::vector<int>(ranks, -1), direct), invalid_argument, "does not lie within");
-    EXPECT_ERROR(all_gather_v(comm, part(0, 1), part(10, 9), std::vector<int>(ranks, 2), direct), invalid_argument, "input has 1");
-    EXPECT_ERROR(all_reduce(comm, data, sum, Policy<topology::Grid<3>, algorithm::Direct>{}), invalid_argument, "topology");
+    EXPECT_ERROR(all_gather_v(comm, part(0, 1), part(10, 9), std::vector<int>(3, 1), direct), invalid_argument,
+                 "3 counts");
+    EXPECT_ERROR(all_gather_v(comm, part(0, 1), part(10, 9), std::vector<int>(ranks, -1), direct), invalid_argument,
+                 "does not lie within");
+    EXPECT_ERROR(all_gather_v(comm, part(0, 1), part(10, 9), std::vector<int>(ranks, 2), direct), invalid_argument,
+                 "input has 1");
+    EXPECT_ERROR(all_reduce(comm, data, sum, Policy<topology::Grid<3>, algorithm::Direct>{}), invalid_argument,
+                 "topology");
     if (ranks == 2) {
       EXPECT_ERROR(all_gather(comm, part(0, 5), direct), invalid_argument, "5 elements do not divide");
-      EXPECT_ERROR(all_gather_v(comm, part(0, 2), part(10, 9), displaced(std::vector{2, 2}, std::vector{1, 0}), direct), invalid_argument, "blocks of rank 0 and rank 1 overlap");
+      EXPECT_ERROR(all_gather_v(comm, part(0, 2), part(10, 9), displaced(std::vector{2, 2}, std::vector{1, 0}), direct),
+                   invalid_argument, "blocks of rank 0 and rank 1 overlap");
     }
 
     const auto wide = labelled<LayoutRight>(0, 2, 6);
     const auto tall = labelled<LayoutLeft>(0, 6, 2);
     EXPECT_ERROR(all_reduce(comm, wide, tall, sum, direct), invalid_argument, "extents");
     const auto square = labelled<LayoutRight>(0, 4, 4);
-    EXPECT_ERROR(all_reduce(comm, Kokkos::subview(square, ALL, 1), Kokkos::subview(square, 2, ALL), sum, direct), invalid_argument, "overlap");
+    EXPECT_ERROR(all_reduce(comm, Kokkos::subview(square, ALL, 1), Kokkos::subview(square, 2, ALL), sum, direct),
+                 invalid_argument, "overlap");
 
     EXPECT(data == before);
     EXPECT(comm.status() == CommunicatorState::ready);
@@ -176,7 +186,8 @@ TEST_CASE("allocate and free", "[any][buffers]") {
     comm.free(first);
     EXPECT_ERROR(comm.free(first), invalid_argument, "allocate");
     EXPECT_EQ(comm.allocate<double>("empty", 0).size(), 0U);
-    EXPECT_ERROR(comm.allocate<double>("vast", comm.rank() == 0 ? std::size_t{1} << 62 : 1), unavailable, "vast", "rank 0");
+    EXPECT_ERROR(comm.allocate<double>("vast", comm.rank() == 0 ? std::size_t{1} << 62 : 1), unavailable, "vast",
+                 "rank 0");
 
     const auto shared = Kokkos::subview(uneven, std::pair(comm.rank(), comm.rank() + 3000), ALL);
     Kokkos::deep_copy(shared, comm.rank() + 1);
@@ -194,7 +205,9 @@ TEST_CASE("hooks may give the buffers another type than the wire", "[buffers]") 
       for (std::size_t i = 0, at = extent.begin; i < extent.length; ++i, ++at)
         reinterpret_cast<float*>(wire)[i] = static_cast<float>(which == Store::in ? doubles[at] : integers[at]);
     }
-    void store(Store, Extent extent, const std::byte* wire) const { std::copy_n(reinterpret_cast<const float*>(wire), extent.length, integers + extent.begin); }
+    void store(Store, Extent extent, const std::byte* wire) const {
+      std::copy_n(reinterpret_cast<const float*>(wire), extent.length, integers + extent.begin);
+    }
     const double* doubles;
     int* integers;
   };
@@ -210,7 +223,8 @@ TEST_CASE("hooks may give the buffers another type than the wire", "[buffers]") 
     const Reducer<float, Sum> reducer{};
     prepare(op, station, arguments, reducer, arguments.policy, nullptr);
     Crew alone;
-    EXPECT(execute(station, op, alone, Converting{{buffers_of(station, op), {}}, in.data(), out.data()}, ErasedSchedule{op}));
+    EXPECT(execute(station, op, alone, Converting{{buffers_of(station, op), {}}, in.data(), out.data()},
+                   ErasedSchedule{op}));
     int wrong = 0;
     for (int i = 0; i < 50000; ++i) wrong += out[i] != 3 * i + 3 ? 1 : 0;
     EXPECT_EQ(wrong, 0);

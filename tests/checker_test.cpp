@@ -49,8 +49,11 @@ TEST_CASE("the checker finds transfers that cannot end", "[checker]") {
   }};
   expect_finding(check(deaf, Broadcast{}, 3), Flaw::unmatched, 0, 0, 0, "rank 2, which has no step left");
 
-  const Sketch greedy{[](Call& c, const Group& g, Steps& step) { step({.to = g.next(), .send = c.in, .from = g.prev(), .into = c.out(1, 2)}); }};
-  expect_finding(check(greedy, AllGather{}, 3), Flaw::wrong_size, 0, 0, 1, "rank 2 has 3 elements, and there is room for 6");
+  const Sketch greedy{[](Call& c, const Group& g, Steps& step) {
+    step({.to = g.next(), .send = c.in, .from = g.prev(), .into = c.out(1, 2)});
+  }};
+  expect_finding(check(greedy, AllGather{}, 3), Flaw::wrong_size, 0, 0, 1,
+                 "rank 2 has 3 elements, and there is room for 6");
 
   const Sketch stranger{[](Call&, const Group& g, Steps& step) { step({.to = g.peer(g.rank + 1)}); }};
   expect_finding(check(stranger, Barrier{}, 2), Flaw::bad_step, 1, 0, -1, "no peer 2");
@@ -66,7 +69,8 @@ TEST_CASE("the checker finds misuse of memory", "[checker]") {
   // Right with two buffers; in place it overwrites a block before sending it.
   const Sketch shifts{[](Call& c, const Group& g, Steps& step) {
     step({.with = c.in(g.rank), .into = c.out(g.rank)});
-    for (int d = 1; d < g.size; ++d) step({.to = g.next(d), .send = c.in(g.rank + d), .from = g.prev(d), .into = c.out(g.rank - d)});
+    for (int d = 1; d < g.size; ++d)
+      step({.to = g.next(d), .send = c.in(g.rank + d), .from = g.prev(d), .into = c.out(g.rank - d)});
   }};
   expect_finding(check(shifts, AllToAll{}, 3), Flaw::in_place_hazard, 0, 2, 2, "step 1 has overwritten");
 
@@ -90,7 +94,8 @@ TEST_CASE("the checker finds wrong results", "[checker]") {
   const auto doubling = [](int rounds) {
     return Sketch{[=](Call& c, const Group& g, Steps& step) {
       step({.with = c.in, .into = c.out});
-      for (int k = 0; k < rounds; ++k) step({.to = g.next(1 << k), .send = c.out, .from = g.prev(1 << k), .with = c.out, .into = c.out});
+      for (int k = 0; k < rounds; ++k)
+        step({.to = g.next(1 << k), .send = c.out, .from = g.prev(1 << k), .with = c.out, .into = c.out});
     }};
   };
   expect_finding(check(doubling(1), AllReduce{}, 3), Flaw::missing_contribution, 0, 1, 0, "lacks rank 1");
@@ -111,7 +116,8 @@ TEST_CASE("the checker finds wrong results", "[checker]") {
 
 TEST_CASE("the checker predicts the textbook time of a ring", "[checker]") {
   const MachineModel machine{.network = {.latency = 1e-5, .overhead = 0, .bandwidth = 1e9}, .fold_bandwidth = 1e300};
-  const CheckReport report = check(algorithm::Ring{}, AllReduce{}, 8, {.bytes = 8000000, .networked = true, .machine = machine});
+  const CheckReport report =
+      check(algorithm::Ring{}, AllReduce{}, 8, {.bytes = 8000000, .networked = true, .machine = machine});
   REQUIRE(report.ok());
   CHECK(report.steps == 14);
   CHECK(report.bytes_sent == 14000000);

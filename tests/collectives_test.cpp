@@ -9,8 +9,9 @@ using kohort::Collective;
 namespace {
 
 const std::vector<const char*> flat_algorithms = {
-    "one_shot", "two_shot", "ring", "bidirectional_ring", "recursive_doubling", "halving_doubling", "bruck", "binomial_tree",
-    "double_binary_tree", "scatter_gather", "pairwise"};
+    "one_shot",           "two_shot",         "ring",    "bidirectional_ring",
+    "recursive_doubling", "halving_doubling", "bruck",   "binomial_tree",
+    "double_binary_tree", "scatter_gather",   "pairwise"};
 
 /// Slots of about 128 bytes, and little scratch, so that small inputs wrap the rings and are tiled.
 kohort::Options tiny_staging(int ranks) { return {.staging_bytes = std::size_t{7000} * ranks}; }
@@ -21,7 +22,11 @@ void sweep(Comm& comm, std::initializer_list<std::size_t> counts) {
   for (const std::size_t count : counts)
     for (const bool in_place : {false, true}) {
       ++turn;
-      trials.run_all({.count = count, .root = turn % comm.size(), .in_place = in_place, .lendable = turn % 4 >= 2, .displaced = turn % 3 == 0});
+      trials.run_all({.count = count,
+                      .root = turn % comm.size(),
+                      .in_place = in_place,
+                      .lendable = turn % 4 >= 2,
+                      .displaced = turn % 3 == 0});
     }
 }
 
@@ -46,8 +51,10 @@ TEST_CASE("sizes on both sides of every threshold", "[any][collectives]") {
     // Beside the flag; a line; the inline path; two shots; a slot; a ring of slots and a tile.
     for (const std::size_t bytes : {4, 8, 16, 32, 64, 4096, 8192, 16384, 32768, 262144, 393216})
       for (const std::size_t count : {bytes - 1, bytes, bytes + 1})
-        for (const Collective c : {Collective::all_reduce, Collective::all_gather, Collective::reduce_scatter, Collective::broadcast})
-          for (const bool lendable : {false, true}) trials.run({.collective = c, .count = count, .root = 1, .element = Element::uint8, .lendable = lendable});
+        for (const Collective c :
+             {Collective::all_reduce, Collective::all_gather, Collective::reduce_scatter, Collective::broadcast})
+          for (const bool lendable : {false, true})
+            trials.run({.collective = c, .count = count, .root = 1, .element = Element::uint8, .lendable = lendable});
   });
 }
 
@@ -56,7 +63,8 @@ TEST_CASE("outputs large enough for non-temporal stores", "[collectives]") {
     Trials trials(comm, 52 << 20);
     for (const std::size_t count : {(2U << 20) - 1, (2U << 20) + 3})
       for (const Collective c : {Collective::all_reduce, Collective::all_gather, Collective::broadcast})
-        trials.run({.collective = c, .count = count, .misalignment = 1, .lendable = count % 4 == 3 || comm.rank() == 0});
+        trials.run(
+            {.collective = c, .count = count, .misalignment = 1, .lendable = count % 4 == 3 || comm.rank() == 0});
   });
 }
 
@@ -71,20 +79,26 @@ TEST_CASE("every algorithm, with usual and with tiny staging", "[any][algorithms
 }
 
 TEST_CASE("compositions on unequal groups in any placement", "[any][hierarchy]") {
-  const std::vector<kohort::Options> layouts = {
-      {.hosts = {0, 0, 1, 1}}, {.hosts = {0, 0, 0, 1}}, {.hosts = {0, 1, 0, 1, 0}}, {.hosts = {2, 2, 2, 1, 1, 0}},
-      {.hosts = {0, 1, 2, 3, 0, 2}, .pods = {0, 1, 0, 1, 0, 0}}};
+  const std::vector<kohort::Options> layouts = {{.hosts = {0, 0, 1, 1}},
+                                                {.hosts = {0, 0, 0, 1}},
+                                                {.hosts = {0, 1, 0, 1, 0}},
+                                                {.hosts = {2, 2, 2, 1, 1, 0}},
+                                                {.hosts = {0, 1, 2, 3, 0, 2}, .pods = {0, 1, 0, 1, 0, 0}}};
   for (kohort::Options options : layouts)
-    for (const char* algorithm : {"level_by_level", "pipelined:ring:bruck:one_shot", "two_axis:two_shot:halving_doubling"}) {
+    for (const char* algorithm :
+         {"level_by_level", "pipelined:ring:bruck:one_shot", "two_axis:two_shot:halving_doubling"}) {
       CAPTURE(algorithm, options.hosts);
       options.algorithm = algorithm;
-      on_ranks({static_cast<int>(options.hosts.size())}, [](Comm& comm) {
-        sweep(comm, {1, 5003});
-        Trials trials(comm);
-        trials.run({.count = 200003, .lendable = comm.rank() % 2 == 0});
-        trials.run({.collective = Collective::all_gather, .count = 40009});
-        trials.run({.collective = Collective::reduce_scatter, .count = 40009});
-      }, options);
+      on_ranks(
+          {static_cast<int>(options.hosts.size())},
+          [](Comm& comm) {
+            sweep(comm, {1, 5003});
+            Trials trials(comm);
+            trials.run({.count = 200003, .lendable = comm.rank() % 2 == 0});
+            trials.run({.collective = Collective::all_gather, .count = 40009});
+            trials.run({.collective = Collective::reduce_scatter, .count = 40009});
+          },
+          options);
     }
 }
 
@@ -123,16 +137,18 @@ TEST_CASE("a root may run far ahead of a slow rank", "[any][collectives]") {
 
 TEST_CASE("no rank leaves a barrier before all have come", "[any][collectives]") {
   for (const char* algorithm : {"one_shot", "ring", "bruck", "level_by_level"})
-    on_ranks({5}, [](Comm& comm) {
-      const auto clock = [] { return std::chrono::steady_clock::now().time_since_epoch().count(); };
-      for (int late = 0; late < comm.size(); ++late) {
-        if (comm.rank() == late) sleep_ms(5);
-        const auto came = clock();
-        kohort::barrier(comm);
-        const auto left = clock();
-        EXPECT(kohort::all_reduce(comm, came, kohort::max) <= left);
-      }
-    }, {.algorithm = algorithm});
+    on_ranks({5},
+             [](Comm& comm) {
+               const auto clock = [] { return std::chrono::steady_clock::now().time_since_epoch().count(); };
+               for (int late = 0; late < comm.size(); ++late) {
+                 if (comm.rank() == late) sleep_ms(5);
+                 const auto came = clock();
+                 kohort::barrier(comm);
+                 const auto left = clock();
+                 EXPECT(kohort::all_reduce(comm, came, kohort::max) <= left);
+               }
+             },
+             {.algorithm = algorithm});
 }
 
 TEST_CASE("sizes and offsets past 2^31", "[any][huge]") {
@@ -142,16 +158,20 @@ TEST_CASE("sizes and offsets past 2^31", "[any][huge]") {
     constexpr std::size_t period = 251 * 4096;
     std::vector<std::uint8_t> pattern(period);
     for (std::size_t i = 0; i < period; ++i) pattern[i] = static_cast<std::uint8_t>(i % 251 + i / 4093);
-    for (std::size_t i = 0; i < size && comm.rank() == 1; i += period) std::memcpy(&data(i), pattern.data(), std::min(period, size - i));
+    for (std::size_t i = 0; i < size && comm.rank() == 1; i += period)
+      std::memcpy(&data(i), pattern.data(), std::min(period, size - i));
     kohort::broadcast(comm, data, 1);
     bool same = true;
-    for (std::size_t i = 0; i < size; i += period) same = same && std::memcmp(&data(i), pattern.data(), std::min(period, size - i)) == 0;
+    for (std::size_t i = 0; i < size; i += period)
+      same = same && std::memcmp(&data(i), pattern.data(), std::min(period, size - i)) == 0;
     EXPECT(same);
 
-    const std::array<std::uint8_t, 2> mine{static_cast<std::uint8_t>(10 + comm.rank()), static_cast<std::uint8_t>(20 + comm.rank())};
+    const std::array<std::uint8_t, 2> mine{static_cast<std::uint8_t>(10 + comm.rank()),
+                                           static_cast<std::uint8_t>(20 + comm.rank())};
     const std::array<std::size_t, 2> counts{2, 2};
     const std::array<std::size_t, 2> starts{size - 4, size - 2};
     kohort::all_gather_v(comm, mine, data, kohort::displaced(counts, starts));
-    EXPECT(data(size - 5) == pattern[(size - 5) % period] && data(size - 4) == 10 && data(size - 3) == 20 && data(size - 2) == 11 && data(size - 1) == 21);
+    EXPECT(data(size - 5) == pattern[(size - 5) % period] && data(size - 4) == 10 && data(size - 3) == 20 &&
+           data(size - 2) == 11 && data(size - 1) == 21);
   });
 }

@@ -15,7 +15,8 @@ TEST_CASE("an id travels as text or bytes, and ranks may come in any order", "[c
   CHECK(id != UniqueId::generate());
   fork_each(3, [&](int rank) {
     sleep_ms(40 * (2 - rank));
-    Comm comm = test::connect(rank == 1 ? UniqueId::from_string(" " + id.to_string() + "\r\n") : UniqueId::from_bytes(id.bytes()), rank, 3);
+    Comm comm = test::connect(
+        rank == 1 ? UniqueId::from_string(" " + id.to_string() + "\r\n") : UniqueId::from_bytes(id.bytes()), rank, 3);
     EXPECT(comm.rank() == rank && all_reduce(comm, rank, sum, Direct{}) == 3);
   });
   EXPECT_ERROR(UniqueId::from_string("12xy"), invalid_argument, "32 hexadecimal digits");
@@ -28,7 +29,10 @@ TEST_CASE("an id travels as text or bytes, and ranks may come in any order", "[c
 
 TEST_CASE("a rank that never arrives is named", "[connect]") {
   const UniqueId id = UniqueId::generate();
-  fork_each(2, [&](int i) { EXPECT_ERROR(test::connect(id, 2 * i, 4, {.timeout = i == 0 ? 20s : 500ms}), timeout, "not arrived: rank 1, rank 3"); });
+  fork_each(2, [&](int i) {
+    EXPECT_ERROR(test::connect(id, 2 * i, 4, {.timeout = i == 0 ? 20s : 500ms}), timeout,
+                 "not arrived: rank 1, rank 3");
+  });
   EXPECT_ERROR(test::connect(id, 1, 2, {.timeout = 50ms}), timeout, "not arrived: rank 0");
   require_expectations_met();
 }
@@ -36,7 +40,9 @@ TEST_CASE("a rank that never arrives is named", "[connect]") {
 TEST_CASE("ranks that disagree at connection are told why", "[connect]") {
   const auto expect = [](const Options& odd, ErrorCode code, const char* words) {
     const UniqueId id = UniqueId::generate();
-    fork_each(3, [&](int rank) { expect_error([&] { test::connect(id, rank, 3, rank == 2 ? odd : Options{}); }, code, {words}, __FILE__, __LINE__); });
+    fork_each(3, [&](int rank) {
+      expect_error([&] { test::connect(id, rank, 3, rank == 2 ? odd : Options{}); }, code, {words}, __FILE__, __LINE__);
+    });
   };
   expect({.staging_bytes = 1 << 20}, ErrorCode::mismatch, "rank 2 disagree on the setting staging_bytes");
   expect({.ordered = true}, ErrorCode::mismatch, "KOHORT_ORDERED");
@@ -46,8 +52,12 @@ TEST_CASE("ranks that disagree at connection are told why", "[connect]") {
   expect({.algorithm = "rung"}, ErrorCode::invalid_setting, "\"rung\" is not one of");
 
   const UniqueId id = UniqueId::generate();
-  fork_each(2, [&](int rank) { EXPECT_ERROR(test::connect(id, rank, 2 + rank), mismatch, "rank 0 expects 2 ranks", "expects 3"); });
-  fork_each(3, [&](int i) { EXPECT_ERROR(test::connect(id, std::min(i, 1), 3), mismatch, "two processes claim to be rank 1"); });
+  fork_each(2, [&](int rank) {
+    EXPECT_ERROR(test::connect(id, rank, 2 + rank), mismatch, "rank 0 expects 2 ranks", "expects 3");
+  });
+  fork_each(3, [&](int i) {
+    EXPECT_ERROR(test::connect(id, std::min(i, 1), 3), mismatch, "two processes claim to be rank 1");
+  });
   require_expectations_met();
 }
 
@@ -71,26 +81,47 @@ TEST_CASE("another user's process cannot join", "[connect]") {
 TEST_CASE("the ranks of a table connect", "[connect]") {
   const TemporaryFolder folder;
   const auto table_of = [&](const char* name, const char* second_host) {
-    return folder.write(name, fmt::format(R"({{"version":"1.0","server_list":[{{"server_id":"a","device":[{{"device_id":0,"rank_id":0}}]}},
-        {{"server_id":"{}","device":[{{"device_id":1,"rank_id":1}}]}}]}})", second_host));
+    return folder.write(
+        name,
+        fmt::format(R"({{"version":"1.0","server_list":[{{"server_id":"a","device":[{{"device_id":0,"rank_id":0}}]}},
+        {{"server_id":"{}","device":[{{"device_id":1,"rank_id":1}}]}}]}})",
+                    second_host));
   };
   const std::string one_host = table_of("one.json", "a");
   fork_each(2, [&](int rank) {
     Comm comm = kohort::connect(RankTable::load(one_host), rank);
     EXPECT_EQ(all_reduce(comm, 1, sum, Direct{}), 2);
   });
-  EXPECT_ERROR(kohort::connect(RankTable::load(table_of("two.json", "b")), 0), unavailable, "different hosts", "mpi::connect");
+  EXPECT_ERROR(kohort::connect(RankTable::load(table_of("two.json", "b")), 0), unavailable, "different hosts",
+               "mpi::connect");
   require_expectations_met();
 }
 
 TEST_CASE("a malformed setting names its variable", "[connect]") {
-  const std::pair<const char*, const char*> malformed[] = {
-      {"KOHORT_TIMEOUT", "soon"}, {"KOHORT_TIMEOUT", "-1"}, {"KOHORT_TIMEOUT", "nan"}, {"KOHORT_TIMEOUT", "1,5"}, {"KOHORT_TIMEOUT", "1e999"},
-      {"KOHORT_STAGING_BYTES", "4X"}, {"KOHORT_STAGING_BYTES", "k"}, {"KOHORT_STAGING_BYTES", "100"}, {"KOHORT_STAGING_BYTES", "99999999999999G"},
-      {"KOHORT_ORDERED", "2"}, {"KOHORT_CHECK", "maybe"}, {"KOHORT_LOG", "loud"}, {"KOHORT_ENGINE", "steam"}, {"KOHORT_HOSTS", "a"},
-      {"KOHORT_HOSTS", "0,1"}, {"KOHORT_PODS", "0,"}, {"KOHORT_TRACE", "/proc/no/such/folder"}, {"KOHORT_ALGORITHM", "rung"},
-      {"KOHORT_ALGORITHM", "all_reduce=pairwise"}, {"KOHORT_ALGORITHM", "reduse=ring"}, {"KOHORT_ALGORITHM", "ring:bruck"},
-      {"KOHORT_ALGORITHM", "a=b=c"}, {"KOHORT_ALGORITHM", "ring,"}, {"KOHORT_ALGORITHM", "pipelined:pipelined"}};
+  const std::pair<const char*, const char*> malformed[] = {{"KOHORT_TIMEOUT", "soon"},
+                                                           {"KOHORT_TIMEOUT", "-1"},
+                                                           {"KOHORT_TIMEOUT", "nan"},
+                                                           {"KOHORT_TIMEOUT", "1,5"},
+                                                           {"KOHORT_TIMEOUT", "1e999"},
+                                                           {"KOHORT_STAGING_BYTES", "4X"},
+                                                           {"KOHORT_STAGING_BYTES", "k"},
+                                                           {"KOHORT_STAGING_BYTES", "100"},
+                                                           {"KOHORT_STAGING_BYTES", "99999999999999G"},
+                                                           {"KOHORT_ORDERED", "2"},
+                                                           {"KOHORT_CHECK", "maybe"},
+                                                           {"KOHORT_LOG", "loud"},
+                                                           {"KOHORT_ENGINE", "steam"},
+                                                           {"KOHORT_HOSTS", "a"},
+                                                           {"KOHORT_HOSTS", "0,1"},
+                                                           {"KOHORT_PODS", "0,"},
+                                                           {"KOHORT_TRACE", "/proc/no/such/folder"},
+                                                           {"KOHORT_ALGORITHM", "rung"},
+                                                           {"KOHORT_ALGORITHM", "all_reduce=pairwise"},
+                                                           {"KOHORT_ALGORITHM", "reduse=ring"},
+                                                           {"KOHORT_ALGORITHM", "ring:bruck"},
+                                                           {"KOHORT_ALGORITHM", "a=b=c"},
+                                                           {"KOHORT_ALGORITHM", "ring,"},
+                                                           {"KOHORT_ALGORITHM", "pipelined:pipelined"}};
   for (const auto& setting : malformed) {
     const WithVariable variable(setting.first, setting.second);
     EXPECT_ERROR(test::connect(UniqueId::generate(), 0, 1), invalid_setting, setting.first);
@@ -100,8 +131,10 @@ TEST_CASE("a malformed setting names its variable", "[connect]") {
   EXPECT_ERROR(Placement(std::vector{0, 0}, std::vector{0, 1}), invalid_setting, "share a host but not a pod");
   require_expectations_met();
 
-  const WithVariable staging("KOHORT_STAGING_BYTES", " 2m "), timeout("KOHORT_TIMEOUT", ""), check("KOHORT_CHECK", "ON");
+  const WithVariable staging("KOHORT_STAGING_BYTES", " 2m "), timeout("KOHORT_TIMEOUT", ""),
+      check("KOHORT_CHECK", "ON");
   const detail::Settings settings({}, 1);
-  CHECK((settings.options.staging_bytes == 2 << 20 && settings.options.check && settings.timeout == 1800 * detail::second));
+  CHECK((settings.options.staging_bytes == 2 << 20 && settings.options.check &&
+         settings.timeout == 1800 * detail::second));
   CHECK(detail::Settings({.staging_bytes = 9999}, 1).options.staging_bytes == 9999);
 }

@@ -16,22 +16,32 @@ struct Disagreement {
 };
 
 const Disagreement disagreements[] = {
-    {{"collective", "all_reduce", "broadcast"}, [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
+    {{"collective", "all_reduce", "broadcast"},
+     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
        if (odd) broadcast(comm, data.first(n), 0, Direct{});
        else all_reduce(comm, data.first(n), sum, Direct{});
      }},
-    {{"count", "all_reduce"}, [](Comm& comm, bool odd, std::span<int> data, std::size_t n) { all_reduce(comm, data.first(odd ? n - 1 : n), sum, Direct{}); }},
-    {{"type", "int32", "float"}, [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
+    {{"count", "all_reduce"},
+     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
+       all_reduce(comm, data.first(odd ? n - 1 : n), sum, Direct{});
+     }},
+    {{"type", "int32", "float"},
+     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
        std::vector<float> floats(n);
        if (odd) all_reduce(comm, floats, sum, Direct{});
        else all_reduce(comm, data.first(n), sum, Direct{});
      }},
-    {{"reduction", "sum", "max"}, [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
+    {{"reduction", "sum", "max"},
+     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
        if (odd) all_reduce(comm, data.first(n), max, Direct{});
        else all_reduce(comm, data.first(n), sum, Direct{});
      }},
-    {{"root", "has 0", "has 1"}, [](Comm& comm, bool odd, std::span<int> data, std::size_t n) { broadcast(comm, data.first(n), odd ? 0 : 1, Direct{}); }},
-    {{"policy", "ring", "_shot"}, [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
+    {{"root", "has 0", "has 1"},
+     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
+       broadcast(comm, data.first(n), odd ? 0 : 1, Direct{});
+     }},
+    {{"policy", "ring", "_shot"},
+     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
        if (odd) all_reduce(comm, data.first(n), sum, Ring{});
        else all_reduce(comm, data.first(n), sum, Direct{});
      }},
@@ -52,8 +62,10 @@ void expect_caught(Comm& comm, const Disagreement& d, std::size_t n, bool later)
     record(false, fmt::format("no error about the {}", d.words[0]), __FILE__, __LINE__);
   } catch (const Error& error) {
     const std::string_view text = error.what();
-    record(error.code() == ErrorCode::mismatch && text.find("rank 1") != std::string_view::npos, text, __FILE__, __LINE__);
-    for (const std::string_view word : d.words) record(text.find(word) != std::string_view::npos, text, __FILE__, __LINE__);
+    record(error.code() == ErrorCode::mismatch && text.find("rank 1") != std::string_view::npos, text, __FILE__,
+           __LINE__);
+    for (const std::string_view word : d.words)
+      record(text.find(word) != std::string_view::npos, text, __FILE__, __LINE__);
   }
   EXPECT(watch.seconds() < 10);  // by diagnosis, not by the timeout
   EXPECT(std::all_of(data.end() - 8, data.end(), [](int x) { return x == 7; }));
@@ -79,11 +91,14 @@ TEST_CASE("under the checking option every rank fails in the call itself", "[any
 }
 
 TEST_CASE("the message has the call, the name, the ranks and both values", "[any][failures]") {
-  on_ranks({2}, [](Comm& comm) {
-    barrier(comm, Direct{});
-    std::vector<int> data(10 + comm.rank());
-    EXPECT_ERROR(all_reduce(comm, data, sum, Direct{}), mismatch, "all_reduce, call 2, on \"solver\"", "rank 0 has 10", "rank 1 has 11");
-  }, {.name = "solver"});
+  on_ranks({2},
+           [](Comm& comm) {
+             barrier(comm, Direct{});
+             std::vector<int> data(10 + comm.rank());
+             EXPECT_ERROR(all_reduce(comm, data, sum, Direct{}), mismatch, "all_reduce, call 2, on \"solver\"",
+                          "rank 0 has 10", "rank 1 has 11");
+           },
+           {.name = "solver"});
   on_ranks({2}, [](Comm& comm) {
     std::vector<int> all(3);
     const std::vector<int> counts{1 + comm.rank(), 2 - comm.rank()};
@@ -93,7 +108,8 @@ TEST_CASE("the message has the call, the name, the ranks and both values", "[any
 
 TEST_CASE("two roots that both succeed are caught by the next call", "[any][failures]") {
   on_ranks({2}, [](Comm& comm) {
-    EXPECT_ERROR((EXPECT_EQ(broadcast(comm, 1, comm.rank(), Direct{}), 1), barrier(comm, Direct{})), mismatch, "broadcast, call 1", "root");
+    EXPECT_ERROR((EXPECT_EQ(broadcast(comm, 1, comm.rank(), Direct{}), 1), barrier(comm, Direct{})), mismatch,
+                 "broadcast, call 1", "root");
   });
 }
 
@@ -119,5 +135,3 @@ TEST_CASE("a disagreement in a kernel is a status that the whole team sees", "[a
     EXPECT_ERROR(comm.fence(), mismatch, "team 0", "5000", "5001");
   });
 }
-
-

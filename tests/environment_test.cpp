@@ -30,7 +30,8 @@ void fast_forward(Comm& comm, std::uint64_t count) {
       link.outgoing = &link.out.slot(count + 1);
       link.incoming = &link.in.slot(count + 1);
       link.out.taken() = static_cast<std::uint32_t>(count);
-      for (std::uint64_t k = 0; k < detail::ring_depth; ++k) link.out.slot(count - k).sequence = static_cast<std::uint32_t>(count - k);
+      for (std::uint64_t k = 0; k < detail::ring_depth; ++k)
+        link.out.slot(count - k).sequence = static_cast<std::uint32_t>(count - k);
     }
 }
 
@@ -76,13 +77,15 @@ TEST_CASE("segments are nameless and private, and a killed job leaves nothing", 
       EXPECT(std::filesystem::read_symlink(fd, closed).string().find("kohort") == std::string::npos);
     }
     const auto segment = detail::Segment::make_shared(100);
-    EXPECT(std::filesystem::status(fmt::format("/proc/self/fd/{}", segment->handle().fd)).permissions() == (std::filesystem::perms::owner_read | std::filesystem::perms::owner_write));
+    EXPECT(std::filesystem::status(fmt::format("/proc/self/fd/{}", segment->handle().fd)).permissions() ==
+           (std::filesystem::perms::owner_read | std::filesystem::perms::owner_write));
     barrier(comm, Direct{});
     raise(SIGKILL);
   });
   CHECK(statuses == std::vector{SIGKILL, SIGKILL});
   CHECK(listing("/dev/shm") == before);
-  CHECK((std::ostringstream() << std::ifstream("/proc/net/unix").rdbuf()).str().find(id.to_string()) == std::string::npos);
+  CHECK((std::ostringstream() << std::ifstream("/proc/net/unix").rdbuf()).str().find(id.to_string()) ==
+        std::string::npos);
   require_expectations_met();
 }
 
@@ -90,7 +93,8 @@ TEST_CASE("two jobs at once do not meet", "[environment]") {
   const UniqueId ids[] = {UniqueId::generate(), UniqueId::generate()};
   fork_each(4, [&](int process) {
     Comm comm = test::connect(ids[process % 2], process / 2, 2);
-    for (int i = 0; i < 200; ++i) EXPECT_EQ(all_reduce(comm, process + i, sum, Direct{}), 2 * i + 2 + 2 * (process % 2));
+    for (int i = 0; i < 200; ++i)
+      EXPECT_EQ(all_reduce(comm, process + i, sum, Direct{}), 2 * i + 2 + 2 * (process % 2));
   });
   require_expectations_met();
 }
@@ -142,7 +146,8 @@ TEST_CASE("thousands of communicators leave nothing behind", "[environment]") {
     std::vector<Comm> alive;
     std::vector<int> data(1000);
     for (int i = 0; i < 50; ++i)
-      for (Comm& copy = alive.emplace_back(comm.dup()); const int k : {0, 1, 2, 3, 4, 5, 6, 7, 8}) all_reduce(copy, std::span(data).subspan(k), sum, Direct{});
+      for (Comm& copy = alive.emplace_back(comm.dup()); const int k : {0, 1, 2, 3, 4, 5, 6, 7, 8})
+        all_reduce(copy, std::span(data).subspan(k), sum, Direct{});
     EXPECT_EQ(descriptors_open(), descriptors);
     EXPECT(sanitized || resident_bytes() < resident + (32 << 20));
   });

@@ -50,7 +50,8 @@ TEST_CASE("send_recv round a ring, to oneself, and past an edge", "[any][message
       send_recv(comm, mine, previous, next);
       EXPECT(is_numbered(mine, 7 * next));
     }
-    EXPECT_EQ(send_recv(comm, rank, next > rank ? next : no_rank, rank > 0 ? previous : no_rank), std::max(rank - 1, 0));
+    EXPECT_EQ(send_recv(comm, rank, next > rank ? next : no_rank, rank > 0 ? previous : no_rank),
+              std::max(rank - 1, 0));
   });
 }
 
@@ -68,7 +69,8 @@ TEST_CASE("a batch completes in any order", "[any][messages]") {
       if (blocking) batch(comm, parts);
       else batch(comm.async(), parts).wait();
       for (std::size_t i = 0; i < inboxes.size(); ++i)
-        EXPECT(is_numbered(inboxes[i], 100 * (comm.size() - 1 - static_cast<int>(i / 2)) + 10 * comm.rank() + static_cast<int>(i % 2)));
+        EXPECT(is_numbered(inboxes[i], 100 * (comm.size() - 1 - static_cast<int>(i / 2)) + 10 * comm.rank() +
+                                           static_cast<int>(i % 2)));
     }
   });
 }
@@ -86,14 +88,16 @@ TEST_CASE("a halo exchange from a team", "[any][messages]") {
     const Vector token = numbered(5, rank);
     in_kernel(port, [&](const Team& team) {
       const auto column = [&](int j) { return Kokkos::subview(grid, Kokkos::ALL, j); };
-      EXPECT(batch(port(team), send_to(left, column(1)), send_to(right, column(2)), recv_from(left, column(0)), recv_from(right, column(3))));
+      EXPECT(batch(port(team), send_to(left, column(1)), send_to(right, column(2)), recv_from(left, column(0)),
+                   recv_from(right, column(3))));
       if (rank == 0) EXPECT(kohort::send(port(team), token, 1) && kohort::send(port(team), 8, 2));
       if (rank == 1) EXPECT(kohort::recv(port(team), token, 0));
       if (rank == 2) EXPECT_EQ(kohort::recv<int>(port(team), 0), 8);
     });
     comm.fence();
     int wrong = 0;
-    for (int i = 0; i < rows; ++i) wrong += grid(i, 0) != (rank > 0 ? -10 * i - left : 0) || grid(i, 3) != (rank < 2 ? 10 * i + right : 0) ? 1 : 0;
+    for (int i = 0; i < rows; ++i)
+      wrong += grid(i, 0) != (rank > 0 ? -10 * i - left : 0) || grid(i, 3) != (rank < 2 ? 10 * i + right : 0) ? 1 : 0;
     EXPECT_EQ(wrong, 0);
     EXPECT(is_numbered(token, rank == 2 ? 2 : 0));
   });

@@ -70,7 +70,8 @@ TEST_CASE("pinned engines", "[mpi]") {
     EXPECT_EQ(explain(spread, AllReduce{}, 8).engine, "shared and mpi");
     EXPECT_ERROR(barrier(spread, Over<engine::Shared>{}), unavailable, "share no memory");
     EXPECT_ERROR(spread.shrink(), unavailable, "one host");
-    EXPECT_ERROR(test::connect(world, {.engine = EngineChoice::shared, .hosts = {0, 1, 0}}), unavailable, "different hosts");
+    EXPECT_ERROR(test::connect(world, {.engine = EngineChoice::shared, .hosts = {0, 1, 0}}), unavailable,
+                 "different hosts");
     EXPECT_ERROR(test::connect(MPI_COMM_NULL), invalid_argument, "intracommunicator");
   });
 }
@@ -86,7 +87,8 @@ TEST_CASE("without shared memory on one rank, all fall back to MPI", "[mpi]") {
     refuse_shared_memory(false);
 
     const Explanation explanation = explain(comm, AllReduce{}, 8);
-    EXPECT(explanation.engine == "mpi" && explanation.reason.find("fell back to mpi because rank 1") != std::string::npos);
+    EXPECT(explanation.engine == "mpi" &&
+           explanation.reason.find("fell back to mpi because rank 1") != std::string::npos);
     mix_calls({&comm}, 1, 50);
     in_kernel(port, [&](const Team& team) { EXPECT_EQ(all_reduce(port(team), 1, sum, Over<engine::Proxy>{}), 3); });
   });
@@ -116,7 +118,9 @@ TEST_CASE("trouble crosses hosts before the timeout", "[mpi]") {
   });
   between_hosts([](Comm comm) {
     const auto port = comm.open_port();
-    in_kernel(port, [&](const Team& team) { static_cast<void>(broadcast(port(team), 1, comm.rank() == 0 ? 9 : 0, Direct{})); });
+    in_kernel(port, [&](const Team& team) {
+      static_cast<void>(broadcast(port(team), 1, comm.rank() == 0 ? 9 : 0, Direct{}));
+    });
     if (comm.rank() == 0) EXPECT_ERROR(comm.fence(), invalid_argument, "root is 9");
     else EXPECT_ERROR(comm.fence(), mismatch, "rank 0 refused");
   });
@@ -149,7 +153,8 @@ TEST_CASE("random calls on every engine", "[mpi][stress]") {
     Comm remote = test::connect(world, {.engine = EngineChoice::mpi});
     Comm mixed = test::connect(world, {.algorithm = "level_by_level", .hosts = {0, 1, 0, 0}});
     Comm half = mixed.split(mixed.rank() / 2);
-    mix_calls({&shared, &remote, &mixed, &half}, stress_setting("KOHORT_STRESS_SEED", 1), stress_setting("KOHORT_STRESS_CALLS", 2000));
+    mix_calls({&shared, &remote, &mixed, &half}, stress_setting("KOHORT_STRESS_SEED", 1),
+              stress_setting("KOHORT_STRESS_CALLS", 2000));
   });
 }
 

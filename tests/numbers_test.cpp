@@ -16,17 +16,23 @@ namespace {
 double decode(unsigned code, int mantissa_bits, int bias) {
   const unsigned exponent = code >> mantissa_bits;
   const unsigned fraction = code & ((1U << mantissa_bits) - 1);
-  return std::ldexp(exponent == 0 ? fraction : fraction + (1U << mantissa_bits), static_cast<int>(std::max(exponent, 1U)) - bias - mantissa_bits);
+  return std::ldexp(exponent == 0 ? fraction : fraction + (1U << mantissa_bits),
+                    static_cast<int>(std::max(exponent, 1U)) - bias - mantissa_bits);
 }
 
 template <class T>
 void check_every_code(int mantissa_bits, int bias) {
   const unsigned infinity = (2U * bias + 1) << mantissa_bits;
   int wrong = 0;
-  const auto expect_code = [&](float value, unsigned code) { wrong += T(value).bits() != code || T(-value).bits() != (code | 0x8000U) ? 1 : 0; };
+  const auto expect_code = [&](float value, unsigned code) {
+    wrong += T(value).bits() != code || T(-value).bits() != (code | 0x8000U) ? 1 : 0;
+  };
   for (unsigned code = 0; code < infinity; ++code) {
     const double value = decode(code, mantissa_bits, bias);
-    wrong += static_cast<float>(T::from_bits(code)) != value || static_cast<float>(T::from_bits(code | 0x8000U)) != -value ? 1 : 0;
+    wrong +=
+        static_cast<float>(T::from_bits(code)) != value || static_cast<float>(T::from_bits(code | 0x8000U)) != -value
+            ? 1
+            : 0;
     const auto tie = static_cast<float>((value + decode(code + 1, mantissa_bits, bias)) / 2);
     expect_code(static_cast<float>(value), code);
     expect_code(std::nextafter(tie, 0.0F), code);
@@ -35,7 +41,8 @@ void check_every_code(int mantissa_bits, int bias) {
   }
   expect_code(INFINITY, infinity);
   expect_code(3.4e38F, infinity);
-  for (unsigned code = infinity + 1; code < 0x8000; ++code) wrong += std::isnan(static_cast<float>(T::from_bits(code))) ? 0 : 1;
+  for (unsigned code = infinity + 1; code < 0x8000; ++code)
+    wrong += std::isnan(static_cast<float>(T::from_bits(code))) ? 0 : 1;
   CHECK(wrong == 0);
   CHECK(std::isnan(static_cast<float>(T(kohort::detail::bit_cast<float>(0x7F800001U)))));
 }
@@ -58,7 +65,8 @@ void check_paths_agree() {
   int wrong = 0;
   for (std::size_t i = 0; i < n; ++i) {
     const float total = static_cast<float>(a[i]) + static_cast<float>(b[i]);
-    wrong += wide[i].bits() != T(std::isnan(total) ? NAN : total).bits() || portable[i].bits() != wide[i].bits() ? 1 : 0;
+    wrong +=
+        wide[i].bits() != T(std::isnan(total) ? NAN : total).bits() || portable[i].bits() != wide[i].bits() ? 1 : 0;
   }
   CHECK(wrong == 0);
 }
@@ -99,8 +107,11 @@ TEST_CASE("ExactSum of two doubles is IEEE addition", "[numbers]") {
   for (int i = 0; i < 300000; ++i) {
     // Exponents close enough to interact, all over the range, and mantissas with few bits to make ties.
     const std::uint64_t exponent = random() % 2047;
-    const std::uint64_t other = std::clamp<std::int64_t>(static_cast<std::int64_t>(exponent + random() % 121) - 60, 0, 2046);
-    const auto make = [&](std::uint64_t e) { return std::bit_cast<double>((random() << 63) | (e << 52) | ((random() << (random() % 64)) >> 12)); };
+    const std::uint64_t other =
+        std::clamp<std::int64_t>(static_cast<std::int64_t>(exponent + random() % 121) - 60, 0, 2046);
+    const auto make = [&](std::uint64_t e) {
+      return std::bit_cast<double>((random() << 63) | (e << 52) | ((random() << (random() % 64)) >> 12));
+    };
     const double a = make(exponent);
     const double b = make(other);
     wrong += std::bit_cast<std::uint64_t>(exact({a, b})) != std::bit_cast<std::uint64_t>(a + b) ? 1 : 0;

@@ -27,14 +27,17 @@ std::vector<std::string> regions;
 TEST_CASE("KOHORT_LOG prints each call with its policy and time", "[observing]") {
   const TemporaryFolder folder;
   const WithVariable log("KOHORT_LOG", "1");
-  on_ranks({2}, [&](Comm& comm) {
-    dup2(open(folder.path("log").c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600), STDERR_FILENO);
-    three_calls(comm);
-  }, {.name = "{odd} %s"});
+  on_ranks({2},
+           [&](Comm& comm) {
+             dup2(open(folder.path("log").c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600), STDERR_FILENO);
+             three_calls(comm);
+           },
+           {.name = "{odd} %s"});
   const std::string text = folder.read("log");
   INFO(text);
-  for (const char* words : {"kohort {odd} %s [rank 1] call 4: all_reduce count=50000 type=float op=sum algorithm=two_shot engine=shared ",
-                            "[rank 0] call 5: barrier", "[rank 1, team 0] call 1: broadcast", " us\n"})
+  for (const char* words :
+       {"kohort {odd} %s [rank 1] call 4: all_reduce count=50000 type=float op=sum algorithm=two_shot engine=shared ",
+        "[rank 0] call 5: barrier", "[rank 1, team 0] call 1: broadcast", " us\n"})
     CHECK(text.find(words) != std::string::npos);
 }
 
@@ -53,7 +56,8 @@ TEST_CASE("KOHORT_TRACE is valid JSON, whatever the names", "[observing]") {
   }
   CHECK((calls["all_reduce"] == 5 && calls["barrier"] == 5 && calls["broadcast"] == 5));
 
-  EXPECT_ERROR(test::connect(UniqueId::generate(), 0, 1, {.trace = folder.write("notes", "precious")}), invalid_setting, "left alone");
+  EXPECT_ERROR(test::connect(UniqueId::generate(), 0, 1, {.trace = folder.write("notes", "precious")}), invalid_setting,
+               "left alone");
   CHECK(folder.read("notes") == "precious");
   require_expectations_met();
 }

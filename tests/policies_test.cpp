@@ -17,7 +17,9 @@ struct RingWhenLarge {
 };
 
 struct Pairs {
-  [[nodiscard]] KOKKOS_FUNCTION Tiers arrange(const Tiers& discovered) const { return Tiers::grid(discovered.ranks, 2); }
+  [[nodiscard]] KOKKOS_FUNCTION Tiers arrange(const Tiers& discovered) const {
+    return Tiers::grid(discovered.ranks, 2);
+  }
 };
 
 /// Stores into an output that only the root has.
@@ -37,9 +39,16 @@ struct Sockets {
   const int (*pairs)[2];
   int rank;
 
-  [[nodiscard]] Ticket send(int /*peer*/, int tag, std::span<const std::byte> bytes) const { return {pairs[tag][rank], bytes.data(), nullptr, bytes.size()}; }
-  [[nodiscard]] Ticket receive(int /*peer*/, int tag, std::span<std::byte> room) const { return {pairs[tag][rank], nullptr, room.data(), room.size()}; }
-  static bool done(Ticket& t) { return (t.to != nullptr ? ::recv(t.socket, t.to, t.size, MSG_DONTWAIT) : ::send(t.socket, t.from, t.size, MSG_DONTWAIT)) > 0; }
+  [[nodiscard]] Ticket send(int /*peer*/, int tag, std::span<const std::byte> bytes) const {
+    return {pairs[tag][rank], bytes.data(), nullptr, bytes.size()};
+  }
+  [[nodiscard]] Ticket receive(int /*peer*/, int tag, std::span<std::byte> room) const {
+    return {pairs[tag][rank], nullptr, room.data(), room.size()};
+  }
+  static bool done(Ticket& t) {
+    return (t.to != nullptr ? ::recv(t.socket, t.to, t.size, MSG_DONTWAIT)
+                            : ::send(t.socket, t.from, t.size, MSG_DONTWAIT)) > 0;
+  }
   static bool cancel(Ticket& /*ticket*/) { return true; }
 };
 
@@ -52,7 +61,8 @@ void expect_sum(Comm& comm, std::size_t count, P policy) {
   for (std::size_t i = 0; i < count; ++i) data[i] = static_cast<int>(i) + comm.rank();
   all_reduce(comm, data, sum, policy);
   int wrong = 0;
-  for (std::size_t i = 0; i < count; ++i) wrong += data[i] != comm.size() * static_cast<int>(i) + comm.size() * (comm.size() - 1) / 2 ? 1 : 0;
+  for (std::size_t i = 0; i < count; ++i)
+    wrong += data[i] != comm.size() * static_cast<int>(i) + comm.size() * (comm.size() - 1) / 2 ? 1 : 0;
   EXPECT_EQ(wrong, 0);
 }
 
@@ -89,7 +99,8 @@ TEST_CASE("a user's engine", "[policies]") {
   on_ranks({2}, [&](Comm& comm) {
     const Policy<topology::Flat, algorithm::BidirectionalRing, Sockets> over_sockets;
     EXPECT_ERROR(expect_sum(comm, 1, over_sockets), unavailable, "attached");
-    EXPECT_ERROR(expect_sum(comm, 1, Policy<topology::Flat, algorithm::BidirectionalRing, engine::Mpi>{}), unavailable, "mpi::connect");
+    EXPECT_ERROR(expect_sum(comm, 1, Policy<topology::Flat, algorithm::BidirectionalRing, engine::Mpi>{}), unavailable,
+                 "mpi::connect");
     comm.attach(Sockets{pairs, comm.rank()});
     for (const std::size_t count : {1, 500000}) expect_sum(comm, count, over_sockets);
     EXPECT_EQ(send_recv(comm, comm.rank(), 1 - comm.rank(), 1 - comm.rank(), over_sockets), 1 - comm.rank());
@@ -101,7 +112,8 @@ TEST_CASE("a user's algorithm cannot reach outside its buffers", "[policies]") {
   on_ranks({2}, [](Comm& comm) {
     std::vector<int> in(10, 1), out(10, 0);
     if (comm.rank() == 0) return;
-    EXPECT_ERROR(kohort::reduce(comm, in, out, sum, 0, Policy<topology::Flat, Reckless>{}), invalid_argument, "outside its group or its buffers");
+    EXPECT_ERROR(kohort::reduce(comm, in, out, sum, 0, Policy<topology::Flat, Reckless>{}), invalid_argument,
+                 "outside its group or its buffers");
     EXPECT_EQ(out[0], 0);
   });
 }
@@ -110,7 +122,8 @@ TEST_CASE("explain says what would run and why", "[policies]") {
   on_ranks({3}, [](Comm& comm) {
     const Explanation small = explain(comm, AllReduce{}, 8);
     EXPECT(small.algorithm == "one_shot" && small.engine == "shared" && small.estimates.front().first == "one_shot");
-    EXPECT(small.to_string().starts_with("all_reduce of 8 bytes on 3 ranks: one_shot over shared, because a few ranks"));
+    EXPECT(
+        small.to_string().starts_with("all_reduce of 8 bytes on 3 ranks: one_shot over shared, because a few ranks"));
     EXPECT_EQ(explain(comm, AllReduce{}, 1 << 20).algorithm, "two_shot");
     EXPECT_EQ(explain(comm, AllReduce{}, 8, Policy<topology::Flat, algorithm::Ring>{}).reason, "the policy pins it");
   });
@@ -129,7 +142,8 @@ TEST_CASE("KOHORT_ALGORITHM reaches each level", "[policies]") {
   const auto steps_on_rank_0 = [](const char* setting) {
     const Tiers tiers = Tiers::grid(16, 4);
     Call call = detail::even_call(Collective::all_reduce, Group{0, 16, {.tiers = &tiers}}, 1000, 0);
-    call.context.conditions.requested = detail::AlgorithmParser("test").parse(setting)[static_cast<int>(Collective::all_reduce)];
+    call.context.conditions.requested =
+        detail::AlgorithmParser("test").parse(setting)[static_cast<int>(Collective::all_reduce)];
     detail::StepWindow windows[2];
     Steps steps(windows);
     emit(AllReduce{}, algorithm::Automatic{}, call, steps);

@@ -15,11 +15,14 @@ using OneShot = kohort::Policy<kohort::topology::Flat, kohort::algorithm::OneSho
 namespace {
 
 template <class T>
-bool same_bits(const T& a, const T& b) { return std::memcmp(static_cast<const void*>(&a), &b, sizeof a) == 0; }  // NOLINT
+bool same_bits(const T& a, const T& b) {
+  return std::memcmp(static_cast<const void*>(&a), &b, sizeof a) == 0;
+}  // NOLINT
 
 /// Rank r gives `give(r, i)`. The counts reach the inline fold, vector bodies and their tails.
 template <class T, class Op>
-void expect_reduction(Comm& comm, Op op, const std::function<T(int, int)>& give, const std::function<T(int)>& expected) {
+void expect_reduction(Comm& comm, Op op, const std::function<T(int, int)>& give,
+                      const std::function<T(int)>& expected) {
   for (const int count : {1, 17, 1000}) {
     const auto data = std::make_unique<T[]>(count);
     for (int i = 0; i < count; ++i) data[i] = give(comm.rank(), i);
@@ -32,7 +35,8 @@ void expect_reduction(Comm& comm, Op op, const std::function<T(int, int)>& give,
 
 /// Compares with a fold in `Wide`, which is exact for these inputs.
 template <class T, class Wide, class Op>
-void expect_fold(Comm& comm, Op op, const std::function<T(int, int)>& give, const std::function<Wide(Wide, Wide)>& fold, int divisor = 1) {
+void expect_fold(Comm& comm, Op op, const std::function<T(int, int)>& give, const std::function<Wide(Wide, Wide)>& fold,
+                 int divisor = 1) {
   expect_reduction<T>(comm, op, give, [&](int i) {
     auto total = static_cast<Wide>(give(0, i));
     for (int r = 1; r < comm.size(); ++r) total = fold(total, static_cast<Wide>(give(r, i)));
@@ -43,10 +47,14 @@ void expect_fold(Comm& comm, Op op, const std::function<T(int, int)>& give, cons
 template <class T>
 void check_integers(Comm& comm) {
   using Wide = std::uint64_t;
-  const auto any = [](int r, int i) { return static_cast<T>((i + 1) * 0x9E3779B97F4A7C15ULL * (2 * r + 1) >> (i % 40)); };
+  const auto any = [](int r, int i) {
+    return static_cast<T>((i + 1) * 0x9E3779B97F4A7C15ULL * (2 * r + 1) >> (i % 40));
+  };
   expect_fold<T, Wide>(comm, kohort::sum, any, std::plus<>());
   expect_fold<T, Wide>(comm, kohort::product, any, std::multiplies<>());
-  const auto extremes = [&](int r, int i) { return (r + i) % 3 == 0 ? T{0} : (r + i) % 3 == 1 ? std::numeric_limits<T>::max() : any(r, i); };
+  const auto extremes = [&](int r, int i) {
+    return (r + i) % 3 == 0 ? T{0} : (r + i) % 3 == 1 ? std::numeric_limits<T>::max() : any(r, i);
+  };
   expect_fold<T, T>(comm, kohort::min, extremes, [](T a, T b) { return std::min(a, b); });
   expect_fold<T, T>(comm, kohort::max, extremes, [](T a, T b) { return std::max(a, b); });
 }
@@ -65,10 +73,15 @@ void check_floats(Comm& comm) {
   const auto special = [=](int r, int i) -> T {
     const bool chosen = r == i % size;
     const int kind = i / size % 4;
-    return kind == 0 ? (chosen ? -nan : -infinity) : kind == 1 ? (chosen ? -0.0F : 0.0F) : kind == 2 ? (chosen ? 0.0F : -0.0F) : (chosen ? -2.0F : 3.0F);
+    return kind == 0   ? (chosen ? -nan : -infinity)
+           : kind == 1 ? (chosen ? -0.0F : 0.0F)
+           : kind == 2 ? (chosen ? 0.0F : -0.0F)
+                       : (chosen ? -2.0F : 3.0F);
   };
-  expect_reduction<T>(comm, kohort::min, special, [=](int i) -> T { return std::array{nan, -0.0F, -0.0F, -2.0F}[i / size % 4]; });
-  expect_reduction<T>(comm, kohort::max, special, [=](int i) -> T { return std::array{nan, 0.0F, 0.0F, 3.0F}[i / size % 4]; });
+  expect_reduction<T>(comm, kohort::min, special,
+                      [=](int i) -> T { return std::array{nan, -0.0F, -0.0F, -2.0F}[i / size % 4]; });
+  expect_reduction<T>(comm, kohort::max, special,
+                      [=](int i) -> T { return std::array{nan, 0.0F, 0.0F, 3.0F}[i / size % 4]; });
 }
 
 struct Box {
@@ -90,7 +103,8 @@ TEST_CASE("integers of every width wrap, and keep their extremes", "[any][reduct
     check_integers<std::uint64_t>(comm);
     if (comm.size() != 2) return;
     expect_reduction<std::int16_t>(comm, kohort::sum, [](int, int) { return 16384; }, [](int) { return -32768; });
-    expect_reduction<std::uint8_t>(comm, kohort::sum, [](int r, int) { return r == 0 ? 253 : 5; }, [](int) { return 2; });
+    expect_reduction<std::uint8_t>(
+        comm, kohort::sum, [](int r, int) { return r == 0 ? 253 : 5; }, [](int) { return 2; });
   });
 }
 
@@ -113,15 +127,19 @@ TEST_CASE("logical, bitwise and average", "[any][reductions]") {
     expect_fold<bool, int>(comm, kohort::logical_and, flag, std::logical_and<>());
     expect_fold<bool, int>(comm, kohort::logical_or, flag, std::logical_or<>());
     expect_fold<bool, int>(comm, kohort::logical_xor, flag, std::not_equal_to<>());
-    expect_reduction<int>(comm, kohort::logical_and, [](int r, int i) { return (i % 2) * (2 << r); }, [](int i) { return i % 2; });
+    expect_reduction<int>(
+        comm, kohort::logical_and, [](int r, int i) { return (i % 2) * (2 << r); }, [](int i) { return i % 2; });
     // Dividing first would give 0.
-    expect_fold<int, int>(comm, kohort::average, [](int r, int i) { return (r % 3) * (i % 2 == 0 ? 1 : -1); }, std::plus<>(), comm.size());
+    expect_fold<int, int>(
+        comm, kohort::average, [](int r, int i) { return (r % 3) * (i % 2 == 0 ? 1 : -1); }, std::plus<>(),
+        comm.size());
 
     using Ring = kohort::Policy<kohort::topology::Flat, kohort::algorithm::Ring>;
     std::vector<int> data(100, 1 + comm.rank());
     kohort::all_reduce(comm, data, kohort::average, Ring{});
     EXPECT(data == std::vector<int>(100, (comm.size() + 1) / 2));
-    EXPECT_EQ(kohort::reduce(comm, 1 + comm.rank(), kohort::average, 0, Ring{}), comm.rank() == 0 ? (comm.size() + 1) / 2 : 1 + comm.rank());
+    EXPECT_EQ(kohort::reduce(comm, 1 + comm.rank(), kohort::average, 0, Ring{}),
+              comm.rank() == 0 ? (comm.size() + 1) / 2 : 1 + comm.rank());
   });
 }
 
@@ -132,11 +150,14 @@ TEST_CASE("complex numbers, located extremes, reducers and structs", "[any][redu
     const auto z = [](int r, int i) { return Complex(r + 1, i % 5 + 1); };
     expect_fold<Complex, Complex>(comm, kohort::sum, z, std::plus<>());
     expect_fold<Complex, Complex>(comm, kohort::product, z, std::multiplies<>());
-    EXPECT(kohort::all_reduce(comm, Kokkos::complex<float>(rank, 6), kohort::average, OneShot{}) == Kokkos::complex<float>(1, 6));
+    EXPECT(kohort::all_reduce(comm, Kokkos::complex<float>(rank, 6), kohort::average, OneShot{}) ==
+           Kokkos::complex<float>(1, 6));
 
-    const auto least = kohort::all_reduce(comm, kohort::Located<double>{rank == 0 ? 5.0 : 1.0, 10 - rank}, kohort::min_loc, OneShot{});
+    const auto least =
+        kohort::all_reduce(comm, kohort::Located<double>{rank == 0 ? 5.0 : 1.0, 10 - rank}, kohort::min_loc, OneShot{});
     EXPECT(least.value == 1 && least.index == 8);
-    const auto most = kohort::all_reduce(comm, kohort::Located<float, int>{rank == 1 ? NAN : 1.0F, rank}, kohort::max_loc, OneShot{});
+    const auto most =
+        kohort::all_reduce(comm, kohort::Located<float, int>{rank == 1 ? NAN : 1.0F, rank}, kohort::max_loc, OneShot{});
     EXPECT(std::isnan(most.value) && most.index == 1);
 
     Kokkos::MaxLoc<int, int>::value_type place;
@@ -147,16 +168,20 @@ TEST_CASE("complex numbers, located extremes, reducers and structs", "[any][redu
     range.min_val = range.max_val = 2 * rank;
     const auto both = kohort::inclusive_scan(comm, range, Kokkos::MinMax<int>(range), OneShot{});
     EXPECT(both.min_val == 0 && both.max_val == 2 * rank);
-    EXPECT_EQ(kohort::exclusive_scan(comm, range, Kokkos::MinMax<int>(range), OneShot{}).max_val, rank == 0 ? INT_MIN : 2 * rank - 2);
+    EXPECT_EQ(kohort::exclusive_scan(comm, range, Kokkos::MinMax<int>(range), OneShot{}).max_val,
+              rank == 0 ? INT_MIN : 2 * rank - 2);
 
     // An element of five cache lines, and a functor with state.
     std::vector<Box> boxes(300);
     for (std::size_t i = 0; i < boxes.size(); ++i) boxes[i].low[19] = boxes[i].high[19] = static_cast<double>(i) + rank;
-    kohort::all_reduce(comm, boxes, [axis = 19](Box a, const Box& b) {
-      a.low[axis] = std::min(a.low[axis], b.low[axis]);
-      a.high[axis] = std::max(a.high[axis], b.high[axis]);
-      return a;
-    }, OneShot{});
+    kohort::all_reduce(
+        comm, boxes,
+        [axis = 19](Box a, const Box& b) {
+          a.low[axis] = std::min(a.low[axis], b.low[axis]);
+          a.high[axis] = std::max(a.high[axis], b.high[axis]);
+          return a;
+        },
+        OneShot{});
     EXPECT(boxes[299].low[19] == 299 && boxes[299].high[19] == 301 && boxes[103].high[19] == 105);
   });
 }

@@ -46,17 +46,20 @@ void expect_left_to_right(Comm& comm, Op op) {
 }  // namespace
 
 TEST_CASE("all ranks get the same bits from every algorithm", "[any][reproducibility]") {
-  for (const char* algorithm : {"automatic", "ring", "recursive_doubling", "halving_doubling", "bruck", "double_binary_tree", "pipelined"})
-    on_ranks({4, 7}, [](Comm& comm) {
-      for (const std::size_t count : {1, 5000}) {
-        std::vector<float> result = awkward_data(comm.rank(), count);
-        std::vector<float> again = result;
-        all_reduce(comm, result, sum);
-        all_reduce(comm, again, sum);
-        broadcast(comm, again, 0);
-        EXPECT(result == again);
-      }
-    }, {.algorithm = algorithm});
+  for (const char* algorithm :
+       {"automatic", "ring", "recursive_doubling", "halving_doubling", "bruck", "double_binary_tree", "pipelined"})
+    on_ranks({4, 7},
+             [](Comm& comm) {
+               for (const std::size_t count : {1, 5000}) {
+                 std::vector<float> result = awkward_data(comm.rank(), count);
+                 std::vector<float> again = result;
+                 all_reduce(comm, result, sum);
+                 all_reduce(comm, again, sum);
+                 broadcast(comm, again, 0);
+                 EXPECT(result == again);
+               }
+             },
+             {.algorithm = algorithm});
 }
 
 TEST_CASE("ordered is the left-to-right fold at every length", "[any][reproducibility]") {
@@ -69,16 +72,21 @@ TEST_CASE("ordered allows a functor that does not commute", "[any][reproducibili
     const auto append = ordered([](long a, long b) { return 10 * a + b; });
     const long all = std::stol(std::string("12345").substr(0, comm.size()));
     EXPECT_EQ(all_reduce(comm, comm.rank() + 1L, append), all);
-    EXPECT_EQ(kohort::inclusive_scan(comm, comm.rank() + 1L, append), std::stol(std::string("12345").substr(0, comm.rank() + 1)));
+    EXPECT_EQ(kohort::inclusive_scan(comm, comm.rank() + 1L, append),
+              std::stol(std::string("12345").substr(0, comm.rank() + 1)));
   });
 }
 
 TEST_CASE("an algorithm that cannot keep order is refused", "[any][reproducibility]") {
-  on_ranks({2}, [](Comm& comm) {
-    EXPECT_ERROR(all_reduce(comm, 1.0, sum, Policy<topology::Flat, algorithm::Ring>{}), invalid_argument, "ordered", "rank order");
-    EXPECT_EQ(all_reduce(comm, 1.0, sum), 2.0);
-  }, {.ordered = true});
-  on_ranks({2}, [](Comm& comm) { EXPECT_ERROR(all_reduce(comm, 1.0, ordered(sum)), invalid_argument, "rank order"); }, {.algorithm = "ring"});
+  on_ranks({2},
+           [](Comm& comm) {
+             EXPECT_ERROR(all_reduce(comm, 1.0, sum, Policy<topology::Flat, algorithm::Ring>{}), invalid_argument,
+                          "ordered", "rank order");
+             EXPECT_EQ(all_reduce(comm, 1.0, sum), 2.0);
+           },
+           {.ordered = true});
+  on_ranks({2}, [](Comm& comm) { EXPECT_ERROR(all_reduce(comm, 1.0, ordered(sum)), invalid_argument, "rank order"); },
+           {.algorithm = "ring"});
 }
 
 TEST_CASE("narrow floats round once", "[any][reproducibility]") {
@@ -111,7 +119,9 @@ TEST_CASE("ExactSum gives one answer on any number of ranks and threads", "[any]
     const std::size_t begin = terms.size() * comm.rank() / comm.size();
     const std::size_t end = terms.size() * (comm.rank() + 1) / comm.size();
     ExactSum total;
-    kohort::parallel_reduce(comm, "exact", Kokkos::RangePolicy<>(begin, end), KOKKOS_LAMBDA(int i, ExactSum& acc) { acc += data[i]; }, total);
+    kohort::parallel_reduce(
+        comm, "exact", Kokkos::RangePolicy<>(begin, end), KOKKOS_LAMBDA(int i, ExactSum& acc) { acc += data[i]; },
+        total);
     EXPECT_EQ(total.value(), 1 + 0x1p-52);
 
     std::vector<ExactSum> many(200, ExactSum(comm.rank() == 0 ? 1e100 : 0.1));
@@ -148,10 +158,13 @@ TEST_CASE("parallel_reduce takes Kokkos's kinds of result", "[any][reproducibili
     kohort::parallel_reduce(comm, n, Largest{}, total);
     EXPECT_EQ(total, 29);
     double least = 0;
-    kohort::parallel_reduce(comm, "two", n, KOKKOS_LAMBDA(int i, int& rows, double& low) {
-      ++rows;
-      low = -i < low ? -i : low;
-    }, total, Kokkos::Min<double>(least));
+    kohort::parallel_reduce(
+        comm, "two", n,
+        KOKKOS_LAMBDA(int i, int& rows, double& low) {
+          ++rows;
+          low = -i < low ? -i : low;
+        },
+        total, Kokkos::Min<double>(least));
     EXPECT(total == 60 && least == -29);
   });
 }

@@ -32,7 +32,8 @@ TEST_CASE("several requests at a time, awaited in any order", "[any][requests]")
     }
     if (comm.rank() == 0) std::reverse(requests.begin(), requests.end());
     if (comm.rank() == 1) EXPECT_EQ(all_reduce(comm, 1, sum, Direct{}), comm.size());
-    while (!requests[1].test()) {}
+    while (!requests[1].test()) {
+    }
     for (Request& request : requests) request.wait();
     if (comm.rank() != 1) EXPECT_EQ(all_reduce(comm, 1, sum, Direct{}), comm.size());
     for (int k = 0; k < 6; ++k) EXPECT(all_equal(results[k], long{k} * comm.size()));

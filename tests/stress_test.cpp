@@ -40,12 +40,13 @@ void survive_a_kill(const UniqueId& id, int rank, int ranks, std::uint64_t seed)
     const int lifetime = 1 + static_cast<int>(random() % 60000);
     if (rank == static_cast<int>(random() % ranks)) die_after(lifetime);
     try {
-      
       mix_calls({&comm}, random(), ~std::size_t{0});
     } catch (const Error& error) {
       const std::uint64_t delay = detail::now() - board->killed_at;
-      for (std::uint64_t seen = 0; seen < delay && !board->slowest_report.compare_exchange_weak(seen, delay);) {}
-      record(board->killed_at != 0 && (error.code() == ErrorCode::peer_lost || error.code() == ErrorCode::aborted), error.what(), __FILE__, __LINE__);
+      for (std::uint64_t seen = 0; seen < delay && !board->slowest_report.compare_exchange_weak(seen, delay);) {
+      }
+      record(board->killed_at != 0 && (error.code() == ErrorCode::peer_lost || error.code() == ErrorCode::aborted),
+             error.what(), __FILE__, __LINE__);
     }
     Comm rest = comm.shrink();
     EXPECT_EQ(rest.size(), ranks - 1);
@@ -73,16 +74,20 @@ TEST_CASE("random calls on several communicators", "[stress]") {
 }
 
 TEST_CASE("ranks killed at random moments", "[stress]") {
-  board = static_cast<Scoreboard*>(mmap(nullptr, sizeof(Scoreboard), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  board = static_cast<Scoreboard*>(
+      mmap(nullptr, sizeof(Scoreboard), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   const std::size_t kills = stress_setting("KOHORT_STRESS_KILLS", 8);
   for (std::size_t kill = 0; kill < kills; ++kill) {
     CAPTURE(kill);
     const int ranks = 2 + static_cast<int>(kill % 4);
     const UniqueId id = UniqueId::generate();
     board->killed_at = board->survivors = 0;
-    fork_each(ranks, [&](int rank) { survive_a_kill(id, rank, ranks, 1000 * stress_setting("KOHORT_STRESS_SEED", 1) + kill); });
+    fork_each(ranks, [&](int rank) {
+      survive_a_kill(id, rank, ranks, 1000 * stress_setting("KOHORT_STRESS_SEED", 1) + kill);
+    });
     REQUIRE(board->survivors == ranks - 1U);
     require_expectations_met();
   }
-  fmt::print("{} kills; the slowest survivor heard after {:.0f} ms\n", kills, static_cast<double>(board->slowest_report) / 1e6);
+  fmt::print("{} kills; the slowest survivor heard after {:.0f} ms\n", kills,
+             static_cast<double>(board->slowest_report) / 1e6);
 }

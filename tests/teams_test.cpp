@@ -27,18 +27,21 @@ void sum_rows(Comm& comm, const kohort::Port<>& port, int columns, Policy policy
   const int rows = 2 * port.teams() + 1;
   const Matrix y("y", rows, columns);
   const int rank = comm.rank();
-  in_kernel(port, KOKKOS_LAMBDA(const Team& team) {
-    for (int r = team.league_rank(); r < rows; r += team.league_size()) {
-      // No barrier before or after the call: it is one.
-      Kokkos::parallel_for(Kokkos::TeamThreadRange(team, columns), [&](int j) { y(r, j) = (rank + 1) * (r * 100000 + j); });
-      kohort::all_reduce(port(team), Kokkos::subview(y, r, Kokkos::ALL), kohort::sum, policy);
-      Kokkos::parallel_for(Kokkos::TeamThreadRange(team, columns), [&](int j) { y(r, columns - 1 - j) += 1; });
-    }
-  });
+  in_kernel(
+      port, KOKKOS_LAMBDA(const Team& team) {
+        for (int r = team.league_rank(); r < rows; r += team.league_size()) {
+          // No barrier before or after the call: it is one.
+          Kokkos::parallel_for(Kokkos::TeamThreadRange(team, columns),
+                               [&](int j) { y(r, j) = (rank + 1) * (r * 100000 + j); });
+          kohort::all_reduce(port(team), Kokkos::subview(y, r, Kokkos::ALL), kohort::sum, policy);
+          Kokkos::parallel_for(Kokkos::TeamThreadRange(team, columns), [&](int j) { y(r, columns - 1 - j) += 1; });
+        }
+      });
   comm.fence();
   int wrong = 0;
   for (int r = 0; r < rows; ++r)
-    for (int j = 0; j < columns; ++j) wrong += y(r, j) != std::int64_t{comm.size()} * (comm.size() + 1) / 2 * (r * 100000 + j) + 1 ? 1 : 0;
+    for (int j = 0; j < columns; ++j)
+      wrong += y(r, j) != std::int64_t{comm.size()} * (comm.size() + 1) / 2 * (r * 100000 + j) + 1 ? 1 : 0;
   EXPECT_EQ(wrong, 0);
 }
 
@@ -51,8 +54,14 @@ TEST_CASE("every collective from teams of one and two threads", "[any][teams]") 
       Trials trials(comm, 8 << 20, team_size);
       for (const std::size_t count : {0, 3, 700, 9001})
         for (const int stride : {1, 2})
-          trials.run_all({.count = count, .root = comm.size() - 1, .way = Way::kernel, .in_place = count == 700, .in_stride = stride,
-                          .out_stride = stride, .lendable = comm.rank() % 2 == 0, .displaced = true});
+          trials.run_all({.count = count,
+                          .root = comm.size() - 1,
+                          .way = Way::kernel,
+                          .in_place = count == 700,
+                          .in_stride = stride,
+                          .out_stride = stride,
+                          .lendable = comm.rank() % 2 == 0,
+                          .displaced = true});
     });
 }
 

@@ -29,17 +29,21 @@ struct Subject {
   bool ordered = false;
 };
 
-inline CheckReport check_erased(Collective collective, const Tiers& tiers, const CheckOptions& options, const std::function<Subject(const Query&)>& choose) {
-  if (tiers.ranks < 1) throw Error(ErrorCode::invalid_argument, "check: the topology has no ranks, or its sizes do not divide them");
+inline CheckReport check_erased(Collective collective, const Tiers& tiers, const CheckOptions& options,
+                                const std::function<Subject(const Query&)>& choose) {
+  if (tiers.ranks < 1)
+    throw Error(ErrorCode::invalid_argument, "check: the topology has no ranks, or its sizes do not divide them");
   if (options.root < 0 || options.root >= tiers.ranks)
-    throw Error(ErrorCode::invalid_argument, fmt::format("check: the root is {}, and there are {} ranks", options.root, tiers.ranks));
+    throw Error(ErrorCode::invalid_argument,
+                fmt::format("check: the root is {}, and there are {} ranks", options.root, tiers.ranks));
   const Form form = form_of(collective);
   const bool blocked = form.in_blocks || form.out_blocks;
   const std::size_t awkward = blocked ? 3 : 2 * static_cast<std::size_t>(tiers.ranks) + 3;
   const std::size_t usual_bytes = awkward * ((blocked ? 48 : 200 << 10) / awkward + 1);
   const std::size_t bytes = collective == Collective::barrier ? 0 : options.bytes.value_or(usual_bytes);
   const Conditions conditions{.networked = options.networked || tiers.depth > 0};
-  const Subject subject = choose(query_of(collective, form.uneven ? 0 : bytes, Group{0, tiers.ranks, {.tiers = &tiers}}, conditions));
+  const Subject subject =
+      choose(query_of(collective, form.uneven ? 0 : bytes, Group{0, tiers.ranks, {.tiers = &tiers}}, conditions));
 
   CheckReport report;
   const auto simulate = [&](std::size_t count, bool symbolic, bool in_place) {
@@ -64,7 +68,8 @@ inline CheckReport check_erased(Collective collective, const Tiers& tiers, const
   // Symbols stand for a few large elements. Times come from the size as given.
   const std::size_t symbols = lesser(bytes, awkward);
   const bool two_buffers = collective != Collective::broadcast && collective != Collective::barrier;
-  if (!options.timing_only && (!simulate(symbols, true, false) || (two_buffers && !simulate(symbols, true, true)))) return report;
+  if (!options.timing_only && (!simulate(symbols, true, false) || (two_buffers && !simulate(symbols, true, true))))
+    return report;
   if (options.timing_only || options.bytes) simulate(bytes, false, false);
   return report;
 }
@@ -81,7 +86,8 @@ template <Algorithm A, CollectiveTag Tag>
       subject = {[chosen](const Call& call, Steps& steps) { detail::EmitSteps<Tag>{call, steps}(chosen); },
                  detail::needs_of<Tag>(chosen, query), detail::KeepsOrder<Chosen>};
     });
-    if (!served) throw Error(ErrorCode::invalid_argument, "check: the selector chose an algorithm that lacks this collective");
+    if (!served)
+      throw Error(ErrorCode::invalid_argument, "check: the selector chose an algorithm that lacks this collective");
     return subject;
   });
 }

@@ -10,10 +10,12 @@ namespace kohort {
 namespace detail {
 
 inline std::unique_ptr<State> connect_over_mpi(MPI_Comm world, const Options& options) {
-  if (!mpi_is_running()) throw Error(ErrorCode::invalid_state, "mpi::connect must come between MPI_Init and MPI_Finalize");
+  if (!mpi_is_running())
+    throw Error(ErrorCode::invalid_state, "mpi::connect must come between MPI_Init and MPI_Finalize");
   int inter = 0;
   if (world != MPI_COMM_NULL) MPI_Comm_test_inter(world, &inter);
-  if (world == MPI_COMM_NULL || inter != 0) throw Error(ErrorCode::invalid_argument, "mpi::connect needs an intracommunicator");
+  if (world == MPI_COMM_NULL || inter != 0)
+    throw Error(ErrorCode::invalid_argument, "mpi::connect needs an intracommunicator");
 
   // A malformed setting is reported to all ranks once they have met.
   Nanoseconds timeout = 0;
@@ -41,7 +43,8 @@ inline std::unique_ptr<State> connect_over_mpi(MPI_Comm world, const Options& op
   auto network = std::make_shared<MpiNetwork>(*duplicate);
   const boost::mpi::communicator ours(*duplicate, boost::mpi::comm_attach);
   const Exchange exchange = [&](const void* mine, void* all, std::size_t bytes) {
-    check_mpi(MPI_Allgather(mine, static_cast<int>(bytes), MPI_BYTE, all, static_cast<int>(bytes), MPI_BYTE, ours), "MPI_Allgather");
+    check_mpi(MPI_Allgather(mine, static_cast<int>(bytes), MPI_BYTE, all, static_cast<int>(bytes), MPI_BYTE, ours),
+              "MPI_Allgather");
   };
   return Establishment(ours.rank(), ours.size(), exchange, std::move(network)).run(options);
 }

@@ -14,14 +14,16 @@ class RankTable {
  public:
   /// Throws an Error that names the file and the field.
   static RankTable load(const std::filesystem::path& path) {
-    const nlohmann::json json = detail::load_json(
-        path, {"version", "status", "server_count", "server_list", "server_id", "device", "device_id", "rank_id", "super_pod_list",
-               "super_pod_id", "rank_count", "rank_list", "level_list", "net_layer", "net_instance_id", "group_list", "instance_list", "devices"});
+    const nlohmann::json json =
+        detail::load_json(path, {"version", "status", "server_count", "server_list", "server_id", "device", "device_id",
+                                 "rank_id", "super_pod_list", "super_pod_id", "rank_count", "rank_list", "level_list",
+                                 "net_layer", "net_instance_id", "group_list", "instance_list", "devices"});
     const std::string name = path.string();
     RankTable table;
     table.entries_ = detail::RankTableReader::read(detail::Field(json, name, ""));
     std::error_code ignored;
-    const std::uint64_t words[] = {std::hash<std::string>{}(json.dump()), std::hash<std::string>{}(std::filesystem::canonical(path, ignored).string()) | 1U};
+    const std::uint64_t words[] = {std::hash<std::string>{}(json.dump()),
+                                   std::hash<std::string>{}(std::filesystem::canonical(path, ignored).string()) | 1U};
     table.id_ = UniqueId::from_bytes(std::as_bytes(std::span(words)));
     return table;
   }
@@ -40,7 +42,8 @@ class RankTable {
   RankTable() = default;
 
   [[nodiscard]] const detail::RankEntry& entry(int rank) const {
-    if (rank < 0 || rank >= size()) throw Error(ErrorCode::invalid_argument, fmt::format("there is no rank {} in a table of {}", rank, size()));
+    if (rank < 0 || rank >= size())
+      throw Error(ErrorCode::invalid_argument, fmt::format("there is no rank {} in a table of {}", rank, size()));
     return entries_[rank];
   }
 

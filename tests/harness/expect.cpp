@@ -7,7 +7,8 @@
 namespace test {
 
 Tally& tally() {
-  static auto* shared = static_cast<Tally*>(mmap(nullptr, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  static auto* shared =
+      static_cast<Tally*>(mmap(nullptr, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   return *shared;
 }
 
@@ -18,14 +19,16 @@ bool record(bool passed, std::string_view what, const char* file, int line) {
   return passed;
 }
 
-void expect_error(const std::function<void()>& call, kohort::ErrorCode code, std::initializer_list<std::string_view> words, const char* file, int line) {
+void expect_error(const std::function<void()>& call, kohort::ErrorCode code,
+                  std::initializer_list<std::string_view> words, const char* file, int line) {
   try {
     call();
     record(false, "it did not throw", file, line);
   } catch (const kohort::Error& error) {
     const std::string_view text = error.what();
     record(error.code() == code, fmt::format("code {} for: {}", static_cast<int>(error.code()), text), file, line);
-    for (const std::string_view word : words) record(text.find(word) != std::string_view::npos, fmt::format("no \"{}\" in: {}", word, text), file, line);
+    for (const std::string_view word : words)
+      record(text.find(word) != std::string_view::npos, fmt::format("no \"{}\" in: {}", word, text), file, line);
   }
 }
 

@@ -24,7 +24,8 @@ Tally& tally();
 bool record(bool passed, std::string_view what, const char* file, int line);
 
 /// Runs `call`, which must throw an Error with this code and all these words.
-void expect_error(const std::function<void()>& call, kohort::ErrorCode code, std::initializer_list<std::string_view> words, const char* file, int line);
+void expect_error(const std::function<void()>& call, kohort::ErrorCode code,
+                  std::initializer_list<std::string_view> words, const char* file, int line);
 
 template <class A, class B>
 bool expect_equal(const A& found, const B& expected, const char* text, const char* file, int line) {

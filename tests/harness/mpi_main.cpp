@@ -44,7 +44,8 @@ void on_ranks(const std::vector<int>& counts, const Body& body, const kohort::Op
   if (counts.size() > 1) chosen.insert(std::min(counts[counts[0] == 1 ? 1 : 0], world_size));
   for (const int ranks : chosen) {
     kohort::Options given = options;
-    if (const kohort::detail::Variable hosts("KOHORT_TEST_HOSTS"); hosts && given.hosts.empty()) given.hosts = hosts.labels();
+    if (const kohort::detail::Variable hosts("KOHORT_TEST_HOSTS"); hosts && given.hosts.empty())
+      given.hosts = hosts.labels();
     if (!given.hosts.empty()) given.hosts.resize(ranks);
     if (!given.pods.empty()) given.pods.resize(ranks);
     on_mpi_ranks(ranks, [&](MPI_Comm part) {
@@ -59,14 +60,17 @@ void on_ranks(const std::vector<int>& counts, const Body& body, const kohort::Op
 int main(int argc, char** argv) {
   setenv("KOHORT_TIMEOUT", "60", 0);
   int level = 0;
-  MPI_Init_thread(&argc, &argv, std::getenv("KOHORT_TEST_SINGLE_THREADED") != nullptr ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &level);
+  MPI_Init_thread(&argc, &argv,
+                  std::getenv("KOHORT_TEST_SINGLE_THREADED") != nullptr ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE,
+                  &level);
   int result = 1;
   {
     const Kokkos::ScopeGuard kokkos(argc, argv);
     const boost::mpi::communicator world;
     if (world.rank() != 0) std::cout.setstate(std::ios::failbit);
     // The wrong mpiexec starts separate jobs of one rank each.
-    if (std::to_string(world.size()) == kohort::detail::Variable("KOHORT_TEST_WORLD").text()) result = test::run_session(argc, argv);
+    if (std::to_string(world.size()) == kohort::detail::Variable("KOHORT_TEST_WORLD").text())
+      result = test::run_session(argc, argv);
     else fmt::print(stderr, "the world has {} ranks, and KOHORT_TEST_WORLD does not say so\n", world.size());
   }
   MPI_Finalize();

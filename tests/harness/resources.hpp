@@ -17,7 +17,9 @@ inline constexpr bool sanitized = true;
 inline constexpr bool sanitized = false;
 #endif
 
-inline int descriptors_open() { return static_cast<int>(std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {})); }
+inline int descriptors_open() {
+  return static_cast<int>(std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}));
+}
 
 inline std::size_t resident_bytes() {
   std::size_t pages = 0;
@@ -29,7 +31,8 @@ template <class Visit>
 void for_each_segment(Visit visit) {
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);)
-    if (line.find("memfd:kohort") != std::string::npos) visit(std::stoull(line.substr(line.find('-') + 1), nullptr, 16) - std::stoull(line, nullptr, 16));
+    if (line.find("memfd:kohort") != std::string::npos)
+      visit(std::stoull(line.substr(line.find('-') + 1), nullptr, 16) - std::stoull(line, nullptr, 16));
 }
 
 inline int segments_mapped() {

@@ -7,7 +7,9 @@ namespace test {
 
 int spawn(int ranks, const Body& body, const kohort::Options& options) { return kohort::spawn(ranks, body, options); }
 
-Comm connect(const kohort::UniqueId& id, int rank, int size, const kohort::Options& options) { return kohort::connect(id, rank, size, options); }
+Comm connect(const kohort::UniqueId& id, int rank, int size, const kohort::Options& options) {
+  return kohort::connect(id, rank, size, options);
+}
 
 bool shares_memory(Comm& /*comm*/) { return true; }
 
@@ -58,7 +60,9 @@ std::string TemporaryFolder::write(const char* name, std::string_view contents) 
   return path(name);
 }
 
-std::string TemporaryFolder::read(const char* name) const { return (std::ostringstream() << std::ifstream(path(name)).rdbuf()).str(); }
+std::string TemporaryFolder::read(const char* name) const {
+  return (std::ostringstream() << std::ifstream(path(name)).rdbuf()).str();
+}
 
 }  // namespace test
 

@@ -13,7 +13,8 @@ bool is_any(C c, std::initializer_list<C> list) { return std::find(list.begin(),
 struct Meaning {
   const Trial& t;
   int ranks;
-  bool uneven = is_any(t.collective, {C::reduce_scatter_v, C::gather_v, C::scatter_v, C::all_gather_v, C::all_to_all_v});
+  bool uneven =
+      is_any(t.collective, {C::reduce_scatter_v, C::gather_v, C::scatter_v, C::all_gather_v, C::all_to_all_v});
   bool gathers = is_any(t.collective, {C::gather, C::gather_v});
   bool scatters = is_any(t.collective, {C::scatter, C::scatter_v});
   bool splits_sum = is_any(t.collective, {C::reduce_scatter, C::reduce_scatter_v});
@@ -32,7 +33,8 @@ struct Meaning {
   /// Element i of what `from` has for `to`. Floats are whole numbers, so their sums are exact.
   template <class T>
   [[nodiscard]] T value(int from, int to, std::size_t i) const {
-    std::uint64_t x = (i + 1) * 0x9E3779B97F4A7C15ULL + (from * 1009ULL + (in_blocks ? to : 0) * 31ULL + t.salt) * 0xD1342543DE82EF95ULL;
+    std::uint64_t x = (i + 1) * 0x9E3779B97F4A7C15ULL +
+                      (from * 1009ULL + (in_blocks ? to : 0) * 31ULL + t.salt) * 0xD1342543DE82EF95ULL;
     x ^= x >> 29;
     return static_cast<T>(std::is_floating_point_v<T> ? x % 100003 : x);
   }
@@ -42,7 +44,9 @@ struct Meaning {
   [[nodiscard]] T result(int rank, int from, std::size_t i) const {
     if (out_blocks) return value<T>(from, rank, i);
     if (scatters || t.collective == C::broadcast) return value<T>(t.root, rank, i);
-    const int operands = t.collective == C::inclusive_scan ? rank + 1 : t.collective == C::exclusive_scan ? rank : ranks;
+    const int operands = t.collective == C::inclusive_scan   ? rank + 1
+                         : t.collective == C::exclusive_scan ? rank
+                                                             : ranks;
     std::uint64_t total = 0;
     for (int r = 0; r < operands; ++r) total += static_cast<std::uint64_t>(value<T>(r, rank, i));
     return static_cast<T>(total);
@@ -56,7 +60,8 @@ struct Blocks {
 
   Blocks(const Meaning& m, int rank, bool input) {
     const bool blocked = input ? m.in_blocks : m.out_blocks;
-    for (int peer = 0; peer < (blocked ? m.ranks : 1); ++peer) counts.push_back(!blocked ? m.count(rank, rank) : input ? m.count(rank, peer) : m.count(peer, rank));
+    for (int peer = 0; peer < (blocked ? m.ranks : 1); ++peer)
+      counts.push_back(!blocked ? m.count(rank, rank) : input ? m.count(rank, peer) : m.count(peer, rank));
     starts.resize(counts.size());
     const bool displaced = blocked && m.uneven && m.t.displaced;
     for (std::size_t k = 0; k < counts.size(); ++k) {
@@ -97,20 +102,24 @@ bool Trials::run_typed(const Trial& t) {
   const bool broadcast = t.collective == C::broadcast;
   for (std::size_t b = 0; b < in.counts.size() && (!broadcast || rank == t.root); ++b)
     for (std::size_t i = 0; i < in.counts[b]; ++i)
-      memory[broadcast ? out_first + i * out_stride : in_first + (in.starts[b] + i) * in_stride] = m.value<T>(rank, static_cast<int>(b), i);
+      memory[broadcast ? out_first + i * out_stride : in_first + (in.starts[b] + i) * in_stride] =
+          m.value<T>(rank, static_cast<int>(b), i);
 
   std::vector<T> expected(memory, memory + total);
   const bool has_output = rank == t.root || !(m.gathers || t.collective == C::reduce);
   for (std::size_t b = 0; has_output && b < out.counts.size(); ++b)
-    for (std::size_t i = 0; i < out.counts[b]; ++i) expected[out_first + (out.starts[b] + i) * out_stride] = m.result<T>(rank, static_cast<int>(b), i);
+    for (std::size_t i = 0; i < out.counts[b]; ++i)
+      expected[out_first + (out.starts[b] + i) * out_stride] = m.result<T>(rank, static_cast<int>(b), i);
 
   using Call = TrialCall<T>;
   const auto table = [](const std::vector<std::size_t>& v) { return typename Call::Table(v.data(), v.size()); };
   const typename Call::Data in_view(memory + in_first, Kokkos::LayoutStride(in.size, in_stride));
   const typename Call::Data out_view(memory + out_first, Kokkos::LayoutStride(out.size, out_stride));
   // In place has two spellings: the form with one buffer, and an exact alias.
-  const Call call{t.collective, t.root, t.in_place && ++serial_ % 2 == 0, in_view, out_view, m.in_blocks ? in_view : out_view,
-                  table(in.counts), table(in.starts), table(out.counts), table(out.starts)};
+  const Call call{t.collective,     t.root,           t.in_place && ++serial_ % 2 == 0,
+                  in_view,          out_view,         m.in_blocks ? in_view : out_view,
+                  table(in.counts), table(in.starts), table(out.counts),
+                  table(out.starts)};
   if constexpr (std::same_as<T, std::int64_t>) {
     if (t.way == Way::kernel) call_in_kernel(port_.value(), call);
     if (t.way == Way::request || t.way == Way::plan) call_later(comm_, t.way, call);
@@ -121,9 +130,10 @@ bool Trials::run_typed(const Trial& t) {
   if (std::memcmp(memory, expected.data(), total * sizeof(T)) == 0) return EXPECT(true);
   const auto wrong = std::mismatch(expected.begin(), expected.end(), memory).first - expected.begin();
   return record(false,
-                fmt::format("{} of {} on rank {} of {}: root {}, way {}, in place {}, strides {} and {}, lendable {}: element {} is wrong (output from {})",
-                            kohort::name_of(t.collective), t.count, rank, m.ranks, t.root, static_cast<int>(t.way), t.in_place, in_stride,
-                            out_stride, t.lendable, wrong, out_first),
+                fmt::format("{} of {} on rank {} of {}: root {}, way {}, in place {}, strides {} and {}, lendable {}: "
+                            "element {} is wrong (output from {})",
+                            kohort::name_of(t.collective), t.count, rank, m.ranks, t.root, static_cast<int>(t.way),
+                            t.in_place, in_stride, out_stride, t.lendable, wrong, out_first),
                 __FILE__, __LINE__);
 }
 
@@ -148,7 +158,8 @@ Trial Trials::random(std::mt19937_64& shared, std::mt19937_64& own, std::size_t 
   t.element = static_cast<Element>(shared() % 3);
   t.salt = shared() % 1000;
   const bool in_kernel = shared() % 2 == 0 && port_;
-  if (t.element == Element::int64) t.way = in_kernel ? Way::kernel : std::array{Way::host, Way::request, Way::plan}[own() % 3];
+  if (t.element == Element::int64)
+    t.way = in_kernel ? Way::kernel : std::array{Way::host, Way::request, Way::plan}[own() % 3];
   t.in_place = (t.collective == C::all_to_all_v ? shared() : own()) % 3 == 0;
   t.in_stride = own() % 4 == 0 ? 2 : 1;
   t.out_stride = own() % 4 == 0 ? 3 : 1;

@@ -26,7 +26,7 @@ struct Trial {
   int in_stride = 1;
   int out_stride = 1;
   int misalignment = 0;
-  bool lendable = false;  ///< The buffers lie in memory from `allocate`.
+  bool lendable = false;   ///< The buffers lie in memory from `allocate`.
   bool displaced = false;  ///< Uneven blocks lie in reverse order, with gaps.
   std::uint64_t salt = 0;
 };

@@ -30,7 +30,8 @@ bool run(kohort::Communicator<> comm) {
     plan.start().wait();
     kohort::all_gather_v(comm, small, std::span(gathered).first(4), counts);
     comm.fence();
-    right = right && gathered[3] == 4 && gathered.back() == 2 * round && kohort::all_reduce(comm, round, kohort::max) == round;
+    right = right && gathered[3] == 4 && gathered.back() == 2 * round &&
+            kohort::all_reduce(comm, round, kohort::max) == round;
     if (round >= 2 && allocations != before) right = std::printf("round %d allocated\n", round) < 0;
   }
   return right;

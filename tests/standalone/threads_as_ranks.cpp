@@ -11,7 +11,9 @@ namespace {
 using namespace kohort;
 std::atomic<int> wrong = 0;
 
-void expect_all(std::span<const int> data, int value) { wrong += std::count(data.begin(), data.end(), value) != std::ssize(data) ? 1 : 0; }
+void expect_all(std::span<const int> data, int value) {
+  wrong += std::count(data.begin(), data.end(), value) != std::ssize(data) ? 1 : 0;
+}
 
 void exercise(Communicator<>& comm, std::span<int> in, std::span<int> out) {
   using Both = Policy<topology::Flat, algorithm::BidirectionalRing>;
@@ -50,7 +52,9 @@ void exercise_team(Communicator<>& comm, std::span<int> data) {
     for (int round = 0; round < 3; ++round) {
       detail::Crew crew(member, station.mailbox);
       crew.sync();
-      detail::call_in_kernel(station, crew, detail::Arguments<AllReduce, detail::InPlace, std::span<int>, detail::Sum, Ring>{data, data, {}, 0, {}});
+      detail::call_in_kernel(
+          station, crew,
+          detail::Arguments<AllReduce, detail::InPlace, std::span<int>, detail::Sum, Ring>{data, data, {}, 0, {}});
     }
   };
   std::thread helper(work, 1);
@@ -63,7 +67,8 @@ void run(Communicator<> comm) {
   const std::size_t longest = 30000;
   std::vector<int> ordinary(2 * longest);
   for (int* memory : {ordinary.data(), comm.allocate<int>("lendable", 2 * longest).data()}) {
-    for (const std::size_t count : {std::size_t{2}, std::size_t{200}, longest}) exercise(comm, {memory, count}, {memory + longest, count});
+    for (const std::size_t count : {std::size_t{2}, std::size_t{200}, longest})
+      exercise(comm, {memory, count}, {memory + longest, count});
     exercise_team(comm, {memory, longest});
   }
 
@@ -86,7 +91,8 @@ void run(Communicator<> comm) {
 int main() {
   const UniqueId id = UniqueId::generate();
   std::vector<std::thread> ranks(3);
-  for (int rank = 0; rank < 3; ++rank) ranks[rank] = std::thread([&, rank] { run(kohort::connect(id, rank, 3, {.staging_bytes = 500000})); });
+  for (int rank = 0; rank < 3; ++rank)
+    ranks[rank] = std::thread([&, rank] { run(kohort::connect(id, rank, 3, {.staging_bytes = 500000})); });
   for (std::thread& rank : ranks) rank.join();
   std::printf("%d wrong results\n", wrong.load());
   return wrong == 0 ? 0 : 1;

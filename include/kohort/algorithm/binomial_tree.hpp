@@ -9,7 +9,7 @@ namespace detail {
 /// own on, and its children lie at the powers of two below that.
 struct BinomialNode {
   int reach;
-  int parent;  ///< -1 at the root.
+  int parent;        ///< -1 at the root.
   int farthest = 0;  ///< The distance to the last child; 0 for a leaf.
 
   KOKKOS_FUNCTION explicit BinomialNode(const Call& c) {
@@ -40,7 +40,8 @@ struct BinomialTree {
     const Group& g = c.group;
     const detail::BinomialNode node(c);
     if (node.parent >= 0) detail::receive(step, g, node.parent, c.out);
-    for (int distance = node.farthest; distance > 0; distance /= 2) detail::send(step, g, g.wrap(g.rank + distance), c.out);
+    for (int distance = node.farthest; distance > 0; distance /= 2)
+      detail::send(step, g, g.wrap(g.rank + distance), c.out);
   }
 
   KOKKOS_FUNCTION void schedule(Reduce, Call c, Steps& step) const {

@@ -18,7 +18,8 @@ struct Bruck {
     detail::copy(step, c.in, c.out(g.rank));
     for (int held = 1; held < g.size; held *= 2) {
       const int n = detail::lesser(held, g.size - held);
-      detail::exchange(step, g, g.wrap(g.rank - held), c.out(g.rank, n), g.wrap(g.rank + held), c.out(g.rank + held, n));
+      detail::exchange(step, g, g.wrap(g.rank - held), c.out(g.rank, n), g.wrap(g.rank + held),
+                       c.out(g.rank + held, n));
     }
   }
 

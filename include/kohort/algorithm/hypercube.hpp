@@ -71,7 +71,8 @@ struct RecursiveDoubling {
     if (cube.paired) detail::receive(step, g, g.rank + 1, c.out(g.rank + 1));
     for (int bit = 1; bit < cube.corners; bit *= 2) {
       const int partner = cube.rank_at(cube.corner ^ bit);
-      detail::exchange(step, g, partner, cube.span(c.out, cube.corner, bit), partner, cube.span(c.out, cube.corner ^ bit, bit));
+      detail::exchange(step, g, partner, cube.span(c.out, cube.corner, bit), partner,
+                       cube.span(c.out, cube.corner ^ bit, bit));
     }
     if (cube.paired) detail::send(step, g, g.rank + 1, c.out(g.rank + 2, g.size - 1));
   }
@@ -134,7 +135,9 @@ struct HalvingDoubling {
     }
   }
 
-  KOKKOS_FUNCTION void schedule(AllGather tag, const Call& c, Steps& step) const { emit(tag, RecursiveDoubling{}, c, step); }
+  KOKKOS_FUNCTION void schedule(AllGather tag, const Call& c, Steps& step) const {
+    emit(tag, RecursiveDoubling{}, c, step);
+  }
 
   KOKKOS_FUNCTION void schedule(AllReduce, const Call& c, Steps& step) const {
     detail::all_reduce_by_parts(*this, RecursiveDoubling{}, c, step);

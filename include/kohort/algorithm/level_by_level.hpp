@@ -115,11 +115,13 @@ struct LevelByLevel {
     across.groups = query.pods;
     across.largest_group = query.groups;
     across.pods = 1;
-    const int alone = detail::greater(detail::scratch_bound<Tag>(inner, query), detail::scratch_bound<Tag>(outer, across));
+    const int alone =
+        detail::greater(detail::scratch_bound<Tag>(inner, query), detail::scratch_bound<Tag>(outer, across));
     if (query.groups == 1) return {.scratch = alone};
     if (std::same_as<Tag, Reduce>) return {.scratch = detail::greater(alone, 1)};
     if (detail::OneOf<Tag, AllGather, ReduceScatter>)
-      return {.scratch = detail::greater(alone, query.ranks + query.largest_group * detail::scratch_bound<AllGather>(outer, across))};
+      return {.scratch = detail::greater(
+                  alone, query.ranks + query.largest_group * detail::scratch_bound<AllGather>(outer, across))};
     return {.scratch = alone};
   }
 
@@ -172,7 +174,8 @@ struct LevelByLevel {
     const detail::Division d(c.group);
     const detail::SortedBlocks sorted(c, d, c.out);
     detail::phase(Gather{}, inner, c.part(d.inner(), c.in, sorted.own_domain, 0, sorted.own_domain), step);
-    if (d.inner().rank == 0) detail::phase(tag, outer, c.part(d.outer(), sorted.by_domain(d.domain()), sorted.by_domain), step);
+    if (d.inner().rank == 0)
+      detail::phase(tag, outer, c.part(d.outer(), sorted.by_domain(d.domain()), sorted.by_domain), step);
     detail::phase(Broadcast{}, inner, c.part(d.inner(), sorted.whole, sorted.whole), step);
     detail::copy(step, sorted.each, sorted.originals);
   }
@@ -184,13 +187,16 @@ struct LevelByLevel {
     detail::copy(step, sorted.originals, sorted.each);
     detail::phase(Reduce{}, inner, c.part(d.inner(), sorted.whole, sorted.whole, 0, sorted.whole), step);
     if (d.inner().rank == 0)
-      detail::phase(tag, outer, c.part(d.outer(), sorted.by_domain, sorted.by_domain(d.domain()), 0, sorted.by_domain), step);
+      detail::phase(tag, outer, c.part(d.outer(), sorted.by_domain, sorted.by_domain(d.domain()), 0, sorted.by_domain),
+                    step);
     detail::phase(Scatter{}, inner, c.part(d.inner(), sorted.own_domain, c.out, 0, sorted.own_domain), step);
   }
 
   /// These send each byte across once, or keep rank order, so levels would save them nothing.
   template <detail::OneOf<Gather, Scatter, AllToAll, InclusiveScan, ExclusiveScan, GatherV, ScatterV, AllToAllV> Tag>
-  KOKKOS_FUNCTION void schedule(Tag tag, const Call& c, Steps& step) const { alone(tag, c, step); }
+  KOKKOS_FUNCTION void schedule(Tag tag, const Call& c, Steps& step) const {
+    alone(tag, c, step);
+  }
 
  protected:
   template <class Tag>

@@ -21,7 +21,9 @@ struct Pipelined : LevelByLevel<Inner, Outer> {
     const std::size_t wanted = c.bytes() / detail::greater<std::size_t>(segment_bytes, 1);
     const int segments = static_cast<int>(detail::lesser<std::size_t>(detail::greater<std::size_t>(wanted, 1), 64));
     const std::size_t width = detail::round_up(detail::divide_up<std::size_t>(c.width(), segments), c.context.granule);
-    const auto segment = [&](int k) { return detail::Shares(c.columns(width * k, width), d.inner(), d.outer(), d.rails()); };
+    const auto segment = [&](int k) {
+      return detail::Shares(c.columns(width * k, width), d.inner(), d.outer(), d.rails());
+    };
     for (int k = 0; k < segments + 2; ++k)
       step.together(
           [&] {

@@ -65,7 +65,8 @@ struct BidirectionalRing {
   KOKKOS_FUNCTION static constexpr Needs needs(ReduceScatter, const Query&) { return {.scratch = 1}; }
 
   template <CollectiveTag Tag>
-    requires std::derived_from<Tag, AllGather> || std::derived_from<Tag, ReduceScatter> || detail::OneOf<Tag, AllReduce, Broadcast>
+    requires std::derived_from<Tag, AllGather> || std::derived_from<Tag, ReduceScatter> ||
+             detail::OneOf<Tag, AllReduce, Broadcast>
   KOKKOS_FUNCTION void schedule(Tag tag, const Call& c, Steps& step) const {
     const std::size_t half = detail::first_share(c, 1, 2);
     Call back = c.columns(half, c.width());

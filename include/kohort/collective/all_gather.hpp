@@ -23,7 +23,8 @@ KOHORT_INLINE detail::ResultOf<C> all_gather(C&& caller, const T& mine, Out&& ev
 
 /// All ranks give the same counts; their displacements may differ.
 template <Caller C, Buffer In, Buffer Out, Counts Cs, AnyPolicy P = Policy<>>
-KOHORT_INLINE detail::ResultOf<C> all_gather_v(C&& caller, const In& mine, Out&& everyone, const Cs& counts, P policy = {}) {
+KOHORT_INLINE detail::ResultOf<C> all_gather_v(C&& caller, const In& mine, Out&& everyone, const Cs& counts,
+                                               P policy = {}) {
   return detail::call<AllGatherV>(caller, mine, everyone, detail::NoReduction{}, 0, policy, &counts, &counts);
 }
 

@@ -16,13 +16,15 @@ KOHORT_INLINE detail::ResultOf<C> all_to_all(C&& caller, Data&& data, P policy =
 }
 
 template <Caller C, Buffer In, Counts Sent, Buffer Out, Counts Received, AnyPolicy P = Policy<>>
-KOHORT_INLINE detail::ResultOf<C> all_to_all_v(C&& caller, const In& in, const Sent& send_counts, Out&& out, const Received& recv_counts, P policy = {}) {
+KOHORT_INLINE detail::ResultOf<C> all_to_all_v(C&& caller, const In& in, const Sent& send_counts, Out&& out,
+                                               const Received& recv_counts, P policy = {}) {
   return detail::call<AllToAllV>(caller, in, out, detail::NoReduction{}, 0, policy, &send_counts, &recv_counts);
 }
 
 /// Entry (i, j) of the P by P `matrix` is what rank i sends to rank j.
 template <Caller C, Buffer In, Buffer Out, detail::Integers Matrix, AnyPolicy P = Policy<>>
-KOHORT_INLINE detail::ResultOf<C> all_to_all_v(C&& caller, const In& in, Out&& out, const Matrix& matrix, P policy = {}) {
+KOHORT_INLINE detail::ResultOf<C> all_to_all_v(C&& caller, const In& in, Out&& out, const Matrix& matrix,
+                                               P policy = {}) {
   const detail::MatrixCounts<Matrix> sent{matrix, false};
   const detail::MatrixCounts<Matrix> received{matrix, true};
   return detail::call<AllToAllV>(caller, in, out, detail::NoReduction{}, 0, policy, &sent, &received);

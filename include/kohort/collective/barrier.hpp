@@ -4,7 +4,6 @@
 
 namespace kohort {
 
-
 /// Ends on no rank before it has begun on all.
 template <Caller C, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> barrier(C&& caller, P policy = {}) {

@@ -20,7 +20,8 @@ struct Explanation {
 
   KOHORT_LAZY
   [[nodiscard]] std::string to_string() const {
-    std::string text = fmt::format("{} of {} bytes on {} ranks: {} over {}, because {}", name_of(query.collective), query.bytes, query.ranks, algorithm, engine, reason);
+    std::string text = fmt::format("{} of {} bytes on {} ranks: {} over {}, because {}", name_of(query.collective),
+                                   query.bytes, query.ranks, algorithm, engine, reason);
     for (const auto& [name, seconds] : estimates) text += fmt::format("\n  {:<20}{:12.2f} us", name, seconds * 1e6);
     return text;
   }
@@ -46,7 +47,7 @@ std::string reason_for(const Query& query, const std::string& chosen) {
   if (query.requested == requested_direct || (query.requested >= 0 && chosen == catalogue[query.requested].name))
     return "KOHORT_ALGORITHM or Options::algorithm asks for it";
   if (form_of(query.collective).uneven) return "selectors do not see counts, and a direct exchange suits any";
-  if (query.ranks <= few_ranks && !query.networked) return "a few ranks that share memory exchange directly";
+  if (is_obvious(query.ranks, query.networked)) return "a few ranks do best to exchange directly";
   return query.ordered ? "it is the cheapest that keeps rank order" : "the cost model finds it cheapest";
 }
 
@@ -56,7 +57,8 @@ std::string reason_for(const Query& query, const std::string& chosen) {
 /// It is not collective.
 template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
   requires detail::serves<typename P::Algorithm, Tag>
-[[nodiscard]] Explanation explain(const Communicator<Space>& comm, Tag, std::size_t bytes, P policy = {}, bool ordered = false) {
+[[nodiscard]] Explanation explain(const Communicator<Space>& comm, Tag, std::size_t bytes, P policy = {},
+                                  bool ordered = false) {
   detail::State& state = detail::Access::state(comm);
   detail::Refusal refusal;
   const detail::Station& station = detail::station_for<typename P::Engine>(state, refusal);
@@ -68,12 +70,18 @@ template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
   if (refusal) throw state.rejection(detail::signature_of(detail::verb_of(Tag::id)), refusal);
 
   const bool mixed = state.crowd > 1 && station.engine == detail::EngineKind::automatic;
-  Explanation result{op.query, op.algorithm_name,
-                     station.engine == detail::EngineKind::user ? "the attached engine" : !op.query.networked ? "shared" : mixed ? "shared and mpi" : "mpi",
-                     detail::reason_for<typename P::Algorithm>(op.query, op.algorithm_name), {}};
+  Explanation result{op.query,
+                     op.algorithm_name,
+                     station.engine == detail::EngineKind::user ? "the attached engine"
+                     : !op.query.networked                      ? "shared"
+                     : mixed                                    ? "shared and mpi"
+                                                                : "mpi",
+                     detail::reason_for<typename P::Algorithm>(op.query, op.algorithm_name),
+                     {}};
   if (!state.fallback.empty()) result.reason += "; the engine fell back to mpi because " + state.fallback;
   if (!state.port_fallback.empty()) result.reason += "; a port fell back to the proxy because " + state.port_fallback;
-  if (!detail::form_of(Tag::id).uneven) result.estimates = detail::estimates_of(algorithm::Automatic::Candidates{}, op.query);
+  if (!detail::form_of(Tag::id).uneven)
+    result.estimates = detail::estimates_of(algorithm::Automatic::Candidates{}, op.query);
   return result;
 }
 

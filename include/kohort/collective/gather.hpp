@@ -23,7 +23,8 @@ KOHORT_INLINE detail::ResultOf<C> gather(C&& caller, const T& mine, Out&& everyo
 
 /// Only the root's counts are looked at.
 template <Caller C, Buffer In, Buffer Out, Counts Cs, AnyPolicy P = Policy<>>
-KOHORT_INLINE detail::ResultOf<C> gather_v(C&& caller, const In& mine, Out&& everyone, const Cs& counts, int root, P policy = {}) {
+KOHORT_INLINE detail::ResultOf<C> gather_v(C&& caller, const In& mine, Out&& everyone, const Cs& counts, int root,
+                                           P policy = {}) {
   return detail::call<GatherV>(caller, mine, everyone, detail::NoReduction{}, root, policy, &counts, &counts);
 }
 

@@ -18,7 +18,8 @@ void reduce_result(Communicator<Space>& comm, [[maybe_unused]] const Functor& fu
     if constexpr (JoinsItself<Functor, ElementOf<Result>>) {
       all_reduce(comm, result, Joined<const Functor&>{functor});
     } else {
-      static_assert(!JoinsItself<Functor, ElementOf<Result>*>, "kohort: parallel_reduce cannot join arrays with a functor; use a struct as the value");
+      static_assert(!JoinsItself<Functor, ElementOf<Result>*>,
+                    "kohort: parallel_reduce cannot join arrays with a functor; use a struct as the value");
       all_reduce(comm, result, sum);
     }
   } else {
@@ -34,8 +35,11 @@ void reduce_result(Communicator<Space>& comm, [[maybe_unused]] const Functor& fu
 /// a reducer. It blocks.
 template <class Space, class ExecutionPolicy, class Functor, class... Results>
   requires(sizeof...(Results) > 0)
-void parallel_reduce(Communicator<Space>& comm, const std::string& label, const ExecutionPolicy& policy, const Functor& functor, Results&&... results) {
-  static_assert(!requires { &Functor::final; }, "kohort: parallel_reduce cannot apply a functor's final() after the ranks are joined; apply it to the result");
+void parallel_reduce(Communicator<Space>& comm, const std::string& label, const ExecutionPolicy& policy,
+                     const Functor& functor, Results&&... results) {
+  static_assert(
+      !requires { &Functor::final; },
+      "kohort: parallel_reduce cannot apply a functor's final() after the ranks are joined; apply it to the result");
   if constexpr (std::integral<ExecutionPolicy>) {
     parallel_reduce(comm, label, Kokkos::RangePolicy<Space>(comm.space(), 0, policy), functor, results...);
   } else {
@@ -47,7 +51,8 @@ void parallel_reduce(Communicator<Space>& comm, const std::string& label, const 
 
 template <class Space, class ExecutionPolicy, class Functor, class... Results>
   requires(sizeof...(Results) > 0 && !std::convertible_to<const ExecutionPolicy&, std::string>)
-void parallel_reduce(Communicator<Space>& comm, const ExecutionPolicy& policy, const Functor& functor, Results&&... results) {
+void parallel_reduce(Communicator<Space>& comm, const ExecutionPolicy& policy, const Functor& functor,
+                     Results&&... results) {
   parallel_reduce(comm, std::string("kohort::reduce"), policy, functor, results...);
 }
 

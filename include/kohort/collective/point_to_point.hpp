@@ -18,8 +18,6 @@ struct Parcel {
   int from;
 };
 
-
-
 template <Engine E, class... Buffers, class C>
 ResultOf<C> post_on_host(C& caller, std::span<Letter> letters, [[maybe_unused]] const auto& keep_views) {
   Refusal no_engine;
@@ -71,7 +69,8 @@ KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
     } else {
 #if !KOHORT_DEVICE_PASS
       State& state = enter<std::remove_cv_t<Bs>...>(caller);
-      const Attempt attempt = state.agenda->has_tasks() ? Attempt::declined : try_short_letters(state.host->channel, letters, count);
+      const Attempt attempt =
+          state.agenda->has_tasks() ? Attempt::declined : try_short_letters(state.host->channel, letters, count);
       if (attempt == Attempt::failed) state.throw_failure();
       if (attempt == Attempt::done) return;
 #endif
@@ -81,7 +80,9 @@ KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
 }
 
 template <class B>
-KOHORT_INLINE Parcel<const B> outgoing(const B& buffer, int to) { return {buffer, to, no_rank}; }
+KOHORT_INLINE Parcel<const B> outgoing(const B& buffer, int to) {
+  return {buffer, to, no_rank};
+}
 
 template <class B>
 KOHORT_INLINE Parcel<B> incoming(B& buffer, int from, int to = no_rank) {
@@ -137,9 +138,13 @@ template <ImmediateCaller C, Value T, AnyPolicy P = Policy<>>
 
 /// Arguments for `batch`. They refer to their buffers, so make them in the call.
 template <Buffer B>
-[[nodiscard]] KOHORT_INLINE detail::Parcel<const B> send_to(int to, const B& data) { return detail::outgoing(data, to); }
+[[nodiscard]] KOHORT_INLINE detail::Parcel<const B> send_to(int to, const B& data) {
+  return detail::outgoing(data, to);
+}
 template <Buffer B>
-[[nodiscard]] KOHORT_INLINE detail::Parcel<std::remove_reference_t<B>> recv_from(int from, B&& data) { return detail::incoming(data, from); }
+[[nodiscard]] KOHORT_INLINE detail::Parcel<std::remove_reference_t<B>> recv_from(int from, B&& data) {
+  return detail::incoming(data, from);
+}
 
 /// Sends and receives that all progress together, so their order cannot deadlock.
 template <Caller C, class... Bs>
@@ -152,9 +157,13 @@ KOHORT_INLINE detail::ResultOf<C> batch(C&& caller, const detail::Parcel<Bs>&...
 class Batch {
  public:
   template <Buffer B>
-  Batch& send_to(int to, const B& data) { return add(detail::outgoing(data, to)); }
+  Batch& send_to(int to, const B& data) {
+    return add(detail::outgoing(data, to));
+  }
   template <Buffer B>
-  Batch& recv_from(int from, B&& data) { return add(detail::incoming(data, from)); }
+  Batch& recv_from(int from, B&& data) {
+    return add(detail::incoming(data, from));
+  }
 
   [[nodiscard]] std::size_t size() const { return items_.letters.size(); }
 

@@ -18,7 +18,8 @@ KOHORT_INLINE detail::ResultOf<C> reduce_scatter(C&& caller, Data&& data, Op op,
 
 /// All ranks give the same counts.
 template <Caller C, Buffer In, Buffer Out, Counts Cs, Reduction Op, AnyPolicy P = Policy<>>
-KOHORT_INLINE detail::ResultOf<C> reduce_scatter_v(C&& caller, const In& in, Out&& out, const Cs& counts, Op op, P policy = {}) {
+KOHORT_INLINE detail::ResultOf<C> reduce_scatter_v(C&& caller, const In& in, Out&& out, const Cs& counts, Op op,
+                                                   P policy = {}) {
   return detail::call<ReduceScatterV>(caller, in, out, op, 0, policy, &counts, &counts);
 }
 

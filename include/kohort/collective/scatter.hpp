@@ -18,7 +18,8 @@ KOHORT_INLINE detail::ResultOf<C> scatter(C&& caller, Data&& everyone, int root,
 
 /// Only the root's counts are looked at.
 template <Caller C, Buffer In, Buffer Out, Counts Cs, AnyPolicy P = Policy<>>
-KOHORT_INLINE detail::ResultOf<C> scatter_v(C&& caller, const In& everyone, Out&& mine, const Cs& counts, int root, P policy = {}) {
+KOHORT_INLINE detail::ResultOf<C> scatter_v(C&& caller, const In& everyone, Out&& mine, const Cs& counts, int root,
+                                            P policy = {}) {
   return detail::call<ScatterV>(caller, everyone, mine, detail::NoReduction{}, root, policy, &counts, &counts);
 }
 

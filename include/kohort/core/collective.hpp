@@ -7,8 +7,22 @@
 namespace kohort {
 
 enum class Collective : std::uint8_t {
-  barrier, broadcast, reduce, all_reduce, reduce_scatter, gather, scatter, all_gather, all_to_all,
-  inclusive_scan, exclusive_scan, reduce_scatter_v, gather_v, scatter_v, all_gather_v, all_to_all_v,
+  barrier,
+  broadcast,
+  reduce,
+  all_reduce,
+  reduce_scatter,
+  gather,
+  scatter,
+  all_gather,
+  all_to_all,
+  inclusive_scan,
+  exclusive_scan,
+  reduce_scatter_v,
+  gather_v,
+  scatter_v,
+  all_gather_v,
+  all_to_all_v,
 };
 
 // Tags, on which an algorithm overloads `schedule`.
@@ -39,10 +53,10 @@ template <class T>
 concept CollectiveTag = std::same_as<decltype(T::id), const Collective>;
 
 inline const char* name_of(Collective collective) {
-  static constexpr const char* names[] = {
-      "barrier", "broadcast", "reduce", "all_reduce", "reduce_scatter", "gather", "scatter", "all_gather",
-      "all_to_all", "inclusive_scan", "exclusive_scan", "reduce_scatter_v", "gather_v", "scatter_v",
-      "all_gather_v", "all_to_all_v"};
+  static constexpr const char* names[] = {"barrier",        "broadcast",      "reduce",         "all_reduce",
+                                          "reduce_scatter", "gather",         "scatter",        "all_gather",
+                                          "all_to_all",     "inclusive_scan", "exclusive_scan", "reduce_scatter_v",
+                                          "gather_v",       "scatter_v",      "all_gather_v",   "all_to_all_v"};
   return names[static_cast<int>(collective)];
 }
 
@@ -59,13 +73,13 @@ concept OneOf = (std::same_as<T, Choices> || ...);
 
 /// What a collective does with its arguments.
 struct Form {
-  bool in_blocks = false;   ///< The input has a block for each rank.
+  bool in_blocks = false;  ///< The input has a block for each rank.
   bool out_blocks = false;
   bool in_at_root = false;  ///< Only the root has an input.
   bool out_at_root = false;
   bool rooted = false;
   bool reduces = false;
-  bool uneven = false;         ///< Blocks follow counts.
+  bool uneven = false;          ///< Blocks follow counts.
   bool private_counts = false;  ///< Ranks do not all know the same counts.
 };
 
@@ -75,15 +89,15 @@ KOHORT_INLINE constexpr Form form_of(Collective c) {
   const bool scatters = c == C::scatter || c == C::scatter_v;
   const bool transposes = c == C::all_to_all || c == C::all_to_all_v;
   const bool splits_sum = c == C::reduce_scatter || c == C::reduce_scatter_v;
-  return {.in_blocks = scatters || transposes || splits_sum,
-          .out_blocks = gathers || transposes || c == C::all_gather || c == C::all_gather_v,
-          .in_at_root = scatters,
-          .out_at_root = gathers || c == C::reduce,
-          .rooted = gathers || scatters || c == C::reduce || c == C::broadcast,
-          .reduces = splits_sum || c == C::reduce || c == C::all_reduce || c == C::inclusive_scan ||
-                     c == C::exclusive_scan,
-          .uneven = c >= C::reduce_scatter_v,
-          .private_counts = c == C::gather_v || c == C::scatter_v || c == C::all_to_all_v};
+  return {
+      .in_blocks = scatters || transposes || splits_sum,
+      .out_blocks = gathers || transposes || c == C::all_gather || c == C::all_gather_v,
+      .in_at_root = scatters,
+      .out_at_root = gathers || c == C::reduce,
+      .rooted = gathers || scatters || c == C::reduce || c == C::broadcast,
+      .reduces = splits_sum || c == C::reduce || c == C::all_reduce || c == C::inclusive_scan || c == C::exclusive_scan,
+      .uneven = c >= C::reduce_scatter_v,
+      .private_counts = c == C::gather_v || c == C::scatter_v || c == C::all_to_all_v};
 }
 
 }  // namespace detail

@@ -20,7 +20,8 @@ enum class ErrorCode : std::uint8_t {
 
 class Error : public std::runtime_error {
  public:
-  Error(ErrorCode code, const std::string& message) : std::runtime_error("kohort: " + message), code_(code) {}
+  Error(ErrorCode code, const std::string& message)
+      : std::runtime_error(std::string("kohort: ").append(message)), code_(code) {}
   [[nodiscard]] ErrorCode code() const noexcept { return code_; }
 
  private:

@@ -29,7 +29,8 @@ class ExactSum {
     const unsigned shift = position % digit_bits;
     digits_[digit] += (static_cast<std::int64_t>((mantissa << shift) & digit_mask) ^ sign) - sign;
     digits_[digit + 1] += (static_cast<std::int64_t>(mantissa >> (digit_bits - shift)) ^ sign) - sign;
-    if (++uncarried_ == carry_interval) [[unlikely]] carry();
+    if (++uncarried_ == carry_interval) [[unlikely]]
+      carry();
     return *this;
   }
 

@@ -9,12 +9,44 @@ namespace kohort::detail {
 enum class Cause : std::uint8_t {
   none,
   // Reasons to refuse a call. `expected` and `found` hold the numbers.
-  bad_root, bad_peer, input_size, output_size, indivisible, shape, axes, overlap, counts_size, own_count, counts_exceed,
-  blocks_overlap, element_too_large, scratch_too_small, unordered_algorithm, unsupported_collective,
-  bad_topology, bad_league, unmatched_self, not_allocated, in_use, bad_port, port_engine,
-  not_shared, no_mpi, not_attached, suspended,
+  bad_root,
+  bad_peer,
+  input_size,
+  output_size,
+  indivisible,
+  shape,
+  axes,
+  overlap,
+  counts_size,
+  own_count,
+  counts_exceed,
+  blocks_overlap,
+  element_too_large,
+  scratch_too_small,
+  unordered_algorithm,
+  unsupported_collective,
+  bad_topology,
+  bad_league,
+  unmatched_self,
+  not_allocated,
+  in_use,
+  bad_port,
+  port_engine,
+  not_shared,
+  no_mpi,
+  not_attached,
+  suspended,
   // Reasons for a communicator to fail.
-  bad_step, signature, length, skipped, stale, left, died, timeout, aborted, transport,
+  bad_step,
+  signature,
+  length,
+  skipped,
+  stale,
+  left,
+  died,
+  timeout,
+  aborted,
+  transport,
 };
 
 /// Why a call was refused or failed. It is plain data, so that a kernel can record it and peers can read it.
@@ -41,7 +73,9 @@ struct Fault {
   Absent absent[max_absent] = {};
 };
 
-KOHORT_INLINE constexpr bool is_refusal(const Fault& fault) { return fault.mine.get(Signature::refused()) != 0 && fault.cause < Cause::bad_step; }
+KOHORT_INLINE constexpr bool is_refusal(const Fault& fault) {
+  return fault.mine.get(Signature::refused()) != 0 && fault.cause < Cause::bad_step;
+}
 
 /// The short form of a Fault that argument checks return.
 struct Refusal {

@@ -125,7 +125,8 @@ KOHORT_ANY_CALLEE
 template <class R>
 KOHORT_INLINE void fold_alone(const R& reducer, std::byte* result, const Operands& operands, std::size_t n) {
 #if KOHORT_DEVICE_PASS
-  for (std::size_t i = 0; i < n; ++i) fold_element(reducer, reinterpret_cast<typename R::Element*>(result), operands, i);
+  for (std::size_t i = 0; i < n; ++i)
+    fold_element(reducer, reinterpret_cast<typename R::Element*>(result), operands, i);
 #else
   fold_range<R>(&reducer, result, operands, 0, n);
 #endif

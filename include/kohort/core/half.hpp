@@ -64,7 +64,7 @@ class Float16 {
 
 }  // namespace detail
 
-using Half = detail::Float16<detail::Binary16>;      ///< IEEE binary16.
+using Half = detail::Float16<detail::Binary16>;     ///< IEEE binary16.
 using BFloat16 = detail::Float16<detail::Brain16>;  ///< The top half of a `float`.
 
 namespace detail {

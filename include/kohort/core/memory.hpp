@@ -123,7 +123,8 @@ KOKKOS_INLINE_FUNCTION bool contains(const Memory& memory, const std::byte* addr
     int widest = -1;
     for (int axis = 0; axis < memory.strided_axes; ++axis) {
       const std::size_t stride = memory.stride_bytes[axis];
-      if (memory.extent[axis] > 1 && stride > 0 && stride < above && (widest < 0 || stride > memory.stride_bytes[widest]))
+      if (memory.extent[axis] > 1 && stride > 0 && stride < above &&
+          (widest < 0 || stride > memory.stride_bytes[widest]))
         widest = axis;
     }
     if (widest < 0) return offset < memory.run_bytes;

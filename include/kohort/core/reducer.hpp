@@ -17,7 +17,10 @@ template <class Op>
 concept BuiltIn = std::same_as<decltype(Op::kind), const ReductionKind>;
 
 template <class Op>
-concept KokkosReducer = requires { typename Op::reducer; typename Op::value_type; };
+concept KokkosReducer = requires {
+  typename Op::reducer;
+  typename Op::value_type;
+};
 
 /// Anything with Kokkos's `join`, as a binary function.
 template <class Joiner>
@@ -62,10 +65,10 @@ template <class Op>
 using BinaryOf = decltype(binary_of(std::declval<const Op&>()));
 
 template <class Binary, class T>
-concept Reduces = (BuiltIn<Binary> && Binary::template accepts<T>) ||
-                  (!BuiltIn<Binary> && requires(const Binary& op, const T& x) {
-                    { op(x, x) } -> std::convertible_to<T>;
-                  });
+concept Reduces =
+    (BuiltIn<Binary> && Binary::template accepts<T>) || (!BuiltIn<Binary> && requires(const Binary& op, const T& x) {
+      { op(x, x) } -> std::convertible_to<T>;
+    });
 
 /// The type in which a step accumulates. std::complex has no device functions, so Kokkos's stands in.
 template <class T, class Binary>

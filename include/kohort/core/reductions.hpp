@@ -16,11 +16,11 @@ template <class T>
 using Wrapping = std::common_type_t<std::make_unsigned_t<T>, unsigned>;
 
 template <class T>
-inline constexpr T highest = std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity()
-                                                                   : std::numeric_limits<T>::max();
+inline constexpr T highest =
+    std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
 template <class T>
-inline constexpr T lowest = std::numeric_limits<T>::has_infinity ? -std::numeric_limits<T>::infinity()
-                                                                  : std::numeric_limits<T>::lowest();
+inline constexpr T lowest =
+    std::numeric_limits<T>::has_infinity ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::lowest();
 template <class T>
 inline constexpr T quiet_nan = std::numeric_limits<T>::quiet_NaN();
 
@@ -29,7 +29,9 @@ struct Sum {
   template <class T>
   static constexpr bool accepts = (!std::same_as<T, bool> && requires(T a, const T b) { a += b; }) || NarrowFloat<T>;
   template <class T>
-  KOHORT_INLINE static T identity() { return T{}; }
+  KOHORT_INLINE static T identity() {
+    return T{};
+  }
   KOHORT_ANY_CALLEE
   template <class T>
   KOHORT_INLINE T operator()(T a, const T& b) const {
@@ -59,7 +61,9 @@ struct Product {
   template <class T>
   static constexpr bool accepts = (!std::same_as<T, bool> && requires(T a, const T b) { a *= b; }) || NarrowFloat<T>;
   template <class T>
-  KOHORT_INLINE static T identity() { return T(1); }
+  KOHORT_INLINE static T identity() {
+    return T(1);
+  }
   KOHORT_ANY_CALLEE
   template <class T>
   KOHORT_INLINE T operator()(T a, const T& b) const {
@@ -79,7 +83,9 @@ struct Extreme {
   template <class T>
   static constexpr bool accepts = Real<T> || std::same_as<T, bool>;
   template <class T>
-  KOHORT_INLINE static T identity() { return Least ? highest<T> : lowest<T>; }
+  KOHORT_INLINE static T identity() {
+    return Least ? highest<T> : lowest<T>;
+  }
   template <class T>
   KOHORT_INLINE T operator()(T a, T b) const {
     // Each choice falls back on its own operand when the two are equal or unordered.
@@ -103,9 +109,15 @@ struct Extreme {
 };
 
 template <class T>
-concept OurLocated = requires(T x) { x.value; x.index; };
+concept OurLocated = requires(T x) {
+  x.value;
+  x.index;
+};
 template <class T>
-concept KokkosLocated = requires(T x) { x.val; x.loc; };
+concept KokkosLocated = requires(T x) {
+  x.val;
+  x.loc;
+};
 
 /// As Extreme, with ties going to the lowest index.
 template <bool Least>
@@ -144,7 +156,9 @@ struct LocatedExtreme {
     return Least ? a < b : b < a;
   }
   template <class V>
-  KOHORT_INLINE static bool negative(V x) { return detail::bit_cast<std::int64_t>(static_cast<double>(x)) < 0; }
+  KOHORT_INLINE static bool negative(V x) {
+    return detail::bit_cast<std::int64_t>(static_cast<double>(x)) < 0;
+  }
 };
 
 template <ReductionKind Kind>
@@ -153,7 +167,9 @@ struct Bitwise {
   template <class T>
   static constexpr bool accepts = std::integral<T>;
   template <class T>
-  KOHORT_INLINE static T identity() { return static_cast<T>(Kind == ReductionKind::bit_and ? -1 : 0); }
+  KOHORT_INLINE static T identity() {
+    return static_cast<T>(Kind == ReductionKind::bit_and ? -1 : 0);
+  }
   template <class T>
   KOHORT_INLINE T operator()(T a, T b) const {
     return static_cast<T>(Kind == ReductionKind::bit_and ? a & b : Kind == ReductionKind::bit_or ? a | b : a ^ b);
@@ -166,12 +182,18 @@ struct Logical {
   template <class T>
   static constexpr bool accepts = std::integral<T>;
   template <class T>
-  KOHORT_INLINE static T identity() { return static_cast<T>(Kind == ReductionKind::logical_and); }
+  KOHORT_INLINE static T identity() {
+    return static_cast<T>(Kind == ReductionKind::logical_and);
+  }
   template <class T>
-  KOHORT_INLINE T operator()(T a, T b) const { return static_cast<T>(Bitwise<OnBits>{}(a != T{}, b != T{})); }
+  KOHORT_INLINE T operator()(T a, T b) const {
+    return static_cast<T>(Bitwise<OnBits>{}(a != T{}, b != T{}));
+  }
   /// An operand that met no other must still become 0 or 1.
   template <Integer T>
-  KOHORT_INLINE static T finish(T total, int /*ranks*/) { return total != 0; }
+  KOHORT_INLINE static T finish(T total, int /*ranks*/) {
+    return total != 0;
+  }
 };
 
 template <class Op>
@@ -198,6 +220,8 @@ inline constexpr detail::Logical<detail::ReductionKind::logical_xor, detail::Red
 
 /// Makes the result the left-to-right fold over ranks, whatever the length, offset, engine or topology.
 template <class Op>
-KOKKOS_FUNCTION constexpr detail::Ordered<Op> ordered(Op op) { return {op}; }
+KOKKOS_FUNCTION constexpr detail::Ordered<Op> ordered(Op op) {
+  return {op};
+}
 
 }  // namespace kohort

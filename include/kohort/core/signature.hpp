@@ -12,12 +12,34 @@ enum class Verb : std::uint8_t { message = 32, allocate, free, open_port, close_
 KOHORT_INLINE constexpr Verb verb_of(Collective collective) { return static_cast<Verb>(collective); }
 
 enum class TypeKind : std::uint8_t {
-  none, boolean, signed_integer, unsigned_integer, floating, half, bfloat16, complex, exact_sum, other,
+  none,
+  boolean,
+  signed_integer,
+  unsigned_integer,
+  floating,
+  half,
+  bfloat16,
+  complex,
+  exact_sum,
+  other,
 };
 
 enum class ReductionKind : std::uint8_t {
-  none, sum, product, min, max, average, logical_and, logical_or, logical_xor, bit_and, bit_or, bit_xor,
-  min_loc, max_loc, user,
+  none,
+  sum,
+  product,
+  min,
+  max,
+  average,
+  logical_and,
+  logical_or,
+  logical_xor,
+  bit_and,
+  bit_or,
+  bit_xor,
+  min_loc,
+  max_loc,
+  user,
 };
 
 enum class EngineKind : std::uint8_t { automatic, shared, mpi, user };

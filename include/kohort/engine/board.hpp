@@ -53,7 +53,8 @@ class alignas(2 * cache_line) Board {
       fault_ = fault;
       store_release(failure_, recorded);
     }
-    while (!failed()) {}
+    while (!failed()) {
+    }
   }
 
   std::uint64_t left;  ///< When it destroyed its communicator.

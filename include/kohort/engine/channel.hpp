@@ -55,7 +55,7 @@ struct Channel {
   int rank = 0;
   int size = 1;
   int team = -1;
-  std::uint64_t port = 0;  ///< The host call that opened it.
+  std::uint64_t port = 0;        ///< The host call that opened it.
   unsigned spins = 0;            ///< Polls before a wait gives the core away.
   std::size_t inline_below = 0;  ///< Calls of fewer bytes may take the inline path.
   std::size_t slot_bytes = 0;
@@ -76,10 +76,18 @@ struct Channel {
   std::uint64_t messages = 0;
   Nanoseconds* waited = nullptr;  ///< By rank.
 
-  [[nodiscard]] KOHORT_INLINE Link& link(int lane, int peer) const { return links[static_cast<std::size_t>(lane) * size + peer]; }
+  [[nodiscard]] KOHORT_INLINE Link& link(int lane, int peer) const {
+    return links[static_cast<std::size_t>(lane) * size + peer];
+  }
 
   [[nodiscard]] KOHORT_INLINE Fault fault(Cause cause, const Stamp& stamp, int peer) const {
-    return {.cause = cause, .rank = rank, .peer = peer, .team = team, .port = port, .call = stamp.call, .mine = stamp.signature};
+    return {.cause = cause,
+            .rank = rank,
+            .peer = peer,
+            .team = team,
+            .port = port,
+            .call = stamp.call,
+            .mine = stamp.signature};
   }
 };
 

@@ -10,12 +10,15 @@ namespace kohort::detail {
 class Courier {
  public:
   Courier() = default;
-  KOKKOS_FUNCTION Courier(const Channel& channel, int lane, const Stamp& stamp) : channel_(&channel), stamp_(stamp), lane_(lane) {}
+  KOKKOS_FUNCTION Courier(const Channel& channel, int lane, const Stamp& stamp)
+      : channel_(&channel), stamp_(stamp), lane_(lane) {}
 
   [[nodiscard]] KOHORT_INLINE const Channel& channel() const { return *channel_; }
   [[nodiscard]] KOHORT_INLINE const Stamp& stamp() const { return stamp_; }
   [[nodiscard]] KOHORT_INLINE Link& link(int peer) const { return channel_->link(lane_, peer); }
-  [[nodiscard]] KOHORT_INLINE const std::byte** sources() const { return channel_->sources + static_cast<std::size_t>(lane_) * channel_->size; }
+  [[nodiscard]] KOHORT_INLINE const std::byte** sources() const {
+    return channel_->sources + static_cast<std::size_t>(lane_) * channel_->size;
+  }
 
   [[nodiscard]] KOHORT_INLINE bool can_send(int peer) const {
     return link(peer).can_send() && (!link(peer).relayed || channel_->errands->has_room());
@@ -26,7 +29,8 @@ class Courier {
     Link& l = link(peer);
     l.publish(stamp_, length, Carriage::staged);
     if (!l.relayed) return;
-    const auto end = static_cast<std::uint32_t>(l.out.slot(l.sent).data(bytes) + bytes - reinterpret_cast<std::byte*>(&l.out.slot(l.sent)));
+    const auto end = static_cast<std::uint32_t>(l.out.slot(l.sent).data(bytes) + bytes -
+                                                reinterpret_cast<std::byte*>(&l.out.slot(l.sent)));
     channel_->errands->push({l.out, static_cast<std::uint32_t>(l.sent), end, peer, channel_->first_tag + lane_, true});
     start_errands();
   }
@@ -42,7 +46,8 @@ class Courier {
     Link& own = link(channel_->rank);
     const Roster& roster = *channel_->roster;
     for (int n = 0; n < roster.neighbour_count; ++n)
-      if (!link(roster.neighbours[n].rank).has_taken(hold(own.sent + 1, n))) return {Outcome::blocked, roster.neighbours[n].rank};
+      if (!link(roster.neighbours[n].rank).has_taken(hold(own.sent + 1, n)))
+        return {Outcome::blocked, roster.neighbours[n].rank};
     return {.data = own.out.slot(++own.sent).data(channel_->slot_bytes)};
   }
 
@@ -71,7 +76,8 @@ class Courier {
     if (!l.relayed || l.requested >= end) return;
     const auto room = static_cast<std::uint32_t>(sizeof(Header) + channel_->slot_bytes);
     while (l.requested < end && channel_->errands->has_room())
-      channel_->errands->push({l.in, static_cast<std::uint32_t>(++l.requested), room, peer, channel_->first_tag + lane_, false});
+      channel_->errands->push(
+          {l.in, static_cast<std::uint32_t>(++l.requested), room, peer, channel_->first_tag + lane_, false});
   }
 
   /// Finds the next piece of a message, which begins `offset` bytes into it, and checks its signature.

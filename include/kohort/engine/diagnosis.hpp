@@ -23,7 +23,8 @@ KOHORT_OUTLINE void reject(const Channel& channel, Stamp stamp, int peer, const 
     }
   } else if (lead > 0) {
     const int neighbour = channel.roster->neighbour_of_rank[peer];
-    if (neighbour < 0 || !channel.neighbour_history[neighbour]->recall(stamp.call, fault.theirs) || fault.mine == fault.theirs)
+    if (neighbour < 0 || !channel.neighbour_history[neighbour]->recall(stamp.call, fault.theirs) ||
+        fault.mine == fault.theirs)
       fault.cause = Cause::skipped;
   } else if (fault.mine == fault.theirs) {
     fault.cause = Cause::length;

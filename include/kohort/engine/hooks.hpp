@@ -11,15 +11,16 @@ namespace kohort::detail {
 /// whose `address` is null is reached through `load` and `store`, which may convert to and from the wire's
 /// type; `fold` works on that type, in an accumulator of its own choice.
 template <class H>
-concept Hooks = requires(const H& hooks, Store store, Extent extent, std::byte* wire, const Crew& crew, const Operands& operands) {
-  { hooks.unit_bytes } -> std::convertible_to<std::size_t>;
-  { hooks.size(store) } -> std::same_as<std::size_t>;
-  { hooks.address(store, extent.begin) } -> std::same_as<std::byte*>;
-  { hooks.footprint(store, extent) } -> std::same_as<Footprint>;
-  hooks.load(store, extent, wire);
-  hooks.store(store, extent, wire);
-  hooks.fold(crew, wire, operands, extent.length);
-};
+concept Hooks =
+    requires(const H& hooks, Store store, Extent extent, std::byte* wire, const Crew& crew, const Operands& operands) {
+      { hooks.unit_bytes } -> std::convertible_to<std::size_t>;
+      { hooks.size(store) } -> std::same_as<std::size_t>;
+      { hooks.address(store, extent.begin) } -> std::same_as<std::byte*>;
+      { hooks.footprint(store, extent) } -> std::same_as<Footprint>;
+      hooks.load(store, extent, wire);
+      hooks.store(store, extent, wire);
+      hooks.fold(crew, wire, operands, extent.length);
+    };
 
 /// Buffers that hold the wire's type. The hooks pack and unpack those that are strided.
 struct PlainBuffers {

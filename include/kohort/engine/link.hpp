@@ -44,9 +44,12 @@ struct alignas(cache_line) Header {
   KOHORT_INLINE static std::uint64_t envelope_of(std::uint64_t call, std::size_t length, Carriage carriage) {
     return (length << length_shift) | (static_cast<std::uint64_t>(carriage) << call_bits) | (call & call_mask);
   }
-  [[nodiscard]] KOHORT_INLINE Carriage carriage() const { return static_cast<Carriage>((envelope & carriage_mask) >> call_bits); }
+  [[nodiscard]] KOHORT_INLINE Carriage carriage() const {
+    return static_cast<Carriage>((envelope & carriage_mask) >> call_bits);
+  }
   [[nodiscard]] KOHORT_INLINE bool matches(const Stamp& stamp, std::size_t length) const {
-    return (envelope & ~carriage_mask) == envelope_of(stamp.call, length, Carriage::staged) && signature == stamp.signature;
+    return (envelope & ~carriage_mask) == envelope_of(stamp.call, length, Carriage::staged) &&
+           signature == stamp.signature;
   }
 
   /// A longer piece starts on the next line.
@@ -59,7 +62,8 @@ static_assert(sizeof(Header) == cache_line);
 class Ring {
  public:
   Ring() = default;
-  KOHORT_INLINE constexpr Ring(std::byte* base, std::size_t slot_bytes) : base_(base), pitch_(sizeof(Header) + slot_bytes) {}
+  KOHORT_INLINE constexpr Ring(std::byte* base, std::size_t slot_bytes)
+      : base_(base), pitch_(sizeof(Header) + slot_bytes) {}
 
   static constexpr std::size_t footprint(std::size_t slot_bytes) {
     return control_bytes + ring_depth * (sizeof(Header) + slot_bytes);
@@ -101,7 +105,8 @@ struct Link {
 
   /// Whether the peer is done with the first `count` pieces.
   KOHORT_INLINE bool has_taken(std::uint64_t count) {
-    if (acknowledged >= count) [[likely]] return true;
+    if (acknowledged >= count) [[likely]]
+      return true;
     acknowledge(load_acquire(out.taken()));
     return acknowledged >= count;
   }

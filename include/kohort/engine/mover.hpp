@@ -23,7 +23,8 @@ struct Mover {
   }
 
   /// Stores the fold of `operands.messages` and `with`. A lone operand is copied, unless it needs finishing.
-  KOHORT_OUTLINE void combine(const Message& into, const Message& with, Extent piece, Operands operands, bool streaming) const {
+  KOHORT_OUTLINE void combine(const Message& into, const Message& with, Extent piece, Operands operands,
+                              bool streaming) const {
     const bool has_own = with.store() != Store::none;
     const bool copies = operands.message_count + (has_own ? 1 : 0) == 1 && operands.finish_for_ranks == 0;
     Walk to(into, piece.begin);
@@ -63,7 +64,8 @@ struct Mover {
   KOHORT_OUTLINE void read(Store store, Extent extent, std::byte* wire) const {
     const Extent mine = crew.share(extent.length);
     wire += mine.begin * hooks.unit_bytes;
-    if (const std::byte* direct = hooks.address(store, extent.begin + mine.begin)) copy_few_bytes(wire, direct, mine.length * hooks.unit_bytes);
+    if (const std::byte* direct = hooks.address(store, extent.begin + mine.begin))
+      copy_few_bytes(wire, direct, mine.length * hooks.unit_bytes);
     else hooks.load(store, {extent.begin + mine.begin, mine.length}, wire);
   }
 

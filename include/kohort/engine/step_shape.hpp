@@ -30,7 +30,8 @@ struct StepShape {
     if (step.with) {
       const std::size_t own = measure(Message(step.with, 0), hooks);
       const bool placed = step.into.per_peer ? step.from.count > 0 : true;
-      const std::size_t room = step.into.per_peer ? measure(Message(step.into, step.from.group.rank), hooks) : longest_received;
+      const std::size_t room =
+          step.into.per_peer ? measure(Message(step.into, step.from.group.rank), hooks) : longest_received;
       valid = valid && placed && own == room && !step.with.per_peer;
       longest_received = greater(longest_received, own);
     }
@@ -40,9 +41,11 @@ struct StepShape {
  private:
   KOKKOS_FUNCTION int others(const Peers& peers) {
     if (peers.count == 0) return 0;
-    valid = valid && peers.count > 0 && peers.stride > 0 && peers.first >= 0 && peers[peers.count - 1] < peers.group.size;
+    valid =
+        valid && peers.count > 0 && peers.stride > 0 && peers.first >= 0 && peers[peers.count - 1] < peers.group.size;
     const int distance = peers.group.rank - peers.first;
-    const bool includes_self = valid && distance >= 0 && peers.group.rank <= peers[peers.count - 1] && (peers.stride == 1 || distance % peers.stride == 0);
+    const bool includes_self = valid && distance >= 0 && peers.group.rank <= peers[peers.count - 1] &&
+                               (peers.stride == 1 || distance % peers.stride == 0);
     return peers.count - (includes_self ? 1 : 0);
   }
 

@@ -41,10 +41,11 @@ class Transfer {
   /// Does at most a round each way.
   template <Hooks H>
   KOHORT_OUTLINE Signal advance(Crew& crew, const H& hooks) {
-    if (!shape_.valid) return crew.agree([&] {
-      courier_.channel().board->fail(courier_.channel().fault(Cause::bad_step, courier_.stamp(), 0));
-      return Signal{Outcome::failed};
-    });
+    if (!shape_.valid)
+      return crew.agree([&] {
+        courier_.channel().board->fail(courier_.channel().fault(Cause::bad_step, courier_.stamp(), 0));
+        return Signal{Outcome::failed};
+      });
     const Mover<H> mover{crew, hooks, courier_.channel().temporary};
     moved_ = false;
     Signal wait;
@@ -159,15 +160,18 @@ class Transfer {
       expect_all(receive_turn_);
       for (; receive_turn_ < from.count; ++receive_turn_) {
         if (from[receive_turn_] == from.group.rank) continue;
-        const Signal found = courier_.peek(from.group.global(from[receive_turn_]), length, piece.begin * unit, piece.length * unit);
+        const Signal found =
+            courier_.peek(from.group.global(from[receive_turn_]), length, piece.begin * unit, piece.length * unit);
         if (found.outcome != Outcome::done) return found;
         courier_.sources()[gathered_++] = found.data;
       }
       return {};
     });
     if (arrival.outcome != Outcome::done) return arrival;
-    const Operands operands{.messages = courier_.sources(), .message_count = shape_.senders,
-                            .own_position = shape_.own_position, .finish_for_ranks = finish_for_ranks_};
+    const Operands operands{.messages = courier_.sources(),
+                            .message_count = shape_.senders,
+                            .own_position = shape_.own_position,
+                            .finish_for_ranks = finish_for_ranks_};
     mover.combine(Message(step_->into, 0), Message(step_->with, 0), piece, operands, streams(mover.hooks));
     for (int i = 0; mover.crew.leads() && i < from.count; ++i)
       if (from[i] != from.group.rank) release(from.group.global(from[i]), length);
@@ -182,7 +186,8 @@ class Transfer {
     if (step_->with && gathered_ == 0) {
       const Message own(step_->with, 0);
       if (received_ < own.length())
-        mover.combine(Message(step_->into, from.group.rank), own, piece_at(received_, own.length()), {}, streams(mover.hooks));
+        mover.combine(Message(step_->into, from.group.rank), own, piece_at(received_, own.length()), {},
+                      streams(mover.hooks));
       gathered_ = 1;
     }
     const Chunks nothing;
@@ -235,7 +240,6 @@ class Transfer {
           return {Outcome::blocked, to.group.global(to[send_turn_])};
       return {};
     });
-    
   }
 
   Courier courier_;

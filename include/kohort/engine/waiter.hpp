@@ -39,7 +39,8 @@ class Waiter {
 
   /// Call when something has moved.
   KOHORT_INLINE void reset(const Channel& channel) {
-    if (began_ != 0) [[unlikely]] account(channel, now());
+    if (began_ != 0) [[unlikely]]
+      account(channel, now());
     *this = Waiter();
   }
 

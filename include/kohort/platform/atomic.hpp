@@ -36,7 +36,9 @@ KOHORT_INLINE void load_fence() { cuda::atomic_thread_fence(cuda::memory_order_a
 #else
 
 template <std::integral T>
-KOHORT_INLINE T load_acquire(const T& word) { return __atomic_load_n(&word, __ATOMIC_ACQUIRE); }
+KOHORT_INLINE T load_acquire(const T& word) {
+  return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
+}
 template <std::integral T>
 KOHORT_INLINE void store_release(T& word, std::type_identity_t<T> value) {
   __atomic_store_n(&word, value, __ATOMIC_RELEASE);

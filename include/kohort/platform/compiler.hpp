@@ -36,13 +36,21 @@ namespace kohort::detail {
 
 // The standard library's versions are not device functions.
 template <class T>
-KOHORT_INLINE constexpr T lesser(T a, T b) { return b < a ? b : a; }
+KOHORT_INLINE constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
 template <class T>
-KOHORT_INLINE constexpr T greater(T a, T b) { return a < b ? b : a; }
+KOHORT_INLINE constexpr T greater(T a, T b) {
+  return a < b ? b : a;
+}
 template <class T>
-KOHORT_INLINE constexpr T divide_up(T a, T b) { return (a + b - 1) / b; }
+KOHORT_INLINE constexpr T divide_up(T a, T b) {
+  return (a + b - 1) / b;
+}
 template <class T>
-KOHORT_INLINE constexpr T round_up(T a, T multiple) { return divide_up(a, multiple) * multiple; }
+KOHORT_INLINE constexpr T round_up(T a, T multiple) {
+  return divide_up(a, multiple) * multiple;
+}
 
 template <class To, class From>
   requires(sizeof(To) == sizeof(From))

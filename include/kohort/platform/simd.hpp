@@ -78,6 +78,7 @@ KOHORT_WIDE inline void copy_lines(std::byte* to, const std::byte* from, std::si
   }
   for (; i + ahead < last; i += cache_line) {
     __builtin_prefetch(to + i + ahead, 1);
+    __builtin_prefetch(from + i + ahead);
     copy_line(to + i, from + i);
   }
   for (; i < last; i += cache_line) copy_line(to + i, from + i);

@@ -8,21 +8,35 @@ namespace kohort::detail {
 /// The library's way into its public classes.
 struct Access {
   template <class T, class... Args>
-  static T make(Args&&... args) { return T(std::forward<Args>(args)...); }
+  static T make(Args&&... args) {
+    return T(std::forward<Args>(args)...);
+  }
 
   template <class Owner>
-  static auto& state(const Owner& owner) { return owner.state(); }
+  static auto& state(const Owner& owner) {
+    return owner.state();
+  }
   template <class Owner>
-  static auto& communicator(const Owner& owner) { return *owner.comm_; }
+  static auto& communicator(const Owner& owner) {
+    return *owner.comm_;
+  }
   template <class Owner>
-  static auto& items(Owner& owner) { return owner.items_; }
+  static auto& items(Owner& owner) {
+    return owner.items_;
+  }
 
   template <class TeamPort>
-  KOHORT_INLINE static auto& station(const TeamPort& port) { return *port.station; }
+  KOHORT_INLINE static auto& station(const TeamPort& port) {
+    return *port.station;
+  }
   template <class TeamPort>
-  KOHORT_INLINE static const auto& team(const TeamPort& port) { return port.team; }
+  KOHORT_INLINE static const auto& team(const TeamPort& port) {
+    return port.team;
+  }
   template <class TeamPort>
-  KOHORT_INLINE static int stray_of(const TeamPort& port) { return port.stray_of; }
+  KOHORT_INLINE static int stray_of(const TeamPort& port) {
+    return port.stray_of;
+  }
 };
 
 }  // namespace kohort::detail

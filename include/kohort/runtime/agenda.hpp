@@ -18,7 +18,8 @@ namespace kohort::detail {
 /// destroyed, because a static object may hold a request.
 KOHORT_LAZY
 std::pmr::memory_resource* pool() {
-  static auto* resource = new std::pmr::synchronized_pool_resource({.max_blocks_per_chunk = 16, .largest_required_pool_block = 1 << 20});
+  static auto* resource =
+      new std::pmr::synchronized_pool_resource({.max_blocks_per_chunk = 16, .largest_required_pool_block = 1 << 20});
   return resource;
 }
 
@@ -82,7 +83,8 @@ class Agenda : public std::enable_shared_from_this<Agenda<>> {
     for (std::shared_ptr<Task>& task : tasks_) {
       const Outcome outcome = task->collective && collectives > 0 ? Outcome::blocked : task->advance();
       moved = moved || outcome != Outcome::blocked;
-      if (outcome == Outcome::done || outcome == Outcome::failed) store_release(std::exchange(task, nullptr)->ended, 1U);
+      if (outcome == Outcome::done || outcome == Outcome::failed)
+        store_release(std::exchange(task, nullptr)->ended, 1U);
       else collectives += task->collective ? 1 : 0;
     }
     std::erase(tasks_, nullptr);
@@ -131,7 +133,8 @@ class Agenda : public std::enable_shared_from_this<Agenda<>> {
         if (i >= everyone().agendas.size()) return moved;
         agenda = everyone().agendas[i].lock();
       }
-      if (agenda && agenda->has_tasks() && (agenda->thread_ == std::thread::id() || agenda->thread_ == std::this_thread::get_id()))
+      if (agenda && agenda->has_tasks() &&
+          (agenda->thread_ == std::thread::id() || agenda->thread_ == std::this_thread::get_id()))
         moved = agenda->advance() || moved;
     }
   }

@@ -39,7 +39,9 @@ concept Counts = detail::Integers<T> || detail::is_displaced<std::remove_cvref_t
 
 /// Counts whose blocks start at the given elements, and not one after another.
 template <detail::Integers C, detail::Integers D>
-KOKKOS_FUNCTION detail::Displaced<C, D> displaced(const C& counts, const D& displacements) { return {counts, displacements}; }
+KOKKOS_FUNCTION detail::Displaced<C, D> displaced(const C& counts, const D& displacements) {
+  return {counts, displacements};
+}
 
 namespace detail {
 
@@ -55,7 +57,8 @@ KOKKOS_FUNCTION Refusal read_integers(const B& buffer, std::size_t expected, std
   Memory memory;
   describe(memory, buffer);
   for (std::size_t i = 0; i < n; ++i)
-    to[i] = static_cast<std::size_t>(*reinterpret_cast<const ElementOf<B>*>(memory.address((first + i * stride) * memory.element_bytes)));
+    to[i] = static_cast<std::size_t>(
+        *reinterpret_cast<const ElementOf<B>*>(memory.address((first + i * stride) * memory.element_bytes)));
   return {};
 }
 
@@ -67,8 +70,11 @@ KOKKOS_FUNCTION Refusal read_table(const C& counts, const Table& table, std::siz
     return refusal ? refusal : read_integers(counts.displacements, ranks, table.starts, ranks);
   } else {
     if constexpr (Integers<C>) refusal = read_integers(counts, ranks, table.counts, ranks);
-    else refusal = read_integers(counts.matrix, ranks * ranks, table.counts, ranks, counts.received ? rank : rank * ranks, counts.received ? ranks : 1);
-    for (std::size_t r = 0; !refusal && r < ranks; ++r) table.starts[r] = r == 0 ? 0 : table.starts[r - 1] + table.counts[r - 1];
+    else
+      refusal = read_integers(counts.matrix, ranks * ranks, table.counts, ranks, counts.received ? rank : rank * ranks,
+                              counts.received ? ranks : 1);
+    for (std::size_t r = 0; !refusal && r < ranks; ++r)
+      table.starts[r] = r == 0 ? 0 : table.starts[r - 1] + table.counts[r - 1];
     return refusal;
   }
 }
@@ -76,7 +82,8 @@ KOKKOS_FUNCTION Refusal read_table(const C& counts, const Table& table, std::siz
 /// Takes the place of the input in an in-place form, whose one buffer is the output.
 struct InPlace {};
 
-template <class TagType, class InType, class OutType, class Op, class PolicyType, class InCountsType = NoCounts, class OutCountsType = NoCounts>
+template <class TagType, class InType, class OutType, class Op, class PolicyType, class InCountsType = NoCounts,
+          class OutCountsType = NoCounts>
 struct Arguments {
   using Tag = TagType;
   using Policy = PolicyType;
@@ -120,7 +127,8 @@ struct Arguments {
   KOHORT_INLINE static constexpr Signature signature() {
     Signature s;
     s.set(Signature::verb(), Tag::id);
-    if (!std::same_as<Tag, Barrier>) s.set(Signature::type_kind(), kind_of<Element>()).set(Signature::type_bytes(), sizeof(Element));
+    if (!std::same_as<Tag, Barrier>)
+      s.set(Signature::type_kind(), kind_of<Element>()).set(Signature::type_bytes(), sizeof(Element));
     return s.set(Signature::reduction(), Reducer::kind).set(Signature::ordered(), ordered);
   }
 };

@@ -37,7 +37,9 @@ void order_after_kernels([[maybe_unused]] Communicator<Space>& comm) {
   if constexpr (!synchronous<Space>) comm.space().fence();
 }
 template <class C>
-void order_after_kernels(C& caller) { order_after_kernels(Access::communicator(caller)); }
+void order_after_kernels(C& caller) {
+  order_after_kernels(Access::communicator(caller));
+}
 
 template <class... Buffers, class Space>
 inline __attribute__((always_inline)) State& enter(Communicator<Space>& comm) {
@@ -48,7 +50,8 @@ inline __attribute__((always_inline)) State& enter(Communicator<Space>& comm) {
 
 /// Starts an item, or records it in a plan. A call that is refused takes its turn only if it was started.
 template <class C>
-ResultOf<C> defer(C& caller, State& state, const std::shared_ptr<Item>& item, const Signature& signature, const Refusal& refusal) {
+ResultOf<C> defer(C& caller, State& state, const std::shared_ptr<Item>& item, const Signature& signature,
+                  const Refusal& refusal) {
   if constexpr (Is<C, Plan>) {
     if (refusal) throw state.rejection(signature, refusal);
     Access::items(caller).push_back(item);
@@ -82,10 +85,12 @@ KOHORT_INLINE ResultOf<C> submit([[maybe_unused]] C& caller, [[maybe_unused]] co
 
 /// A call from one buffer to another.
 KOHORT_ANY_CALLEE
-template <class Tag, class C, class In, class Out, class Op, class P, class InCounts = NoCounts, class OutCounts = NoCounts>
-KOHORT_INLINE ResultOf<C> call(C& caller, const In& in, Out& out, Op op, int root, P policy, const InCounts* in_counts = nullptr,
-                               const OutCounts* out_counts = nullptr) {
-  return submit(caller, Arguments<Tag, In, Out, Op, P, InCounts, OutCounts>{in, out, op, root, policy, in_counts, out_counts});
+template <class Tag, class C, class In, class Out, class Op, class P, class InCounts = NoCounts,
+          class OutCounts = NoCounts>
+KOHORT_INLINE ResultOf<C> call(C& caller, const In& in, Out& out, Op op, int root, P policy,
+                               const InCounts* in_counts = nullptr, const OutCounts* out_counts = nullptr) {
+  return submit(caller,
+                Arguments<Tag, In, Out, Op, P, InCounts, OutCounts>{in, out, op, root, policy, in_counts, out_counts});
 }
 
 /// A call on one buffer.

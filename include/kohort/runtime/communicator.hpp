@@ -46,7 +46,8 @@ class Communicator {
 
   [[nodiscard]] CommunicatorState status() const {
     if (state().roster.board->failed()) return CommunicatorState::failed;
-    return detail::load_acquire(state().roster.board->suspended) != 0 ? CommunicatorState::suspended : CommunicatorState::ready;
+    return detail::load_acquire(state().roster.board->suspended) != 0 ? CommunicatorState::suspended
+                                                                      : CommunicatorState::ready;
   }
 
   [[nodiscard]] Counters counters() const {
@@ -56,7 +57,8 @@ class Communicator {
       const detail::Channel& channel = station.channel;
       counters.calls += (channel.team >= 0 ? channel.history->started() : 0) + detail::load_acquire(channel.messages);
       counters.bytes += detail::load_acquire(channel.bytes);
-      for (int peer = 0; peer < size(); ++peer) counters.waited[peer] += std::chrono::nanoseconds(detail::load_acquire(channel.waited[peer]));
+      for (int peer = 0; peer < size(); ++peer)
+        counters.waited[peer] += std::chrono::nanoseconds(detail::load_acquire(channel.waited[peer]));
     });
     return counters;
   }
@@ -84,7 +86,8 @@ class Communicator {
     requires(sizeof...(Extents) >= 1 && sizeof...(Extents) <= 3)
   [[nodiscard]] auto allocate(const std::string& label, Extents... extents) {
     static_assert(detail::Transferable<T>, "kohort: elements must be trivially copyable");
-    using Data = std::conditional_t<sizeof...(Extents) == 1, T*, std::conditional_t<sizeof...(Extents) == 2, T**, T***>>;
+    using Data =
+        std::conditional_t<sizeof...(Extents) == 1, T*, std::conditional_t<sizeof...(Extents) == 2, T**, T***>>;
     std::size_t count = 1;
     bool overflow = false;
     ((overflow = __builtin_mul_overflow(count, extents, &count) || overflow), ...);
@@ -107,7 +110,9 @@ class Communicator {
       throw Error(ErrorCode::unavailable, "open_port: ports in device memory are not implemented");
     Port<Space> port;
     port.instance_ = &instance();
-    constexpr EngineChoice choice = std::same_as<E, engine::Proxy> ? EngineChoice::mpi : std::same_as<E, engine::Shared> ? EngineChoice::shared : EngineChoice::automatic;
+    constexpr EngineChoice choice = std::same_as<E, engine::Proxy>    ? EngineChoice::mpi
+                                    : std::same_as<E, engine::Shared> ? EngineChoice::shared
+                                                                      : EngineChoice::automatic;
     const std::size_t index = detail::open_port(state(), options, choice, space().concurrency());
     port.stations_ = state().ports[index]->stations().data();
     port.rank_ = rank();
@@ -127,13 +132,17 @@ class Communicator {
   template <Transport E>
   void attach(E engine) {
     for (const auto& entry : state().pinned)
-      if (entry.key == &detail::type_key<E>) throw Error(ErrorCode::invalid_state, "attach: an engine of this type is already attached");
-    detail::add_engine(state(), &detail::type_key<E>, detail::EngineKind::user, std::make_unique<detail::Pump<E>>(std::move(engine)));
+      if (entry.key == &detail::type_key<E>)
+        throw Error(ErrorCode::invalid_state, "attach: an engine of this type is already attached");
+    detail::add_engine(state(), &detail::type_key<E>, detail::EngineKind::user,
+                       std::make_unique<detail::Pump<E>>(std::move(engine)));
   }
 
   /// Collective. Ranks of one colour form a communicator, in the order of their keys and then their ranks.
   /// A negative colour gives an empty one.
-  [[nodiscard]] Communicator split(int colour, int key = 0) { return Communicator(detail::split(state(), colour, key)); }
+  [[nodiscard]] Communicator split(int colour, int key = 0) {
+    return Communicator(detail::split(state(), colour, key));
+  }
   [[nodiscard]] Communicator dup() { return split(0); }
 
   /// Collective over the ranks that are still alive, on one host. They keep their order. This one is aborted.
@@ -155,10 +164,13 @@ class Communicator {
   explicit Communicator(std::unique_ptr<detail::State> state) : state_(std::move(state)) {}
 
   [[nodiscard]] detail::State& state() const {
-    if (!state_) [[unlikely]] throw_empty();
+    if (!state_) [[unlikely]]
+      throw_empty();
     return *state_;
   }
-  [[noreturn]] __attribute__((noinline)) static void throw_empty() { throw Error(ErrorCode::invalid_state, "the communicator is empty"); }
+  [[noreturn]] __attribute__((noinline)) static void throw_empty() {
+    throw Error(ErrorCode::invalid_state, "the communicator is empty");
+  }
 
   detail::InstanceOf<Space>& instance() {
     if (!state().instance && Kokkos::is_initialized()) set_space(Space());

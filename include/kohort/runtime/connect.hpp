@@ -18,8 +18,10 @@ concept RankDirectory = requires(const T& table, int rank) {
 
 KOHORT_LAZY
 std::unique_ptr<State> connect_locally(const UniqueId& id, int rank, int size, const Options& options) {
-  if (size < 1 || rank < 0 || rank >= size) throw Error(ErrorCode::invalid_argument, fmt::format("connect: there is no rank {} among {}", rank, size));
-  if (id == UniqueId()) throw Error(ErrorCode::invalid_argument, "connect: the id is empty; make one with UniqueId::generate()");
+  if (size < 1 || rank < 0 || rank >= size)
+    throw Error(ErrorCode::invalid_argument, fmt::format("connect: there is no rank {} among {}", rank, size));
+  if (id == UniqueId())
+    throw Error(ErrorCode::invalid_argument, "connect: the id is empty; make one with UniqueId::generate()");
   // With malformed settings a rank still comes to the meeting, briefly, so that the others hear of them.
   Nanoseconds timeout = 5 * second;
   std::exception_ptr malformed;
@@ -30,7 +32,9 @@ std::unique_ptr<State> connect_locally(const UniqueId& id, int rank, int size, c
   }
   try {
     Rendezvous rendezvous(fmt::format("kohort-{}-{}", geteuid(), id.to_string()), rank, size, timeout);
-    const Exchange exchange = [&](const void* mine, void* all, std::size_t bytes) { rendezvous.exchange(mine, all, bytes); };
+    const Exchange exchange = [&](const void* mine, void* all, std::size_t bytes) {
+      rendezvous.exchange(mine, all, bytes);
+    };
     return Establishment(rank, size, exchange, nullptr).run(options);
   } catch (const Error&) {
     if (malformed) std::rethrow_exception(malformed);
@@ -51,8 +55,10 @@ template <class Space = Kokkos::DefaultExecutionSpace, detail::RankDirectory Tab
 [[nodiscard]] Communicator<Space> connect(const Table& table, int rank, const Options& options = {}) {
   for (int other = 1; other < table.size(); ++other)
     if (table.host_of(other) != table.host_of(0))
-      throw Error(ErrorCode::unavailable,
-                  fmt::format("connect: the table puts rank 0 and rank {} on different hosts; pass it to kohort::mpi::connect", other));
+      throw Error(
+          ErrorCode::unavailable,
+          fmt::format("connect: the table puts rank 0 and rank {} on different hosts; pass it to kohort::mpi::connect",
+                      other));
   return connect<Space>(table.id(), rank, table.size(), options);
 }
 

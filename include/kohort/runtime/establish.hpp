@@ -17,18 +17,30 @@ struct Card {
   Complaint<200> problem;
 
   /// The settings that must match, or their hashes.
-  static constexpr const char* shared_names[] = {
-      "staging_bytes (KOHORT_STAGING_BYTES)", "ordered (KOHORT_ORDERED)", "check (KOHORT_CHECK)", "engine (KOHORT_ENGINE)",
-      "algorithm (KOHORT_ALGORITHM)",         "hosts (KOHORT_HOSTS)",     "pods (KOHORT_PODS)"};
+  static constexpr const char* shared_names[] = {"staging_bytes (KOHORT_STAGING_BYTES)",
+                                                 "ordered (KOHORT_ORDERED)",
+                                                 "check (KOHORT_CHECK)",
+                                                 "engine (KOHORT_ENGINE)",
+                                                 "algorithm (KOHORT_ALGORITHM)",
+                                                 "hosts (KOHORT_HOSTS)",
+                                                 "pods (KOHORT_PODS)"};
   std::uint64_t shared[std::size(shared_names)] = {};
 
   KOHORT_LAZY
   void describe(const Settings<>& settings) {
     const Options& o = settings.options;
-    const auto hash = [](const auto& range) { return std::accumulate(range.begin(), range.end(), std::uint32_t{}, mix); };
-    const std::span requested(reinterpret_cast<const unsigned char*>(settings.requested.data()), sizeof settings.requested);
-    const std::uint64_t values[] = {o.staging_bytes.value_or(0), o.ordered, o.check, static_cast<std::uint64_t>(o.engine),
-                                    hash(requested), hash(o.hosts), hash(o.pods)};
+    const auto hash = [](const auto& range) {
+      return std::accumulate(range.begin(), range.end(), std::uint32_t{}, mix);
+    };
+    const std::span requested(reinterpret_cast<const unsigned char*>(settings.requested.data()),
+                              sizeof settings.requested);
+    const std::uint64_t values[] = {o.staging_bytes.value_or(0),
+                                    o.ordered,
+                                    o.check,
+                                    static_cast<std::uint64_t>(o.engine),
+                                    hash(requested),
+                                    hash(o.hosts),
+                                    hash(o.pods)};
     std::copy(std::begin(values), std::end(values), shared);
   }
 };
@@ -38,7 +50,8 @@ KOHORT_LAZY
 class Establishment {
  public:
   /// `parent` is the communicator that this one is split from, if any.
-  Establishment(int rank, int size, const Exchange& exchange, std::shared_ptr<Network> network, const State* parent = nullptr)
+  Establishment(int rank, int size, const Exchange& exchange, std::shared_ptr<Network> network,
+                const State* parent = nullptr)
       : exchange_(exchange), parent_(parent) {
     state_->rank = rank;
     state_->size = size;
@@ -51,7 +64,8 @@ class Establishment {
     place();
     const EngineChoice engine = s.settings.options.engine;
     if (engine == EngineChoice::mpi && !s.network)
-      throw Error(ErrorCode::unavailable, "the engine is set to mpi, and the communicator does not come from kohort::mpi::connect");
+      throw Error(ErrorCode::unavailable,
+                  "the engine is set to mpi, and the communicator does not come from kohort::mpi::connect");
 
     Windows windows;
     if (engine != EngineChoice::mpi) {
@@ -59,9 +73,11 @@ class Establishment {
       const std::size_t bytes = blueprint().window_bytes();
       windows = Windows::share(exchange_, s.size, s.neighbours, [&] { return Segment::make_shared(bytes); });
       if (windows.problem.empty() && !s.strangers.empty() && (engine == EngineChoice::shared || !s.network))
-        throw Error(ErrorCode::unavailable, fmt::format("rank {} and rank {} are on different hosts, and {}", s.rank, s.strangers.front(),
-                                                        s.network ? "the engine is set to shared" : "there is no MPI between them"));
-      if (!windows.problem.empty() && (engine == EngineChoice::shared || !s.network)) throw Error(ErrorCode::unavailable, windows.problem);
+        throw Error(ErrorCode::unavailable,
+                    fmt::format("rank {} and rank {} are on different hosts, and {}", s.rank, s.strangers.front(),
+                                s.network ? "the engine is set to shared" : "there is no MPI between them"));
+      if (!windows.problem.empty() && (engine == EngineChoice::shared || !s.network))
+        throw Error(ErrorCode::unavailable, windows.problem);
       s.fallback = windows.problem;
     }
     if (windows.of_neighbour.empty()) {
@@ -88,11 +104,13 @@ class Establishment {
     cards_ = exchange_all(exchange_, s.size, card);
     if (own_problem_) std::rethrow_exception(own_problem_);
     for (int r = 0; r < s.size; ++r)
-      if (cards_[r].problem) throw Error(ErrorCode::invalid_setting, fmt::format("on rank {}, {}", r, cards_[r].problem.text));
+      if (cards_[r].problem)
+        throw Error(ErrorCode::invalid_setting, fmt::format("on rank {}, {}", r, cards_[r].problem.text));
     for (int r = 1; r < s.size; ++r)
       for (std::size_t i = 0; i < std::size(card.shared); ++i)
         if (cards_[r].shared[i] != cards_[0].shared[i])
-          throw Error(ErrorCode::mismatch, fmt::format("rank 0 and rank {} disagree on the setting {}", r, Card::shared_names[i]));
+          throw Error(ErrorCode::mismatch,
+                      fmt::format("rank 0 and rank {} disagree on the setting {}", r, Card::shared_names[i]));
     s.multithreaded = std::all_of(cards_.begin(), cards_.end(), [](const Card& c) { return c.multithreaded; });
   }
 
@@ -112,7 +130,6 @@ class Establishment {
     }
     s.tiers = s.placement.emplace(hosts, o.pods).tiers();
     s.cores_each = lesser(CPU_COUNT(&cores) / here, parent_ != nullptr ? parent_->cores_each : CPU_SETSIZE);
-    
   }
 
   /// Without MPI, declared hosts shape only the topology.
@@ -133,8 +150,12 @@ class Establishment {
         s.strangers.push_back(r);
       }
     }
-    s.roster = {.neighbours = s.neighbours.data(), .neighbour_count = static_cast<int>(s.neighbours.size()),
-                .neighbour_of_rank = s.neighbour_of_rank.data(), .lendable = {}, .timeout = s.settings.timeout, .services = &s};
+    s.roster = {.neighbours = s.neighbours.data(),
+                .neighbour_count = static_cast<int>(s.neighbours.size()),
+                .neighbour_of_rank = s.neighbour_of_rank.data(),
+                .lendable = {},
+                .timeout = s.settings.timeout,
+                .services = &s};
     sharing_ = sharing;
   }
 
@@ -148,9 +169,11 @@ class Establishment {
 
   void build(Windows windows) {
     State& s = *state_;
-    for (std::size_t n = 0; n < s.neighbours.size(); ++n) s.neighbours[n].board = reinterpret_cast<Board*>(windows.of_neighbour[n]->data());
+    for (std::size_t n = 0; n < s.neighbours.size(); ++n)
+      s.neighbours[n].board = reinterpret_cast<Board*>(windows.of_neighbour[n]->data());
     s.roster.board = s.neighbours[s.neighbour_of_rank[s.rank]].board;
-    s.fabric = std::make_unique<Fabric<>>(blueprint(), std::move(windows), s.strangers.empty() ? nullptr : s.network->relay(0));
+    s.fabric = std::make_unique<Fabric<>>(blueprint(), std::move(windows),
+                                          s.strangers.empty() ? nullptr : s.network->relay(0));
     s.host = &s.fabric->front();
     s.profiled = tools.loaded != nullptr && tools.loaded();
     s.refresh(*s.host);

@@ -75,7 +75,8 @@ class Execution {
     if (other.next < other.total && next_step(1 - index).epoch < step.epoch) return false;
     const int ranks = station_->channel.size;
     lane.transfer.start(Courier(station_->channel, index, stamp_), step.step, hooks, piece_);
-    if (step.finishing || (op_->finish_in_fold && lane.transfer.operands() == ranks && !step.step.into.per_peer && step.step.into))
+    if (step.finishing ||
+        (op_->finish_in_fold && lane.transfer.operands() == ranks && !step.step.into.per_peer && step.step.into))
       lane.transfer.finish_for(ranks);
     lane.running = true;
     return true;
@@ -89,7 +90,8 @@ class Execution {
     if (crew.leads()) {
       StepWindow windows[schedule_lanes];
       for (int index = 0; index < schedule_lanes; ++index)
-        if (only < 0 || only == index) windows[index] = {station_->steps + index * Station::window, Station::window, lanes_[index].next};
+        if (only < 0 || only == index)
+          windows[index] = {station_->steps + index * Station::window, Station::window, lanes_[index].next};
       Steps steps(windows);
       if (op_->tile >= op_->call.width()) emit_tile(op_->call, schedule, steps);
       else emit_tile(op_->call.columns(column_, op_->tile), schedule, steps);
@@ -106,7 +108,8 @@ class Execution {
     const auto roll_call = [&] { steps({.to = call.group.all(), .from = call.group.all()}); };
     if (station_->check && column_ == 0) roll_call();
     schedule(call, steps);
-    if (op_->finish_after || op_->fills_identity) steps.record({.with = op_->finish_after ? call.out : Chunks{}, .into = call.out}, true);
+    if (op_->finish_after || op_->fills_identity)
+      steps.record({.with = op_->finish_after ? call.out : Chunks{}, .into = call.out}, true);
     if (station_->check && column_ + op_->tile >= op_->call.width()) roll_call();
   }
 
@@ -128,7 +131,9 @@ KOHORT_INLINE bool drive(Crew& crew, const Channel& channel, Advance&& advance, 
     if (signal.outcome != Outcome::blocked) {
       if (crew.leads()) waiter.reset(channel);
       if (signal.outcome != Outcome::moved) return signal.outcome == Outcome::done;
-    } else if (crew.agree([&] { return Signal{waiter.pause(channel, stamp(), signal.peer) ? Outcome::blocked : Outcome::failed}; })
+    } else if (crew.agree([&] {
+                     return Signal{waiter.pause(channel, stamp(), signal.peer) ? Outcome::blocked : Outcome::failed};
+                   })
                    .outcome == Outcome::failed) {
       return false;
     }
@@ -136,9 +141,12 @@ KOHORT_INLINE bool drive(Crew& crew, const Channel& channel, Advance&& advance, 
 }
 
 template <Hooks H, class Schedule>
-KOHORT_OUTLINE bool execute(Station& station, const Operation& op, Crew& crew, const H& hooks, const Schedule& schedule) {
+KOHORT_OUTLINE bool execute(Station& station, const Operation& op, Crew& crew, const H& hooks,
+                            const Schedule& schedule) {
   Execution execution(station, op, crew);
-  const bool succeeded = drive(crew, station.channel, [&] { return execution.advance(crew, hooks, schedule); }, [&] { return execution.stamp(); });
+  const bool succeeded = drive(
+      crew, station.channel, [&] { return execution.advance(crew, hooks, schedule); },
+      [&] { return execution.stamp(); });
   if (crew.leads()) execution.conclude(succeeded);
   return succeeded;
 }

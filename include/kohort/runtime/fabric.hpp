@@ -76,8 +76,6 @@ struct Blueprint {
 KOHORT_LAZY
 class Fabric {
  public:
-  
-
   /// `relay` may be null if every rank is a neighbour and shares data.
   Fabric(const Blueprint& blueprint, Windows windows, std::unique_ptr<Relay> relay)
       : blueprint_(blueprint), windows_(std::move(windows)), relay_(std::move(relay)) {
@@ -98,7 +96,8 @@ class Fabric {
   ~Fabric() {
     stop();
     // A transport that cannot give up a transfer may still touch the rings.
-    if (relay_ && !relay_->cancel()) static_cast<void>(new std::shared_ptr<Segment>(memory_));  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+    if (relay_ && !relay_->cancel())
+      static_cast<void>(new std::shared_ptr<Segment>(memory_));  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
   }
 
   [[nodiscard]] std::span<Station* const> stations() const { return stations_; }
@@ -151,7 +150,9 @@ class Fabric {
     channel.first_tag = index * lanes;
     channel.relay = blueprint_.in_kernel ? nullptr : relay_.get();
     channel.board = roster().board;
-    station.execute = [](Station& s, const Operation& op, Crew& crew) { return execute(s, op, crew, erased_hooks(s, op), ErasedSchedule{op}); };
+    station.execute = [](Station& s, const Operation& op, Crew& crew) {
+      return execute(s, op, crew, erased_hooks(s, op), ErasedSchedule{op});
+    };
 
     const int own = roster().neighbour_of_rank[channel.rank];
     const auto part_of = [&](int neighbour) {
@@ -167,10 +168,13 @@ class Fabric {
     }
 
     const std::size_t footprint = Ring::footprint(channel.slot_bytes);
-    const auto private_ring = [&] { return Ring(std::exchange(private_rings_, private_rings_ + footprint), channel.slot_bytes); };
+    const auto private_ring = [&] {
+      return Ring(std::exchange(private_rings_, private_rings_ + footprint), channel.slot_bytes);
+    };
     for (int lane = 0; lane < lanes; ++lane) {
       const auto ring = [&](int from, int to) {
-        return Ring(part_of(from) + sizeof(History) + footprint * (lane * roster().neighbour_count + to), channel.slot_bytes);
+        return Ring(part_of(from) + sizeof(History) + footprint * (lane * roster().neighbour_count + to),
+                    channel.slot_bytes);
       };
       for (int peer = 0; peer < channel.size; ++peer) {
         const int n = blueprint_.shares_data ? roster().neighbour_of_rank[peer] : -1;

@@ -11,8 +11,11 @@ namespace kohort::detail {
 /// Gives an engine links of its own to every rank. Their memory is private, so this is not collective.
 KOHORT_LAZY
 Station& add_engine(State& state, const void* key, EngineKind kind, std::unique_ptr<Relay> relay) {
-  Blueprint blueprint{.model = state.model({.networked = true, .groups_networked = true}, state.host->channel.spins != 0),
-                      .budget = {state.host->channel.slot_bytes, state.host->scratch_bytes}, .shares_data = false, .host = state.host};
+  Blueprint blueprint{
+      .model = state.model({.networked = true, .groups_networked = true}, state.host->channel.spins != 0),
+      .budget = {state.host->channel.slot_bytes, state.host->scratch_bytes},
+      .shares_data = false,
+      .host = state.host};
   blueprint.model.engine = kind;
   blueprint.model.suspended = state.host->suspended;
   state.pinned.push_back({key, std::make_unique<Fabric<>>(blueprint, Windows{}, std::move(relay))});
@@ -24,7 +27,8 @@ Station& add_engine(State& state, const void* key, EngineKind kind, std::unique_
 /// The station on which a policy's engine runs. If there is none, the host's, and a refusal.
 template <Engine E>
 Station& station_for(State& state, [[maybe_unused]] Refusal& refusal) {
-  static_assert(!std::same_as<E, engine::Proxy>, "kohort: engine::Proxy serves calls in kernels; on the host use engine::Mpi");
+  static_assert(!std::same_as<E, engine::Proxy>,
+                "kohort: engine::Proxy serves calls in kernels; on the host use engine::Mpi");
   if constexpr (std::same_as<E, engine::Shared>) {
     if (state.host->conditions.networked) refusal = {Cause::not_shared};
   } else if constexpr (!DefaultEngine<E>) {
@@ -45,7 +49,8 @@ inline constexpr bool on_host<B> = host_accessible<typename B::memory_space>;
 /// What every host call does for each of its buffers.
 template <class B>
 KOHORT_INLINE constexpr void admit_to_host() {
-  static_assert(on_host<std::remove_cv_t<B>>, "kohort: a host call needs Views that the host can access; make the call in a kernel");
+  static_assert(on_host<std::remove_cv_t<B>>,
+                "kohort: a host call needs Views that the host can access; make the call in a kernel");
 #if !KOHORT_DEVICE_PASS
   if constexpr (View<B>) static_cast<void>(&tools_linked<void>);
 #endif
@@ -77,8 +82,10 @@ inline __attribute__((always_inline)) void call_on_host(State& state, const A& a
   const typename A::Reducer reducer{binary_of(a.op)};
   if constexpr (MayBeShort<A> && !std::same_as<typename A::Engine, engine::Proxy>) {
     if (!state.agenda->has_tasks()) [[likely]] {
-      const Attempt attempt = aborting_on_throw(state, [&]() __attribute__((always_inline)) { return try_short(*state.host, a, reducer); });
-      if (attempt == Attempt::done) [[likely]] return;
+      const Attempt attempt =
+          aborting_on_throw(state, [&]() __attribute__((always_inline)) { return try_short(*state.host, a, reducer); });
+      if (attempt == Attempt::done) [[likely]]
+        return;
       if (attempt == Attempt::failed) state.throw_failure();
     }
   }

@@ -15,7 +15,8 @@ struct Replacement {
   Memory substitute;
 
   [[nodiscard]] bool names(const Memory& memory) const {
-    return memory.size == recorded.size && memory.element_bytes == recorded.element_bytes && memory.data == recorded.data && aliases(memory, recorded, 0);
+    return memory.size == recorded.size && memory.element_bytes == recorded.element_bytes &&
+           memory.data == recorded.data && aliases(memory, recorded, 0);
   }
 };
 using Replacements = std::span<const Replacement>;
@@ -35,7 +36,8 @@ Refusal substitute(Memory& memory, Replacements replacements, Cause wrong_size) 
 /// One call, ready to run any number of times.
 class Item {
  public:
-  Item(State& state, Station& station, bool is_collective) : collective(is_collective), state_(state), station_(station) {}
+  Item(State& state, Station& station, bool is_collective)
+      : collective(is_collective), state_(state), station_(station) {}
   Item(const Item&) = delete;
   Item& operator=(const Item&) = delete;
   virtual ~Item() = default;
@@ -74,14 +76,14 @@ class CollectiveItem : public Item {
     Operation op = op_;
     op.refusal = substitute(op.in, replacements, Cause::input_size);
     if (!op.refusal) op.refusal = substitute(op.out, replacements, Cause::output_size);
-    if (!op.refusal && !in_place_) op.refusal = op.collective == Collective::all_to_all_v && overlap(op.in, op.out) && !overlap(op_.in, op_.out) ? Refusal{Cause::overlap} : check_overlap(op);
+    if (!op.refusal && !in_place_)
+      op.refusal = op.collective == Collective::all_to_all_v && overlap(op.in, op.out) && !overlap(op_.in, op_.out)
+                       ? Refusal{Cause::overlap}
+                       : check_overlap(op);
     run(op);
   }
 
-  void begin() override {
-    
-    execution_.emplace(station_, op_, alone_);
-  }
+  void begin() override { execution_.emplace(station_, op_, alone_); }
   Signal advance() override { return execution_->advance(alone_, erased_hooks(station_, op_), ErasedSchedule{op_}); }
   void conclude(bool succeeded) override { execution_->conclude(succeeded); }
   [[nodiscard]] const Stamp& stamp() const override { return execution_->stamp(); }
@@ -94,7 +96,9 @@ class CollectiveItem : public Item {
 
  private:
   void run(const Operation& op) {
-    const Attempt attempt = op.refusal || state_.agenda->has_tasks() ? Attempt::declined : aborting_on_throw(state_, [&] { return try_inline(op); });
+    const Attempt attempt = op.refusal || state_.agenda->has_tasks()
+                                ? Attempt::declined
+                                : aborting_on_throw(state_, [&] { return try_inline(op); });
     if (attempt == Attempt::failed) state_.throw_failure();
     if (attempt == Attempt::declined) state_.run(station_, op);
   }
@@ -113,7 +117,11 @@ template <class A>
 class TypedItem final : public CollectiveItem<> {
  public:
   TypedItem(State& state, Station& station, const A& a, const Refusal& no_engine)
-      : CollectiveItem(state, station), in_(keep(a.in)), out_(keep(a.out)), reducer_{binary_of(a.op)}, policy_(a.policy),
+      : CollectiveItem(state, station),
+        in_(keep(a.in)),
+        out_(keep(a.out)),
+        reducer_{binary_of(a.op)},
+        policy_(a.policy),
         tables_(A::form.uneven ? 4 * static_cast<std::size_t>(state.size) : 0, pool()) {
     prepare(op_, station, a, reducer_, policy_, tables_.data());
     if (no_engine) op_.refusal = no_engine;
@@ -138,26 +146,33 @@ class TypedItem final : public CollectiveItem<> {
 KOHORT_LAZY
 class MessagesItem final : public Item {
  public:
-  MessagesItem(State& state, Station& station, std::span<const Letter> letters, std::shared_ptr<void> views, const Refusal& no_engine)
-      : Item(state, station, false), addressed_(letters.begin(), letters.end(), pool()), letters_(addressed_, pool()), views_(std::move(views)),
+  MessagesItem(State& state, Station& station, std::span<const Letter> letters, std::shared_ptr<void> views,
+               const Refusal& no_engine)
+      : Item(state, station, false),
+        addressed_(letters.begin(), letters.end(), pool()),
+        letters_(addressed_, pool()),
+        views_(std::move(views)),
         refusal(no_engine ? no_engine : check_letters(letters_.data(), count(), state.rank, state.size)) {}
 
   [[nodiscard]] bool uses(const Replacement& r) const override {
-    return std::any_of(addressed_.begin(), addressed_.end(), [&](const Letter& letter) { return r.names(letter.sent); });
+    return std::any_of(addressed_.begin(), addressed_.end(),
+                       [&](const Letter& letter) { return r.names(letter.sent); });
   }
 
   void run(Replacements replacements) override {
     std::pmr::vector<Letter> letters(addressed_, pool());
     Refusal wrong;
     for (Letter& letter : letters) {
-      if (!wrong) wrong = substitute(letter.sent, replacements, letter.to != no_rank ? Cause::input_size : Cause::output_size);
+      if (!wrong)
+        wrong = substitute(letter.sent, replacements, letter.to != no_rank ? Cause::input_size : Cause::output_size);
       letter.received = letter.sent;
     }
     state_.deliver(station_, letters, wrong);
   }
 
   [[nodiscard]] bool has_message_in(const Footprint& range) const override {
-    return std::any_of(addressed_.begin(), addressed_.end(), [&](const Letter& letter) { return letter.sent.footprint().meets(range); });
+    return std::any_of(addressed_.begin(), addressed_.end(),
+                       [&](const Letter& letter) { return letter.sent.footprint().meets(range); });
   }
 
   void begin() override { delivery_.emplace(station_, letters_.data(), count(), alone_); }

@@ -31,7 +31,8 @@ class JsonGuard final : public nlohmann::json_sax<nlohmann::json> {
     return false;
   }
 
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const nlohmann::json::exception& error) override {
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const nlohmann::json::exception& error) override {
     const std::string text = error.what();
     problem = "it is not valid JSON, or is unfinished: " + text.substr(text.find("] ") + 2, 200);
     return false;
@@ -64,7 +65,9 @@ class JsonGuard final : public nlohmann::json_sax<nlohmann::json> {
 
 /// Reads JSON that may have a byte-order mark and comments. `significant` are the keys that the caller reads.
 inline nlohmann::json load_json(const std::filesystem::path& path, const std::set<std::string>& significant) {
-  const auto fail = [&](const std::string& problem) { throw Error(ErrorCode::invalid_setting, fmt::format("{}: {}", path.string(), problem)); };
+  const auto fail = [&](const std::string& problem) {
+    throw Error(ErrorCode::invalid_setting, fmt::format("{}: {}", path.string(), problem));
+  };
   constexpr std::size_t limit = std::size_t{64} << 20;
   std::error_code no_size;
   const std::uintmax_t size = std::filesystem::file_size(path, no_size);

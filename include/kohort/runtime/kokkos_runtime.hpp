@@ -22,8 +22,8 @@ inline Tools tools;
 /// Naming this variable fills in `tools` before main.
 template <class Dependent>
 inline const bool tools_linked = [] {
-  tools = {[] { return Kokkos::Tools::profileLibraryLoaded(); }, [](const std::string& name) { Kokkos::Tools::pushRegion(name); },
-           [] { Kokkos::Tools::popRegion(); }};
+  tools = {[] { return Kokkos::Tools::profileLibraryLoaded(); },
+           [](const std::string& name) { Kokkos::Tools::pushRegion(name); }, [] { Kokkos::Tools::popRegion(); }};
   return true;
 }();
 

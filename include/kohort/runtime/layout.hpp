@@ -8,13 +8,16 @@ namespace kohort::detail {
 
 /// Views of two or more axes must agree in shape: the same axes after the first, or the larger one has an extra
 /// first axis with an entry for each rank. A flat buffer fits any shape.
-KOKKOS_INLINE_FUNCTION Refusal check_shapes(const Memory& block, const Memory& whole, bool same_size, std::size_t ranks) {
+KOKKOS_INLINE_FUNCTION Refusal check_shapes(const Memory& block, const Memory& whole, bool same_size,
+                                            std::size_t ranks) {
   if (block.axes < 2 || whole.axes < 2) return {};
   const int extra = whole.axes - block.axes;
-  if (extra != 0 && (extra != 1 || same_size)) return {Cause::axes, static_cast<std::uint64_t>(block.axes), static_cast<std::uint64_t>(whole.axes)};
+  if (extra != 0 && (extra != 1 || same_size))
+    return {Cause::axes, static_cast<std::uint64_t>(block.axes), static_cast<std::uint64_t>(whole.axes)};
   if (extra == 1 && whole.extent[0] != ranks) return {Cause::shape, ranks, whole.extent[0]};
   for (int axis = extra == 0 && !same_size ? 1 : 0; axis < block.axes; ++axis)
-    if (block.extent[axis] != whole.extent[axis + extra]) return {Cause::shape, block.extent[axis], whole.extent[axis + extra]};
+    if (block.extent[axis] != whole.extent[axis + extra])
+      return {Cause::shape, block.extent[axis], whole.extent[axis + extra]};
   return {};
 }
 
@@ -32,9 +35,15 @@ class Layout {
  public:
   /// In an in-place form, `op.in` and `op.out` are both the whole buffer.
   KOKKOS_FUNCTION Layout(Operation& op, const Group& group, int root, bool in_place)
-      : op_(op), form_(form_of(op.collective)), group_(group), ranks_(group.size), root_(root), in_place_(in_place),
+      : op_(op),
+        form_(form_of(op.collective)),
+        group_(group),
+        ranks_(group.size),
+        root_(root),
+        in_place_(in_place),
         scale_(form_.reduces ? 1 : op.in.element_bytes),
-        has_in_(!form_.in_at_root || group.rank == root), has_out_(!form_.out_at_root || group.rank == root) {}
+        has_in_(!form_.in_at_root || group.rank == root),
+        has_out_(!form_.out_at_root || group.rank == root) {}
 
   KOHORT_OUTLINE Refusal even() {
     if (const Refusal refusal = begin()) return refusal;
@@ -70,7 +79,8 @@ class Layout {
     const Memory& own = form_.in_blocks ? op_.out : op_.in;
     const bool has_table = (has_in_ && has_out_) || in_place_;
     const std::size_t count = has_table ? table.counts[group_.rank] : own.size;
-    if (!in_place_ && own.size != count) return {form_.in_blocks ? Cause::output_size : Cause::input_size, count, own.size};
+    if (!in_place_ && own.size != count)
+      return {form_.in_blocks ? Cause::output_size : Cause::input_size, count, own.size};
     Chunks& block = form_.in_blocks ? op_.call.out : op_.call.in;
     const std::size_t widest = greater(op_.call.width(), count * scale_);
     block = blocks(block.store, 1, count * scale_);
@@ -83,7 +93,8 @@ class Layout {
  private:
   KOKKOS_FUNCTION Refusal begin() {
     op_.own_first = 0;
-    if (form_.rooted && (root_ < 0 || root_ >= group_.size)) return {Cause::bad_root, ranks_, static_cast<std::uint64_t>(std::int64_t{root_})};
+    if (form_.rooted && (root_ < 0 || root_ >= group_.size))
+      return {Cause::bad_root, ranks_, static_cast<std::uint64_t>(std::int64_t{root_})};
     op_.signature.set(Signature::root(), root_);
     // A buffer that only the root uses is never looked at elsewhere.
     if (!has_in_ && !in_place_) op_.in.set_flat(nullptr, 0, op_.in.element_bytes);
@@ -92,14 +103,16 @@ class Layout {
   }
 
   KOKKOS_FUNCTION Refusal place_own_block() {
-    if (form_.in_blocks != form_.out_blocks) (form_.in_blocks ? op_.call.out : op_.call.in).cut.offset = op_.own_first * scale_;
+    if (form_.in_blocks != form_.out_blocks)
+      (form_.in_blocks ? op_.call.out : op_.call.in).cut.offset = op_.own_first * scale_;
     return {};
   }
 
   [[nodiscard]] KOKKOS_FUNCTION Refusal compare_buffers() const {
     const bool out_is_block = form_.in_blocks && !form_.out_blocks;
     if (!form_.uneven)
-      if (const Refusal refusal = check_shapes(out_is_block ? op_.out : op_.in, out_is_block ? op_.in : op_.out, form_.in_blocks == form_.out_blocks, ranks_))
+      if (const Refusal refusal = check_shapes(out_is_block ? op_.out : op_.in, out_is_block ? op_.in : op_.out,
+                                               form_.in_blocks == form_.out_blocks, ranks_))
         return refusal;
     return check_overlap(op_);
   }
@@ -117,7 +130,8 @@ class Layout {
     }
     for (std::size_t r = 0; (written || in_place_) && !ascending && r < ranks_; ++r)
       for (std::size_t s = 0; s < r && table.counts[r] != 0; ++s)
-        if (greater(table.starts[r], table.starts[s]) < lesser(table.starts[r] + table.counts[r], table.starts[s] + table.counts[s]))
+        if (greater(table.starts[r], table.starts[s]) <
+            lesser(table.starts[r] + table.counts[r], table.starts[s] + table.counts[s]))
           return {Cause::blocks_overlap, s, r};
     chunks = uneven_blocks(chunks.store, group_.size, table.starts, table.counts, scale_, widest);
     return {};
@@ -128,7 +142,8 @@ class Layout {
     if (in.counts[rank] != out.counts[rank]) return {Cause::own_count, in.counts[rank], out.counts[rank]};
     bool same_blocks = true;
     for (std::size_t r = 0; r < ranks_; ++r)
-      same_blocks = same_blocks && in.counts[r] == out.counts[r] && (in.counts[r] == 0 || in.starts[r] == out.starts[r]);
+      same_blocks =
+          same_blocks && in.counts[r] == out.counts[r] && (in.counts[r] == 0 || in.starts[r] == out.starts[r]);
     if (same_blocks) return check_overlap(op_);
     return overlap(op_.in, op_.out) ? Refusal{Cause::overlap} : Refusal{};
   }

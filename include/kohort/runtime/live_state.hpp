@@ -62,7 +62,8 @@ class LiveState final : public State {
     const int count = static_cast<int>(letters.size());
     if (!refusal) refusal = check_letters(letters.data(), count, rank, size);
     if (refusal) throw_refusal(signature_of(Verb::message), refusal);
-    guard(signature_of(Verb::message), [&](Crew& alone) { return detail::deliver(station, letters.data(), count, alone); });
+    guard(signature_of(Verb::message),
+          [&](Crew& alone) { return detail::deliver(station, letters.data(), count, alone); });
   }
 
   bool listen(const Channel& channel) override {
@@ -70,7 +71,9 @@ class LiveState final : public State {
     if (!network || !network->poll(channel.team >= 0, notice)) return false;
     const std::lock_guard lock(notices_mutex_);
     // A refusal matters only while its call does.
-    std::erase_if(notices_, [&](const Fault& f) { return is_refusal(f) && f.team < 0 && f.call < host->channel.history->started(); });
+    std::erase_if(notices_, [&](const Fault& f) {
+      return is_refusal(f) && f.team < 0 && f.call < host->channel.history->started();
+    });
     notices_.push_back(notice);
     return true;
   }
@@ -111,7 +114,6 @@ class LiveState final : public State {
     return lock;
   }
 
-  
   template <class Call>
   void guard(const Signature& signature, Call&& call) {
     const Region region(profiled ? verb_name(signature) : nullptr);

@@ -16,7 +16,10 @@ namespace detail {
 template <class Element>
 KOHORT_INLINE Signature message_signature(std::size_t count) {
   static_assert(Transferable<Element>, "kohort: elements must be trivially copyable");
-  return signature_of(Verb::message).set(Signature::count(), count).set(Signature::type_kind(), kind_of<Element>()).set(Signature::type_bytes(), sizeof(Element));
+  return signature_of(Verb::message)
+      .set(Signature::count(), count)
+      .set(Signature::type_kind(), kind_of<Element>())
+      .set(Signature::type_bytes(), sizeof(Element));
 }
 
 /// A send, a receive, or both on one buffer.
@@ -52,7 +55,8 @@ KOHORT_OUTLINE Refusal check_letters(Letter* letters, int count, int rank, int r
         return {Cause::bad_peer, static_cast<std::uint64_t>(ranks), static_cast<std::uint64_t>(std::int64_t{peer})};
     for (int j = 0; a.from != no_rank && j < count; ++j) {
       const Letter& b = letters[j];
-      if (j != i && ((b.to != no_rank && overlap(a.received, b.sent)) || (b.from != no_rank && overlap(a.received, b.received))))
+      if (j != i &&
+          ((b.to != no_rank && overlap(a.received, b.sent)) || (b.from != no_rank && overlap(a.received, b.received))))
         return {Cause::overlap};
     }
   }
@@ -76,7 +80,8 @@ KOHORT_OUTLINE Refusal check_letters(Letter* letters, int count, int rank, int r
 class Delivery {
  public:
   /// Takes the letters' places in line behind earlier messages to and from the same peers.
-  KOHORT_OUTLINE Delivery(Station& station, Letter* letters, int count, Crew& crew) : station_(&station), letters_(letters), count_(count) {
+  KOHORT_OUTLINE Delivery(Station& station, Letter* letters, int count, Crew& crew)
+      : station_(&station), letters_(letters), count_(count) {
     Channel& channel = station.channel;
     stamp_.signature.set(Signature::verb(), Verb::message);
     if (station.observed) began_ = now();
@@ -109,7 +114,9 @@ class Delivery {
   KOKKOS_FUNCTION void conclude(bool /*succeeded*/) const {
 #if !KOHORT_DEVICE_PASS
     const Channel& channel = station_->channel;
-    if (station_->observed) channel.roster->services->observe(channel, count_ > 0 ? Stamp{0, letters_[0].signature} : stamp_, "direct", began_);
+    if (station_->observed)
+      channel.roster->services->observe(channel, count_ > 0 ? Stamp{0, letters_[0].signature} : stamp_, "direct",
+                                        began_);
 #endif
   }
 
@@ -125,13 +132,15 @@ class Delivery {
     if (letter.stage == Letter::Stage::waiting) {
       const Signal turn = crew.agree([&]() -> Signal {
         for (int side = 0; side < 2; ++side)
-          if (const Link* link = link_of(letter, side); link != nullptr && link->tickets_served[side] != letter.tickets[side])
+          if (const Link* link = link_of(letter, side);
+              link != nullptr && link->tickets_served[side] != letter.tickets[side])
             return {Outcome::blocked, side == 0 ? letter.to : letter.from};
         return {};
       });
       if (turn.outcome == Outcome::blocked) return turn;
       write_step(letter);
-      letter.transfer.start(Courier(channel, message_lane, {0, letter.signature}), letter.step, hooks, channel.slot_bytes);
+      letter.transfer.start(Courier(channel, message_lane, {0, letter.signature}), letter.step, hooks,
+                            channel.slot_bytes);
       letter.stage = Letter::Stage::running;
     }
     const Signal signal = letter.transfer.advance(crew, hooks);
@@ -161,7 +170,8 @@ class Delivery {
 
 KOHORT_OUTLINE bool deliver(Station& station, Letter* letters, int count, Crew& crew) {
   Delivery delivery(station, letters, count, crew);
-  const bool succeeded = drive(crew, station.channel, [&] { return delivery.advance(crew); }, [&] { return delivery.stamp(); });
+  const bool succeeded =
+      drive(crew, station.channel, [&] { return delivery.advance(crew); }, [&] { return delivery.stamp(); });
   if (crew.leads()) delivery.conclude(succeeded);
   return succeeded;
 }

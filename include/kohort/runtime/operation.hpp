@@ -22,7 +22,7 @@ struct Operation {
   Refusal refusal;
   Memory in;
   Memory out;
-  
+
   std::size_t own_first;  ///< Where this rank's block begins in the buffer that has blocks.
   Call call;
   Tiers tiers;
@@ -50,9 +50,9 @@ struct Station {
   std::size_t* tables = nullptr;  ///< Room for two Tables.
   const Tiers* tiers = nullptr;
   Conditions conditions;
-  const Requested* requested = nullptr;  ///< By collective; null in kernels.
+  const Requested* requested = nullptr;       ///< By collective; null in kernels.
   EngineKind engine = EngineKind::automatic;  ///< Not automatic for the links of a pinned engine.
-  std::size_t obvious_below = 0;  ///< For fewer bytes, the default policy is known to pick OneShot.
+  std::size_t obvious_below = 0;              ///< For fewer bytes, the default policy is known to pick OneShot.
   bool check = false;
   bool observed = false;
   bool suspended = false;

@@ -8,7 +8,8 @@ namespace kohort {
 /// For `Plan::run`: use `substitute` wherever `recorded` was given.
 template <Buffer Recorded, Buffer Substitute>
 [[nodiscard]] detail::Replacement replace(Recorded&& recorded, Substitute&& substitute) {
-  static_assert(std::same_as<detail::ElementOf<Recorded>, detail::ElementOf<Substitute>>, "kohort: a replacement must have the element type of the buffer that it replaces");
+  static_assert(std::same_as<detail::ElementOf<Recorded>, detail::ElementOf<Substitute>>,
+                "kohort: a replacement must have the element type of the buffer that it replaces");
   static_assert(std::is_const_v<detail::AccessOf<Recorded>> || !std::is_const_v<detail::AccessOf<Substitute>>,
                 "kohort: a const buffer can replace only one that is given as const");
   detail::admit_to_host<std::remove_cvref_t<Substitute>>();
@@ -40,7 +41,8 @@ class Plan {
   /// Runs it without blocking, once its last run has ended.
   [[nodiscard]] Request start() {
     get_ready();
-    last_ = detail::Access::make<Request>(detail::Access::state(*comm_), std::span<const std::shared_ptr<detail::Item>>(items_));
+    last_ = detail::Access::make<Request>(detail::Access::state(*comm_),
+                                          std::span<const std::shared_ptr<detail::Item>>(items_));
     return last_;
   }
 

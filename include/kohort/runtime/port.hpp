@@ -19,14 +19,17 @@ class TeamPort {
   [[nodiscard]] KOKKOS_FUNCTION int size() const { return station->channel.size; }
 
   /// The outcome of this team's last call.
-  [[nodiscard]] KOKKOS_FUNCTION Status status() const { return Status(stray_of > 0 ? ErrorCode::invalid_argument : station->last); }
+  [[nodiscard]] KOKKOS_FUNCTION Status status() const {
+    return Status(stray_of > 0 ? ErrorCode::invalid_argument : station->last);
+  }
 
  private:
   template <class Space>
   friend class Port;
   friend struct detail::Access;
 
-  KOKKOS_FUNCTION TeamPort(const Member& member, detail::Station* own, int teams) : team(member), station(own), stray_of(teams) {}
+  KOKKOS_FUNCTION TeamPort(const Member& member, detail::Station* own, int teams)
+      : team(member), station(own), stray_of(teams) {}
 
   const Member& team;
   detail::Station* station;

@@ -51,17 +51,20 @@ KOHORT_OUTLINE Refusal pose_query(Operation& op, const Station& station, bool or
   const Form form = form_of(op.collective);
   Call::Context& context = op.call.context;
   context.unit_bytes = form.reduces ? op.in.element_bytes : 1;
-  if (context.unit_bytes > channel.slot_bytes) return {Cause::element_too_large, channel.slot_bytes, context.unit_bytes};
+  if (context.unit_bytes > channel.slot_bytes)
+    return {Cause::element_too_large, channel.slot_bytes, context.unit_bytes};
   context.granule = greater(static_cast<unsigned>(cache_line) / static_cast<unsigned>(context.unit_bytes), 1U);
   context.conditions = conditions_of(station, op.collective, ordered);
   // The groups of some other topology may span hosts.
-  if (op.tiers.fingerprint != station.tiers->fingerprint) context.conditions.groups_networked = context.conditions.networked;
+  if (op.tiers.fingerprint != station.tiers->fingerprint)
+    context.conditions.groups_networked = context.conditions.networked;
   op.call.group.mapping.tiers = &op.tiers;
   op.query = query_of(op.collective, form.uneven ? 0 : op.call.bytes(), op.call.group, context.conditions);
   return {};
 }
 
-KOHORT_OUTLINE Refusal adopt(Operation& op, const Station& station, const Chosen& chosen, bool finishes, bool has_identity) {
+KOHORT_OUTLINE Refusal adopt(Operation& op, const Station& station, const Chosen& chosen, bool finishes,
+                             bool has_identity) {
   if (op.query.ordered && !chosen.ordered) return {Cause::unordered_algorithm};
   op.signature.set(Signature::algorithm(), chosen.name_hash).set(Signature::engine(), station.engine);
   if (chosen.parts != 0) op.signature.set(Signature::variant(), mix(chosen.parts, op.tiers.fingerprint));
@@ -69,7 +72,8 @@ KOHORT_OUTLINE Refusal adopt(Operation& op, const Station& station, const Chosen
   const Call& call = op.call;
   const std::size_t unit = call.context.unit_bytes;
   op.tile = call.width();
-  if (chosen.needs.tile_bytes != 0 && chosen.needs.tile_bytes < call.bytes()) op.tile = greater<std::size_t>(chosen.needs.tile_bytes / unit, 1);
+  if (chosen.needs.tile_bytes != 0 && chosen.needs.tile_bytes < call.bytes())
+    op.tile = greater<std::size_t>(chosen.needs.tile_bytes / unit, 1);
   if (chosen.needs.scratch > 0) {
     const std::size_t column_bytes = unit * chosen.needs.scratch;
     if (column_bytes > station.scratch_bytes) return {Cause::scratch_too_small, station.scratch_bytes, column_bytes};
@@ -89,17 +93,20 @@ KOHORT_OUTLINE Refusal adopt(Operation& op, const Station& station, const Chosen
 
 KOHORT_ANY_CALLEE
 template <class Tag, class P>
-KOHORT_OUTLINE Refusal choose(Operation& op, const Station& station, const P& policy, bool ordered, bool finishes, bool has_identity) {
+KOHORT_OUTLINE Refusal choose(Operation& op, const Station& station, const P& policy, bool ordered, bool finishes,
+                              bool has_identity) {
   op.tiers = policy.topology.arrange(*station.tiers);
   op.algorithm = &policy.algorithm;
   if (const Refusal refusal = pose_query(op, station, ordered)) return refusal;
   Chosen chosen;
-  if (!resolve<Tag>(policy.algorithm, op.query, Choose<Tag, !Selector<typename P::Algorithm>>{op, chosen})) return {Cause::unsupported_collective};
+  if (!resolve<Tag>(policy.algorithm, op.query, Choose<Tag, !Selector<typename P::Algorithm>>{op, chosen}))
+    return {Cause::unsupported_collective};
   return adopt(op, station, chosen, finishes, has_identity);
 }
 
 template <class A>
-KOKKOS_FUNCTION Refusal lay_out(Operation& op, const Channel& channel, const A& a, [[maybe_unused]] std::size_t* tables) {
+KOKKOS_FUNCTION Refusal lay_out(Operation& op, const Channel& channel, const A& a,
+                                [[maybe_unused]] std::size_t* tables) {
   Layout layout(op, Group{channel.rank, channel.size}, a.root, A::in_place);
   if constexpr (A::form.uneven) {
     const auto ranks = static_cast<std::size_t>(channel.size);
@@ -107,9 +114,11 @@ KOKKOS_FUNCTION Refusal lay_out(Operation& op, const Channel& channel, const A& 
     const Table out{tables + 2 * ranks, tables + 3 * ranks};
     const bool needed = !A::form.rooted || A::in_place || a.root == channel.rank;
     if constexpr (A::form.in_blocks)
-      if (const Refusal refusal = needed ? read_table(*a.in_counts, in, channel.rank, ranks) : Refusal{}) return refusal;
+      if (const Refusal refusal = needed ? read_table(*a.in_counts, in, channel.rank, ranks) : Refusal{})
+        return refusal;
     if constexpr (A::form.out_blocks)
-      if (const Refusal refusal = needed ? read_table(*a.out_counts, out, channel.rank, ranks) : Refusal{}) return refusal;
+      if (const Refusal refusal = needed ? read_table(*a.out_counts, out, channel.rank, ranks) : Refusal{})
+        return refusal;
     return layout.uneven(in, out);
   } else {
     return layout.even();

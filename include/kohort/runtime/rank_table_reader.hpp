@@ -24,10 +24,12 @@ struct RankEntry {
 /// A JSON value that knows its path, so that errors can name it.
 class Field {
  public:
-  Field(const nlohmann::json& value, const std::string& file, std::string path) : value_(&value), file_(&file), path_(std::move(path)) {}
+  Field(const nlohmann::json& value, const std::string& file, std::string path)
+      : value_(&value), file_(&file), path_(std::move(path)) {}
 
   [[noreturn]] void fail(const std::string& problem) const {
-    throw Error(ErrorCode::invalid_setting, fmt::format("{}: {} {}", *file_, path_.empty() ? "the top level" : path_, problem));
+    throw Error(ErrorCode::invalid_setting,
+                fmt::format("{}: {} {}", *file_, path_.empty() ? "the top level" : path_, problem));
   }
   [[nodiscard]] const std::string& path() const { return path_; }
 
@@ -63,7 +65,8 @@ class Field {
     const std::string digits = text();
     double number = -1;
     const char* end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, number).ptr != end || !(number >= 0 && number < 0x1p31) || number != std::floor(number))
+    if (std::from_chars(digits.data(), end, number).ptr != end || !(number >= 0 && number < 0x1p31) ||
+        number != std::floor(number))
       fail(fmt::format("is \"{:.40}\", and should be a whole number from 0", digits));
     return static_cast<int>(number);
   }
@@ -125,7 +128,8 @@ class RankTableReader {
         const Field id = server["server_id"];
         const auto known = pod_of_server.find(label(id));
         if (known == pod_of_server.end()) id.fail(fmt::format("names \"{}\", which is not in server_list", id.text()));
-        if (known->second && known->second != label(pod["super_pod_id"])) id.fail(fmt::format("puts \"{}\" in a second pod", id.text()));
+        if (known->second && known->second != label(pod["super_pod_id"]))
+          id.fail(fmt::format("puts \"{}\" in a second pod", id.text()));
         known->second = label(pod["super_pod_id"]);
       }
     for (const Field& server : servers) {
@@ -133,7 +137,8 @@ class RankTableReader {
       const std::optional<std::string>& pod = pod_of_server[id.text()];
       if (!pod && !pod_list.empty()) id.fail(fmt::format("is \"{}\", which super_pod_list puts in no pod", id.text()));
       for (const Field& device : server["device"].items())
-        listed_.push_back({device["rank_id"], device["rank_id"].integer(), id.text(), pod.value_or(""), device["device_id"].integer()});
+        listed_.push_back({device["rank_id"], device["rank_id"].integer(), id.text(), pod.value_or(""),
+                           device["device_id"].integer()});
     }
   }
 
@@ -145,11 +150,13 @@ class RankTableReader {
       std::map<int, std::string> layers;
       for (const Field& level : rank["level_list"].items()) {
         const std::string group = label(level["net_instance_id"]);
-        if (layers.try_emplace(level["net_layer"].integer(), group).first->second != group) level["net_layer"].fail("repeats a layer with another group");
+        if (layers.try_emplace(level["net_layer"].integer(), group).first->second != group)
+          level["net_layer"].fail("repeats a layer with another group");
       }
       if (!layers.contains(0)) rank["level_list"].fail("has no net_layer 0, which is the host");
       const auto above = layers.upper_bound(0);
-      listed_.push_back({rank["rank_id"], rank["rank_id"].integer(), layers[0], above != layers.end() ? above->second : "", rank["device_id"].integer()});
+      listed_.push_back({rank["rank_id"], rank["rank_id"].integer(), layers[0],
+                         above != layers.end() ? above->second : "", rank["device_id"].integer()});
     }
   }
 
@@ -166,7 +173,10 @@ class RankTableReader {
         std::size_t rank = first ? first->integer() : listed_.size();
         for (const Field& device : instance["devices"].items()) {
           const auto own = device.find("rank_id");
-          listed_.push_back({own ? *own : first ? *first : device, own ? own->integer() : static_cast<int>(std::min<std::size_t>(rank++, 0x7FFFFFFF)),
+          listed_.push_back({own     ? *own
+                             : first ? *first
+                                     : device,
+                             own ? own->integer() : static_cast<int>(std::min<std::size_t>(rank++, 0x7FFFFFFF)),
                              label(instance["server_id"]), "", device["device_id"].integer()});
         }
       }
@@ -181,7 +191,8 @@ class RankTableReader {
     for (const Listed& entry : listed_) {
       if (static_cast<std::size_t>(entry.rank) >= by_rank.size()) stray = &entry;
       else if (const Listed* other = std::exchange(by_rank[entry.rank], &entry))
-        entry.where.fail(fmt::format(R"(repeats rank {}, which is on both "{}" and "{}")", entry.rank, other->host, entry.host));
+        entry.where.fail(
+            fmt::format(R"(repeats rank {}, which is on both "{}" and "{}")", entry.rank, other->host, entry.host));
     }
     if (stray != nullptr)
       stray->where.fail(fmt::format("is {}, in a table of {} ranks; rank {} is missing", stray->rank, by_rank.size(),
@@ -191,7 +202,8 @@ class RankTableReader {
     std::vector<RankEntry> entries;
     for (const Listed* entry : by_rank) {
       const int pod = pods.try_emplace(entry->pod, static_cast<int>(pods.size())).first->second;
-      const RankEntry host = hosts.try_emplace(entry->host, RankEntry{static_cast<int>(hosts.size()), pod}).first->second;
+      const RankEntry host =
+          hosts.try_emplace(entry->host, RankEntry{static_cast<int>(hosts.size()), pod}).first->second;
       if (host.pod != pod) entry->where.fail(fmt::format("puts host \"{}\" in a second pod", entry->host));
       entries.push_back({host.host, pod, entry->device});
     }

@@ -39,13 +39,15 @@ std::unique_ptr<State> split(State& parent, int colour, int key) {
   std::vector<int> members;
   for (int rank = 0; rank < parent.size; ++rank)
     if (colour >= 0 ? choices[rank].colour == colour : rank == parent.rank) members.push_back(rank);
-  std::sort(members.begin(), members.end(), [&](int a, int b) { return std::pair(choices[a].key, a) < std::pair(choices[b].key, b); });
+  std::sort(members.begin(), members.end(),
+            [&](int a, int b) { return std::pair(choices[a].key, a) < std::pair(choices[b].key, b); });
 
   // All the parts, and the ranks left out, connect in step through the parent.
   const Exchange part = [&](const void* mine, void* theirs, std::size_t bytes) {
     std::vector<std::byte> all(bytes * parent.size);
     everyone(mine, all.data(), bytes);
-    for (std::size_t i = 0; i < members.size(); ++i) std::memcpy(static_cast<std::byte*>(theirs) + i * bytes, &all[members[i] * bytes], bytes);
+    for (std::size_t i = 0; i < members.size(); ++i)
+      std::memcpy(static_cast<std::byte*>(theirs) + i * bytes, &all[members[i] * bytes], bytes);
   };
   const int rank = index_in(members, parent.rank);
   auto network = parent.network ? parent.network->split(members.front(), rank) : nullptr;
@@ -73,7 +75,9 @@ class Meeting {
     post(mine, bytes);
     for (std::size_t i = 0; i < members_.size(); ++i) {
       const Neighbour& neighbour = state_.neighbours[members_[i]];
-      if (!await(neighbour)) throw Error(ErrorCode::peer_lost, fmt::format("shrink: rank {} was lost while the survivors met", neighbour.rank));
+      if (!await(neighbour))
+        throw Error(ErrorCode::peer_lost,
+                    fmt::format("shrink: rank {} was lost while the survivors met", neighbour.rank));
       std::memcpy(static_cast<std::byte*>(all) + i * bytes, neighbour.board->meeting_notes[round_ - 1], bytes);
     }
   }
@@ -104,14 +108,17 @@ class Meeting {
 
 KOHORT_LAZY
 std::unique_ptr<State> shrink(State& parent) {
-  if (!parent.strangers.empty()) throw Error(ErrorCode::unavailable, "shrink needs all ranks to share memory on one host");
-  if (parent.roster.board->meeting_round != 0) throw Error(ErrorCode::invalid_state, "shrink has already been called on this communicator");
+  if (!parent.strangers.empty())
+    throw Error(ErrorCode::unavailable, "shrink needs all ranks to share memory on one host");
+  if (parent.roster.board->meeting_round != 0)
+    throw Error(ErrorCode::invalid_state, "shrink has already been called on this communicator");
   parent.abort();  // releases any survivor that still waits for this rank
   Meeting meeting(parent);
   const std::vector<int> members = meeting.convene();
   const Exchange exchange = [&](const void* mine, void* all, std::size_t bytes) { meeting.exchange(mine, all, bytes); };
-  auto state = Establishment(index_in(members, parent.rank), static_cast<int>(members.size()), exchange, nullptr, &parent)
-                   .run(inherited_options(parent, members, "/shrunk"));
+  auto state =
+      Establishment(index_in(members, parent.rank), static_cast<int>(members.size()), exchange, nullptr, &parent)
+          .run(inherited_options(parent, members, "/shrunk"));
   state->instance = parent.instance;
   return state;
 }

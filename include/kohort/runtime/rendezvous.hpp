@@ -15,13 +15,15 @@ namespace kohort::detail {
 KOHORT_LAZY
 class Rendezvous {
  public:
-  Rendezvous(const std::string& name, int rank, int size, Nanoseconds timeout) : rank_(rank), size_(size), timeout_(timeout), peers_(size) {
+  Rendezvous(const std::string& name, int rank, int size, Nanoseconds timeout)
+      : rank_(rank), size_(size), timeout_(timeout), peers_(size) {
     try {
       if (size == 1) return;
       if (rank == 0) gather_guests(name);
       else join(name);
     } catch (const std::system_error& error) {
-      if (error.code().value() == EADDRINUSE) throw Error(ErrorCode::invalid_argument, "connect: another process is already rank 0 of this job");
+      if (error.code().value() == EADDRINUSE)
+        throw Error(ErrorCode::invalid_argument, "connect: another process is already rank 0 of this job");
       throw Error(ErrorCode::unavailable, fmt::format("connect: {}", error.what()));
     }
   }
@@ -61,13 +63,15 @@ class Rendezvous {
     Nanoseconds until = deadline();
     as_hub([&] {
       for (int arrived = 1; arrived < size_;) {
-        if (until != 0 && now() > until) throw Error(ErrorCode::timeout, "connect timed out; not arrived: " + missing());
+        if (until != 0 && now() > until)
+          throw Error(ErrorCode::timeout, "connect timed out; not arrived: " + missing());
         peers_[0] = door.readable(10) ? door.try_accept() : LocalSocket();
         if (!peers_[0]) continue;
         Hello hello;
         move(0, &hello, sizeof hello, false);
         if (hello.size != size_)
-          throw Error(ErrorCode::mismatch, fmt::format("connect: rank 0 expects {} ranks, and rank {} expects {}", size_, hello.rank, hello.size));
+          throw Error(ErrorCode::mismatch, fmt::format("connect: rank 0 expects {} ranks, and rank {} expects {}",
+                                                       size_, hello.rank, hello.size));
         if (hello.rank < 1 || hello.rank >= size_ || peers_[hello.rank])
           throw Error(ErrorCode::mismatch, fmt::format("connect: two processes claim to be rank {}", hello.rank));
         if (hello.deadline != 0) until = until == 0 ? hello.deadline : lesser(until, hello.deadline);
@@ -79,7 +83,8 @@ class Rendezvous {
 
   void join(const std::string& name) {
     while (!(peers_[0] = LocalSocket::try_connect(name))) {
-      if (deadline() != 0 && now() > deadline()) throw Error(ErrorCode::timeout, "connect timed out; not arrived: rank 0");
+      if (deadline() != 0 && now() > deadline())
+        throw Error(ErrorCode::timeout, "connect timed out; not arrived: rank 0");
       stand_aside(now() - began_);
     }
     Hello hello{rank_, size_, deadline()};
@@ -111,10 +116,12 @@ class Rendezvous {
   void move(int peer, void* data, std::size_t bytes, bool writing) {
     const Nanoseconds grace = rank_ == 0 ? 0 : second;  // for the hub's verdict to come first
     for (auto* next = static_cast<std::byte*>(data); bytes > 0;) {
-      const std::ptrdiff_t moved = writing ? peers_[peer].write_some(next, bytes, 10) : peers_[peer].read_some(next, bytes, 10);
+      const std::ptrdiff_t moved =
+          writing ? peers_[peer].write_some(next, bytes, 10) : peers_[peer].read_some(next, bytes, 10);
       const auto who = [&] { return peer == rank_ ? std::string("a rank") : fmt::format("rank {}", peer); };
       if (moved < 0) throw Error(ErrorCode::peer_lost, fmt::format("connect: {} went away", who()));
-      if (moved == 0 && deadline() != 0 && now() > deadline() + grace) throw Error(ErrorCode::timeout, fmt::format("connect timed out waiting for {}", who()));
+      if (moved == 0 && deadline() != 0 && now() > deadline() + grace)
+        throw Error(ErrorCode::timeout, fmt::format("connect timed out waiting for {}", who()));
       next += moved;
       bytes -= moved;
     }

@@ -13,7 +13,8 @@ namespace kohort::detail {
 
 KOHORT_LAZY
 const char* verb_name(const Signature& signature) {
-  static constexpr const char* own[] = {"send/recv", "allocate", "free", "open_port", "close_port", "split", "suspend", "resume"};
+  static constexpr const char* own[] = {"send/recv",  "allocate", "free",    "open_port",
+                                        "close_port", "split",    "suspend", "resume"};
   const auto verb = static_cast<std::size_t>(signature.get(Signature::verb()));
   if (verb < collective_count) return name_of(static_cast<Collective>(verb));
   const std::size_t index = verb - static_cast<std::size_t>(Verb::message);
@@ -31,7 +32,8 @@ std::string type_name(const Signature& signature) {
     case TypeKind::floating: return bytes == 4 ? "float" : bytes == 8 ? "double" : "long double";
     case TypeKind::half: return "Half";
     case TypeKind::bfloat16: return "BFloat16";
-    case TypeKind::complex: return bytes == 8 ? "complex<float>" : bytes == 16 ? "complex<double>" : "complex<long double>";
+    case TypeKind::complex:
+      return bytes == 8 ? "complex<float>" : bytes == 16 ? "complex<double>" : "complex<long double>";
     case TypeKind::exact_sum: return "ExactSum";
     default: return fmt::format("a struct of {} bytes", bytes);
   }
@@ -39,8 +41,9 @@ std::string type_name(const Signature& signature) {
 
 KOHORT_LAZY
 std::string reduction_name(const Signature& signature) {
-  static constexpr const char* names[] = {"none", "sum", "product", "min", "max", "average", "logical_and", "logical_or",
-                                          "logical_xor", "bit_and", "bit_or", "bit_xor", "min_loc", "max_loc", "a functor", "unknown"};
+  static constexpr const char* names[] = {"none",        "sum",        "product",     "min",     "max",    "average",
+                                          "logical_and", "logical_or", "logical_xor", "bit_and", "bit_or", "bit_xor",
+                                          "min_loc",     "max_loc",    "a functor",   "unknown"};
   const char* name = names[signature.get(Signature::reduction())];
   return signature.get(Signature::ordered()) != 0 ? fmt::format("ordered({})", name) : name;
 }
@@ -50,9 +53,11 @@ std::string policy_name(const Signature& signature) {
   static constexpr const char* engines[] = {"", " on shared", " on mpi", " on a user's engine"};
   std::string name = fmt::format("a user's algorithm ({:x})", signature.get(Signature::algorithm()));
   for (const Listing& listing : catalogue)
-    if (Signature().set(Signature::algorithm(), hash_of(listing.name)).get(Signature::algorithm()) == signature.get(Signature::algorithm()))
+    if (Signature().set(Signature::algorithm(), hash_of(listing.name)).get(Signature::algorithm()) ==
+        signature.get(Signature::algorithm()))
       name = listing.name;
-  if (const std::uint64_t variant = signature.get(Signature::variant())) name += fmt::format(" (parts and topology {:x})", variant);
+  if (const std::uint64_t variant = signature.get(Signature::variant()))
+    name += fmt::format(" (parts and topology {:x})", variant);
   return name + engines[signature.get(Signature::engine())];
 }
 
@@ -60,18 +65,21 @@ KOHORT_LAZY
 std::string describe_disagreement(const Fault& f) {
   const auto differ = [&](Signature::Field field) { return f.mine.get(field) != f.theirs.get(field); };
   const auto on = [&](const char* field, auto value_of) {
-    return fmt::format("ranks disagree on the {}: rank {} has {}, rank {} has {}", field, f.rank, value_of(f.mine), f.peer, value_of(f.theirs));
+    return fmt::format("ranks disagree on the {}: rank {} has {}, rank {} has {}", field, f.rank, value_of(f.mine),
+                       f.peer, value_of(f.theirs));
   };
   const auto number = [](Signature::Field field) { return [field](const Signature& s) { return s.get(field); }; };
   if (differ(Signature::refused())) {
     const bool we_did = f.mine.get(Signature::refused()) != 0;
-    return fmt::format("rank {} refused this call for its arguments, and rank {} made it", we_did ? f.rank : f.peer, we_did ? f.peer : f.rank);
+    return fmt::format("rank {} refused this call for its arguments, and rank {} made it", we_did ? f.rank : f.peer,
+                       we_did ? f.peer : f.rank);
   }
   if (differ(Signature::verb())) return on("collective", verb_name);
   if (differ(Signature::type_kind()) || differ(Signature::type_bytes())) return on("type", type_name);
   if (differ(Signature::count())) return on("count", number(Signature::count()));
   if (differ(Signature::counts()))
-    return fmt::format("ranks disagree on the counts: those of rank {} and rank {} differ, though both add up to {}", f.rank, f.peer, f.mine.get(Signature::count()));
+    return fmt::format("ranks disagree on the counts: those of rank {} and rank {} differ, though both add up to {}",
+                       f.rank, f.peer, f.mine.get(Signature::count()));
   if (differ(Signature::reduction()) || differ(Signature::ordered())) return on("reduction", reduction_name);
   if (differ(Signature::root())) return on("root", number(Signature::root()));
   return on("policy", policy_name);
@@ -79,11 +87,14 @@ std::string describe_disagreement(const Fault& f) {
 
 KOHORT_LAZY
 std::string describe_timeout(const Fault& f) {
-  std::string text = fmt::format("rank {} timed out after {:g} s waiting for rank {}", f.rank, static_cast<double>(f.expected) / 1e9, f.peer);
+  std::string text = fmt::format("rank {} timed out after {:g} s waiting for rank {}", f.rank,
+                                 static_cast<double>(f.expected) / 1e9, f.peer);
   for (int i = 0; i < lesser(f.absent_count, int{Fault::max_absent}); ++i) {
     const Fault::Absent& absent = f.absent[i];
-    text += fmt::format("{} rank {} ({})", i == 0 ? "; not arrived:" : ",", absent.rank,
-                        absent.last_call == 0 ? "no call yet" : fmt::format("last call {}, {}", absent.last_call, verb_name(absent.last)));
+    text +=
+        fmt::format("{} rank {} ({})", i == 0 ? "; not arrived:" : ",", absent.rank,
+                    absent.last_call == 0 ? "no call yet"
+                                          : fmt::format("last call {}, {}", absent.last_call, verb_name(absent.last)));
   }
   if (f.absent_count > Fault::max_absent) text += fmt::format(" and {} more", f.absent_count - Fault::max_absent);
   return text;
@@ -105,16 +116,19 @@ const char* refusal_text(Cause cause) {
     case Cause::blocks_overlap: return "the output blocks of rank {0} and rank {1} overlap";
     case Cause::element_too_large: return "an element of {1} bytes does not fit a slot of {0}; raise staging_bytes";
     case Cause::scratch_too_small: return "the algorithm needs {1} bytes of scratch, and has {0}; raise staging_bytes";
-    case Cause::unordered_algorithm: return "the reduction is ordered, and the chosen algorithm does not fold in rank order";
+    case Cause::unordered_algorithm:
+      return "the reduction is ordered, and the chosen algorithm does not fold in rank order";
     case Cause::unsupported_collective: return "the selector chose an algorithm that lacks this collective";
     case Cause::bad_topology: return "the topology does not fit {0} ranks";
     case Cause::bad_league: return "team {1} made a call on a port opened for {0} teams";
-    case Cause::unmatched_self: return "a message to this rank itself has no receive of the same size and type in its batch, or the reverse";
+    case Cause::unmatched_self:
+      return "a message to this rank itself has no receive of the same size and type in its batch, or the reverse";
     case Cause::not_allocated: return "the View did not come from this communicator's allocate, or has been freed";
     case Cause::axes: return "the extents do not fit: one View has {0} axes, and the other {1}";
     case Cause::own_count: return "it sends itself {0} elements, and expects {1}";
     case Cause::in_use: return "a send or a receive on that memory has not ended";
-    case Cause::bad_port: return "a port needs at least one team and a team size of 0 or more, and can be closed once, by its communicator";
+    case Cause::bad_port:
+      return "a port needs at least one team and a team size of 0 or more, and can be closed once, by its communicator";
     case Cause::port_engine: return "the policy pins an engine that the port was not opened with";
     case Cause::not_shared: return "engine::Shared is pinned, and some ranks share no memory";
     case Cause::no_mpi: return "the engine needs MPI, and the communicator did not come from kohort::mpi::connect";
@@ -129,19 +143,25 @@ std::string describe_cause(const Fault& f) {
   if (const char* text = refusal_text(f.cause))
     return fmt::format("rank {} refused it: ", f.rank) +
            fmt::format(fmt::runtime(text), static_cast<std::int64_t>(f.expected), static_cast<std::int64_t>(f.found));
-  const std::uint64_t unit = f.mine.get(Signature::reduction()) != 0 ? 1 : greater<std::uint64_t>(f.mine.get(Signature::type_bytes()), 1);
+  const std::uint64_t unit =
+      f.mine.get(Signature::reduction()) != 0 ? 1 : greater<std::uint64_t>(f.mine.get(Signature::type_bytes()), 1);
   switch (f.cause) {
     case Cause::signature: return describe_disagreement(f);
     case Cause::length:
-      return fmt::format("ranks disagree on the count: rank {} expects {}, rank {} sends {}", f.rank, f.expected / unit, f.peer, f.found / unit);
-    case Cause::skipped: return fmt::format("rank {} went past this call without its part in it for rank {}", f.peer, f.rank);
+      return fmt::format("ranks disagree on the count: rank {} expects {}, rank {} sends {}", f.rank, f.expected / unit,
+                         f.peer, f.found / unit);
+    case Cause::skipped:
+      return fmt::format("rank {} went past this call without its part in it for rank {}", f.peer, f.rank);
     case Cause::stale:
-      return fmt::format("rank {} sent a message in call {} ({}) that rank {} did not expect", f.peer, f.found, verb_name(f.theirs), f.rank);
+      return fmt::format("rank {} sent a message in call {} ({}) that rank {} did not expect", f.peer, f.found,
+                         verb_name(f.theirs), f.rank);
     case Cause::left: return fmt::format("rank {} has destroyed its communicator", f.peer);
     case Cause::died: return fmt::format("rank {} has exited or been killed", f.peer);
     case Cause::timeout: return describe_timeout(f);
     case Cause::aborted: return fmt::format("rank {} aborted the communicator", f.rank);
-    case Cause::bad_step: return fmt::format("the algorithm gave rank {} a step outside its group or its buffers; try kohort::check", f.rank);
+    case Cause::bad_step:
+      return fmt::format("the algorithm gave rank {} a step outside its group or its buffers; try kohort::check",
+                         f.rank);
     default: return fmt::format("the engine failed on rank {}", f.rank);
   }
 }

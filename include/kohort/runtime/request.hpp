@@ -10,7 +10,8 @@ namespace detail {
 KOHORT_LAZY
 class Sequence final : public Task {
  public:
-  Sequence(State& state, std::span<const std::shared_ptr<Item>> items) : state_(state), items_(items.begin(), items.end(), pool()) {
+  Sequence(State& state, std::span<const std::shared_ptr<Item>> items)
+      : state_(state), items_(items.begin(), items.end(), pool()) {
     // Messages take their places in line now, so that later ones cannot overtake them.
     const std::lock_guard lock(state.agenda->mutex);
     for (const auto& item : items) {
@@ -34,7 +35,8 @@ class Sequence final : public Task {
   }
 
   void abandon() override {
-    error = std::make_exception_ptr(Error(ErrorCode::invalid_state, "the communicator was destroyed before the request ended"));
+    error = std::make_exception_ptr(
+        Error(ErrorCode::invalid_state, "the communicator was destroyed before the request ended"));
   }
 
  private:
@@ -104,7 +106,8 @@ class Request {
   KOHORT_LAZY
   Request(detail::State& state, std::span<const std::shared_ptr<detail::Item>> items) {
     if (state.roster.board->failed()) state.throw_failure();
-    if (state.host->suspended) throw Error(ErrorCode::invalid_state, "a request cannot start while the communicator is suspended");
+    if (state.host->suspended)
+      throw Error(ErrorCode::invalid_state, "a request cannot start while the communicator is suspended");
     task_ = detail::make_pooled<detail::Sequence<>>(state, items);
     state.agenda->add(task_);
   }

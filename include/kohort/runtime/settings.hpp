@@ -45,7 +45,8 @@ class Variable {
     const std::size_t shift = suffix == std::string::npos ? 0 : 10 * (suffix + 1);
     if (shift != 0) digits.pop_back();
     std::size_t value = 0;
-    if (!read(digits, value) || (value << shift) >> shift != value) fail("a number of bytes, which may end in K, M or G");
+    if (!read(digits, value) || (value << shift) >> shift != value)
+      fail("a number of bytes, which may end in K, M or G");
     return value << shift;
   }
 
@@ -115,7 +116,8 @@ struct Settings {
     const double seconds = o.timeout.value_or(std::chrono::minutes(30)).count();
     if (!(seconds >= 0)) throw Error(ErrorCode::invalid_setting, "Options::timeout is negative");
     constexpr double centuries = 1e10;
-    timeout = seconds == 0 || seconds > centuries ? 0 : greater<Nanoseconds>(static_cast<Nanoseconds>(seconds * 1e9), 1);
+    timeout =
+        seconds == 0 || seconds > centuries ? 0 : greater<Nanoseconds>(static_cast<Nanoseconds>(seconds * 1e9), 1);
   }
 
  private:
@@ -123,7 +125,8 @@ struct Settings {
     const char* source = labels.empty() ? variable : option;
     if (const Variable v(variable); v && labels.empty()) labels = v.labels();
     if (!labels.empty() && labels.size() != static_cast<std::size_t>(ranks))
-      throw Error(ErrorCode::invalid_setting, fmt::format("{} has {} labels for {} ranks", source, labels.size(), ranks));
+      throw Error(ErrorCode::invalid_setting,
+                  fmt::format("{} has {} labels for {} ranks", source, labels.size(), ranks));
   }
 };
 

@@ -3,7 +3,7 @@
 // The inline path, for short calls on flat buffers that resolve to OneShot. It takes a call only if nothing
 // is wrong with it, and leaves all else, refusals included, to the general path.
 
-#include <kohort/engine/shared/inline_steps.hpp>
+#include <kohort/engine/inline_steps.hpp>
 #include <kohort/runtime/prepare.hpp>
 
 namespace kohort::detail {
@@ -17,21 +17,25 @@ template <class... As>
 inline constexpr int one_shot_index<Candidates<As...>> = Candidates<As...>::template index<algorithm::OneShot>;
 
 template <class A>
-concept MayBeOneShot = std::same_as<A, algorithm::OneShot> || (Selector<A> && one_shot_index<typename A::Candidates> >= 0);
+concept MayBeOneShot =
+    std::same_as<A, algorithm::OneShot> || (Selector<A> && one_shot_index<typename A::Candidates> >= 0);
 
 template <class A>
 concept MayBeShort = MayBeOneShot<typename A::Algorithm> && DefaultEngine<typename A::Engine> && !A::Reducer::finishes;
 
 /// The signature has all but the algorithm. `bytes` is for the counters.
 template <class Tag, bool Even, class R>
-KOHORT_INLINE Attempt run_short(Channel& channel, Signature signature, const R& reducer, const void* in, void* out, const Call& call, std::size_t bytes) {
-  if (channel.board->failed()) [[unlikely]] return Attempt::declined;
+KOHORT_INLINE Attempt run_short(Channel& channel, Signature signature, const R& reducer, const void* in, void* out,
+                                const Call& call, std::size_t bytes) {
+  if (channel.board->failed()) [[unlikely]]
+    return Attempt::declined;
   signature.set(Signature::algorithm(), name_hash<algorithm::OneShot>);
   const Stamp stamp{channel.history->begin(signature), signature};
   count_up(channel.bytes, bytes);
   InlineSteps<R, Even> steps(channel, stamp, reducer, in, out);
   algorithm::OneShot{}.schedule(Tag{}, call, steps);
-  if (steps.failed()) [[unlikely]] return Attempt::failed;
+  if (steps.failed()) [[unlikely]]
+    return Attempt::failed;
   if constexpr (std::same_as<Tag, ExclusiveScan>)
     if (channel.rank == 0) fold_alone(reducer, static_cast<std::byte*>(out), {}, call.width());
   channel.history->finish(stamp.call);
@@ -42,24 +46,30 @@ KOHORT_INLINE Attempt run_short(Channel& channel, Signature signature, const R& 
 template <MayBeShort A>
 KOHORT_OUTLINE Attempt try_short_operation(Channel& channel, const Operation& op, const typename A::Reducer& reducer) {
   const std::size_t bytes = op.call.width() * sizeof(typename A::Reducer::Element);
-  if (greater(bytes, op.in.element_bytes) >= channel.inline_below || !op.in.contiguous() || !op.out.contiguous()) return Attempt::declined;
-  return run_short<typename A::Tag, false>(channel, op.signature, reducer, op.in.data, op.out.data, op.call, greater(op.in.bytes(), op.out.bytes()));
+  if (greater(bytes, op.in.element_bytes) >= channel.inline_below || !op.in.contiguous() || !op.out.contiguous())
+    return Attempt::declined;
+  return run_short<typename A::Tag, false>(channel, op.signature, reducer, op.in.data, op.out.data, op.call,
+                                           greater(op.in.bytes(), op.out.bytes()));
 }
 
 KOHORT_ANY_CALLEE
 template <class Tag, class P>
-KOHORT_INLINE bool picks_one_shot(const Station& station, const P& policy, [[maybe_unused]] std::size_t bytes, [[maybe_unused]] bool ordered) {
+KOHORT_INLINE bool picks_one_shot(const Station& station, const P& policy, [[maybe_unused]] std::size_t bytes,
+                                  [[maybe_unused]] bool ordered) {
   using A = typename P::Algorithm;
   const int ranks = station.channel.size;
+  if (std::same_as<typename P::Engine, engine::Shared> && station.channel.errands != nullptr) return false;
   if constexpr (std::same_as<P, Policy<>>) {
     // The common case, for which nothing has to be worked out.
-    if (station.obvious_below > bytes) [[likely]] return true;
+    if (station.obvious_below > bytes) [[likely]]
+      return true;
   }
   const Tiers tiers = policy.topology.arrange(*station.tiers);
   if (tiers.ranks != ranks) return false;
   if constexpr (Selector<A>) {
     const Group group{0, ranks, {.tiers = &tiers}};
-    return policy.algorithm.select(query_of(Tag::id, bytes, group, conditions_of(station, Tag::id, ordered))) == one_shot_index<typename A::Candidates>;
+    return policy.algorithm.select(query_of(Tag::id, bytes, group, conditions_of(station, Tag::id, ordered))) ==
+           one_shot_index<typename A::Candidates>;
   }
   return true;
 }
@@ -67,13 +77,15 @@ KOHORT_INLINE bool picks_one_shot(const Station& station, const P& policy, [[may
 template <MayBeShort A>
   requires(A::form.uneven)
 KOKKOS_FUNCTION Attempt try_short(Station& station, const A& a, const typename A::Reducer& reducer) {
-  if (station.channel.inline_below == 0 || !picks_one_shot<typename A::Tag>(station, a.policy, 0, A::ordered)) return Attempt::declined;
+  if (station.channel.inline_below == 0 || !picks_one_shot<typename A::Tag>(station, a.policy, 0, A::ordered))
+    return Attempt::declined;
   Operation& op = station.operation;
   op.collective = A::Tag::id;
   op.signature = A::signature();
   describe(op.in, a.in);
   describe(op.out, a.out);
-  return lay_out(op, station.channel, a, station.tables) ? Attempt::declined : try_short_operation<A>(station.channel, op, reducer);
+  return lay_out(op, station.channel, a, station.tables) ? Attempt::declined
+                                                         : try_short_operation<A>(station.channel, op, reducer);
 }
 
 template <MayBeShort A>
@@ -82,7 +94,9 @@ KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::
   constexpr Form form = A::form;
   Channel& channel = station.channel;
   const auto ranks = static_cast<std::size_t>(channel.size);
-  if ((axes_of<typename A::In> > 1 && axes_of<typename A::Out> > 1 && !A::in_place) || !is_flat(a.in) || !is_flat(a.out)) return Attempt::declined;
+  if ((axes_of<typename A::In> > 1 && axes_of<typename A::Out> > 1 && !A::in_place) || !is_flat(a.in) ||
+      !is_flat(a.out))
+    return Attempt::declined;
   if (form.rooted && static_cast<std::size_t>(a.root) >= ranks) return Attempt::declined;
 
   const Element* in = data_of(a.in);
@@ -95,21 +109,29 @@ KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::
     count = static_cast<std::uint32_t>(out_size) / static_cast<std::uint32_t>(ranks);
     if (count * ranks != out_size) return Attempt::declined;
   }
-  if (count * sizeof(Element) >= channel.inline_below || sizeof(Element) >= channel.inline_below) return Attempt::declined;
+  if (count * sizeof(Element) >= channel.inline_below || sizeof(Element) >= channel.inline_below)
+    return Attempt::declined;
 
   const std::size_t own = form.in_blocks != form.out_blocks ? count * channel.rank : 0;
   if constexpr (A::in_place) {
     if (form.in_blocks) out += own;
     else in += own;
   } else if (!(form.in_at_root || form.out_at_root) || a.root == channel.rank) {
-    if (in_size != count * (form.in_blocks ? ranks : 1) || out_size != count * (form.out_blocks ? ranks : 1)) return Attempt::declined;
-    const auto bytes_at = [](const Element* data, std::size_t n) { return Footprint::of(reinterpret_cast<const std::byte*>(data), n * sizeof(Element)); };
-    if (bytes_at(in, in_size).meets(bytes_at(out, out_size)) && (form.in_blocks ? in + own != out : out + own != in)) return Attempt::declined;
+    if (in_size != count * (form.in_blocks ? ranks : 1) || out_size != count * (form.out_blocks ? ranks : 1))
+      return Attempt::declined;
+    const auto bytes_at = [](const Element* data, std::size_t n) {
+      return Footprint::of(reinterpret_cast<const std::byte*>(data), n * sizeof(Element));
+    };
+    if (bytes_at(in, in_size).meets(bytes_at(out, out_size)) && (form.in_blocks ? in + own != out : out + own != in))
+      return Attempt::declined;
   }
-  if (!picks_one_shot<typename A::Tag>(station, a.policy, count * sizeof(Element), A::ordered)) return Attempt::declined;
-  const Call call = even_call(A::Tag::id, Group{channel.rank, channel.size}, form.reduces ? count : count * sizeof(Element), a.root);
-  return run_short<typename A::Tag, true>(channel, A::signature().set(Signature::count(), count).set(Signature::root(), a.root), reducer, in, out, call,
-                                          count * sizeof(Element) * (form.in_blocks || form.out_blocks ? ranks : 1));
+  if (!picks_one_shot<typename A::Tag>(station, a.policy, count * sizeof(Element), A::ordered))
+    return Attempt::declined;
+  const Call call =
+      even_call(A::Tag::id, Group{channel.rank, channel.size}, form.reduces ? count : count * sizeof(Element), a.root);
+  return run_short<typename A::Tag, true>(
+      channel, A::signature().set(Signature::count(), count).set(Signature::root(), a.root), reducer, in, out, call,
+      count * sizeof(Element) * (form.in_blocks || form.out_blocks ? ranks : 1));
 }
 
 }  // namespace kohort::detail

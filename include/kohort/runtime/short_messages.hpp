@@ -19,14 +19,17 @@ struct ShortLetter {
   KOHORT_INLINE static ShortLetter of(const B& buffer, int to, int from) {
     using Element = ElementOf<const B>;
     return {static_cast<std::byte*>(const_cast<void*>(static_cast<const void*>(data_of(buffer)))),
-            is_flat(buffer) ? size_of(buffer) * sizeof(Element) : ~std::size_t{0}, to, from, message_signature<Element>(size_of(buffer))};
+            is_flat(buffer) ? size_of(buffer) * sizeof(Element) : ~std::size_t{0}, to, from,
+            message_signature<Element>(size_of(buffer))};
   }
 };
 
 inline constexpr int most_short_letters = ring_depth / 2;
 
 KOHORT_OUTLINE Attempt try_short_letters(Channel& channel, const ShortLetter* letters, int count) {
-  const auto usable = [&](int peer) { return peer == no_rank || (peer >= 0 && peer < channel.size && peer != channel.rank); };
+  const auto usable = [&](int peer) {
+    return peer == no_rank || (peer >= 0 && peer < channel.size && peer != channel.rank);
+  };
   std::uint64_t sends = 0;
   for (int i = 0; i < count; ++i) {
     const ShortLetter& a = letters[i];
@@ -36,12 +39,16 @@ KOHORT_OUTLINE Attempt try_short_letters(Channel& channel, const ShortLetter* le
       if (link.sent + ++sends > ring_depth && !link.has_taken(link.sent + sends - ring_depth)) return Attempt::declined;
     }
     for (int j = 0; a.from != no_rank && j < count; ++j)
-      if (j != i && Footprint::of(a.data, a.bytes).meets(Footprint::of(letters[j].data, letters[j].bytes))) return Attempt::declined;
+      if (j != i && Footprint::of(a.data, a.bytes).meets(Footprint::of(letters[j].data, letters[j].bytes)))
+        return Attempt::declined;
   }
-  if (channel.board->failed()) return Attempt::declined;
+  // A relay might hold a send back until a receive that comes later in the batch.
+  if (channel.errands != nullptr || channel.board->failed()) return Attempt::declined;
 
   for (const ShortLetter* a = letters; a != letters + count; ++a) {
-    if (a->to != no_rank && !ShortLink(channel, message_lane, a->to).send({0, a->signature}, a->data, a->bytes, a->bytes)) return Attempt::failed;
+    if (a->to != no_rank &&
+        !ShortLink(channel, message_lane, a->to).send({0, a->signature}, a->data, a->bytes, a->bytes))
+      return Attempt::failed;
     if (a->to != no_rank || a->from != no_rank) count_up(channel.bytes, a->bytes);
   }
   count_up(channel.messages, 1);

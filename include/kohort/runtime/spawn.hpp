@@ -50,7 +50,8 @@ int supervise(std::vector<pid_t> children, int result) {
       if (ended == 0 || (ended < 0 && errno == EINTR)) continue;
       children[rank] = 0;
       --left;
-      if (WIFSIGNALED(status) && !killing) fmt::print(stderr, "kohort: rank {} was killed by signal {}\n", rank, WTERMSIG(status));
+      if (WIFSIGNALED(status) && !killing)
+        fmt::print(stderr, "kohort: rank {} was killed by signal {}\n", rank, WTERMSIG(status));
       const int code = ended < 0 ? 1 : WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
       if (code == 0 || result != 0) continue;
       result = code;
@@ -88,9 +89,11 @@ int run_rank(const UniqueId& id, int rank, int ranks, const Options& options, Bo
 /// before Kokkos, MPI and any other threads.
 template <std::invocable<Communicator<>&> Body>
 [[nodiscard]] int spawn(int ranks, Body body, const Options& options = {}) {
-  static_assert(detail::OneOf<std::invoke_result_t<Body&, Communicator<>&>, void, int>, "kohort: spawn's function must return int or nothing");
+  static_assert(detail::OneOf<std::invoke_result_t<Body&, Communicator<>&>, void, int>,
+                "kohort: spawn's function must return int or nothing");
   static_cast<void>(&detail::tools_linked<void>);
-  if (ranks < 1) throw Error(ErrorCode::invalid_argument, fmt::format("spawn: there must be at least one rank, not {}", ranks));
+  if (ranks < 1)
+    throw Error(ErrorCode::invalid_argument, fmt::format("spawn: there must be at least one rank, not {}", ranks));
   if (detail::kokkos_has_started() || detail::mpi_has_started())
     throw Error(ErrorCode::invalid_state, "spawn forks, so it must come before Kokkos::initialize and MPI_Init");
   const UniqueId id = UniqueId::generate();

@@ -81,7 +81,11 @@ class State : public Services {
 
   /// A refusal that takes no turn, because nothing was started.
   [[nodiscard]] Error rejection(const Signature& signature, const Refusal& refusal) const {
-    return error({.cause = refusal.cause, .rank = rank, .mine = signature, .expected = refusal.expected, .found = refusal.found});
+    return error({.cause = refusal.cause,
+                  .rank = rank,
+                  .mine = signature,
+                  .expected = refusal.expected,
+                  .found = refusal.found});
   }
 
   template <class Visit>
@@ -109,9 +113,11 @@ class State : public Services {
     const bool on_host = station.channel.team < 0;
     station.observed = observed;
     station.requested = on_host ? settings.requested.data() : nullptr;
-    const bool open = station.channel.errands == nullptr && !station.check && !observed && !station.suspended && !(profiled && on_host);
+    const bool open = station.engine == EngineKind::automatic && !station.check && !observed && !station.suspended &&
+                      !(profiled && on_host);
     station.channel.inline_below = open ? lesser(station.channel.slot_bytes, short_message_bytes) + 1 : 0;
-    const bool obvious = size <= few_ranks && (!on_host || settings.options.algorithm.empty());
+    const bool obvious =
+        is_obvious(size, station.conditions.networked) && (!on_host || settings.options.algorithm.empty());
     station.obvious_below = obvious ? algorithm::Direct::one_shot_bytes / greater(size - 1, 1) + 1 : 0;
   }
 };

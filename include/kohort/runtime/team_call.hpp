@@ -12,7 +12,9 @@ template <class Tag, class A>
 struct TypedSchedule {
   const A& algorithm;
   const Query& query;
-  KOKKOS_FUNCTION void operator()(const Call& call, Steps& steps) const { resolve<Tag>(algorithm, query, EmitSteps<Tag>{call, steps}); }
+  KOKKOS_FUNCTION void operator()(const Call& call, Steps& steps) const {
+    resolve<Tag>(algorithm, query, EmitSteps<Tag>{call, steps});
+  }
 };
 
 template <class B>
@@ -22,10 +24,12 @@ KOHORT_INLINE constexpr void admit_to_kernel() {
 
 template <Engine E>
 KOHORT_INLINE Refusal check_port(const Station& station) {
-  static_assert(DefaultEngine<E>, "kohort: a call in a kernel cannot drive this engine; use engine::Shared or engine::Proxy");
+  static_assert(DefaultEngine<E>,
+                "kohort: a call in a kernel cannot drive this engine; use engine::Shared or engine::Proxy");
   if (station.suspended) return {Cause::suspended};
   const bool relayed = station.channel.errands != nullptr;
-  if (std::same_as<E, engine::Shared> ? relayed : std::same_as<E, engine::Proxy> && !relayed) return {Cause::port_engine};
+  if (std::same_as<E, engine::Shared> ? relayed : std::same_as<E, engine::Proxy> && !relayed)
+    return {Cause::port_engine};
   return {};
 }
 
@@ -60,7 +64,8 @@ KOHORT_INLINE Status conclude_in_kernel(Station& station, const Crew& crew, Erro
 }
 
 KOHORT_INLINE bool taken_by_leader(Crew& crew, Attempt attempt) {
-  return crew.agree([&] { return Signal{attempt == Attempt::declined ? Outcome::blocked : Outcome::done}; }).outcome == Outcome::done;
+  return crew.agree([&] { return Signal{attempt == Attempt::declined ? Outcome::blocked : Outcome::done}; }).outcome ==
+         Outcome::done;
 }
 
 /// The result is the leader's; others return none.
@@ -94,14 +99,15 @@ KOHORT_INLINE ErrorCode call_in_kernel(Station& station, Crew& crew, const A& a)
   const typename A::Reducer reducer{binary_of(a.op)};
 #if defined(__CUDA_ARCH__)
   // Elsewhere nvcc is told to let host-only functors pass. This call is checked.
-  if constexpr (A::form.reduces && std::invocable<const typename A::Binary&, typename A::Element, typename A::Element> && !BuiltIn<typename A::Binary>)
+  if constexpr (A::form.reduces &&
+                std::invocable<const typename A::Binary&, typename A::Element, typename A::Element> &&
+                !BuiltIn<typename A::Binary>)
     if (station.channel.size < 0) static_cast<void>(reducer.op(*data_of(a.in), *data_of(a.in)));
 #endif
   if constexpr (MayBeShort<A> && !std::same_as<typename A::Engine, engine::Proxy>) {
     Attempt attempt = Attempt::declined;
     if (crew.leads()) attempt = try_short(station, a, reducer);
-    if (taken_by_leader(crew, attempt))
-      return outcome_of(station, attempt != Attempt::failed);
+    if (taken_by_leader(crew, attempt)) return outcome_of(station, attempt != Attempt::failed);
   }
   return call_with_crew(station, crew, A(a), typename A::Reducer(reducer));
 }
@@ -110,7 +116,8 @@ template <class Member, class A>
 KOHORT_INLINE Status call_as_team(const TeamPort<Member>& port, const A& a) {
   admit_to_kernel<typename A::In>();
   admit_to_kernel<typename A::Out>();
-  if (Access::stray_of(port) > 0) [[unlikely]] return stray_call(port, A::signature());
+  if (Access::stray_of(port) > 0) [[unlikely]]
+    return stray_call(port, A::signature());
   Station& station = Access::station(port);
   Crew crew(Access::team(port), station.mailbox);
   crew.sync();  // the team has written the input, and read the last call's status
@@ -141,7 +148,8 @@ KOHORT_INLINE void share_with_team(const TeamPort<Member>& port, T& value) {
 
 /// False if the messages are left to the general path.
 template <class Member>
-KOHORT_INLINE bool try_short_as_team(const TeamPort<Member>& port, const ShortLetter* letters, int count, Status& status) {
+KOHORT_INLINE bool try_short_as_team(const TeamPort<Member>& port, const ShortLetter* letters, int count,
+                                     Status& status) {
   if (Access::stray_of(port) > 0) return false;
   Station& station = Access::station(port);
   Crew crew(Access::team(port), station.mailbox);

@@ -48,7 +48,8 @@ class Trace {
   /// Refuses a file that holds anything but a trace.
   explicit Trace(const std::string& path) : file_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
     const auto refuse = [&](const char* why) {
-      throw Error(ErrorCode::invalid_setting, fmt::format("KOHORT_TRACE or Options::trace names \"{}\": {}", path, why));
+      throw Error(ErrorCode::invalid_setting,
+                  fmt::format("KOHORT_TRACE or Options::trace names \"{}\": {}", path, why));
     };
     if (!file_) refuse(std::strerror(errno));
     flock(file_.get(), LOCK_EX);

@@ -26,7 +26,8 @@ class UniqueId {
 
   static UniqueId from_bytes(std::span<const std::byte> bytes) {
     if (bytes.size() != size)
-      throw Error(ErrorCode::invalid_argument, "a UniqueId has 16 bytes, and " + std::to_string(bytes.size()) + " were given");
+      throw Error(ErrorCode::invalid_argument,
+                  "a UniqueId has 16 bytes, and " + std::to_string(bytes.size()) + " were given");
     UniqueId id;
     std::memcpy(id.bytes_.data(), bytes.data(), size);
     return id;
@@ -35,11 +36,14 @@ class UniqueId {
   /// Blanks around the text do not matter.
   static UniqueId from_string(std::string_view text) {
     const std::size_t begin = text.find_first_not_of(" \t\r\n");
-    const std::string_view digits = begin == std::string_view::npos ? "" : text.substr(begin, text.find_last_not_of(" \t\r\n") + 1 - begin);
+    const std::string_view digits =
+        begin == std::string_view::npos ? "" : text.substr(begin, text.find_last_not_of(" \t\r\n") + 1 - begin);
     if (digits.size() != 2 * size || digits.find_first_not_of("0123456789abcdefABCDEF") != std::string_view::npos)
-      throw Error(ErrorCode::invalid_argument, "a UniqueId is 32 hexadecimal digits, and \"" + std::string(text) + "\" is not");
+      throw Error(ErrorCode::invalid_argument,
+                  "a UniqueId is 32 hexadecimal digits, and \"" + std::string(text) + "\" is not");
     UniqueId id;
-    for (std::size_t i = 0; i < size; ++i) id.bytes_[i] = static_cast<std::byte>(std::stoi(std::string(digits.substr(2 * i, 2)), nullptr, 16));
+    for (std::size_t i = 0; i < size; ++i)
+      id.bytes_[i] = static_cast<std::byte>(std::stoi(std::string(digits.substr(2 * i, 2)), nullptr, 16));
     return id;
   }
 

@@ -12,7 +12,7 @@ namespace kohort {
 /// What an algorithm asks of the executor, through an optional `needs(Tag, const Query&)`. All ranks must
 /// answer alike. The executor runs the schedule on as many columns at a time as these allow.
 struct Needs {
-  int scratch = 0;            ///< In chunks as wide as the call's.
+  int scratch = 0;             ///< In chunks as wide as the call's.
   std::size_t tile_bytes = 0;  ///< The most to take of a chunk at a time; 0 for no limit.
 };
 
@@ -39,22 +39,26 @@ concept Selector = requires(const S& selector, const Query& query) {
 namespace detail {
 
 template <class A, class Tag>
-concept Schedules = requires(const A& algorithm, const Call& call, Steps& steps) {
-  algorithm.schedule(Tag{}, call, steps);
-};
+concept Schedules =
+    requires(const A& algorithm, const Call& call, Steps& steps) { algorithm.schedule(Tag{}, call, steps); };
 
 template <class A, class... Tags>
-constexpr bool schedules_any(TagList<Tags...>) { return (Schedules<A, Tags> || ...); }
+constexpr bool schedules_any(TagList<Tags...>) {
+  return (Schedules<A, Tags> || ...);
+}
 
 template <class A>
-concept Named = requires { { A::name } -> std::convertible_to<const char*>; };
+concept Named = requires {
+  { A::name } -> std::convertible_to<const char*>;
+};
 
 }  // namespace detail
 
 /// Has a `name`, and `schedule(Tag, Call, Steps&)` for at least one collective; or is a selector. One that
 /// folds all ranks' data in a single step may declare `static constexpr bool ordered = true`.
 template <class A>
-concept Algorithm = std::copyable<A> && (Selector<A> || (detail::Named<A> && detail::schedules_any<A>(detail::AllTags{})));
+concept Algorithm =
+    std::copyable<A> && (Selector<A> || (detail::Named<A> && detail::schedules_any<A>(detail::AllTags{})));
 
 namespace detail {
 
@@ -134,7 +138,9 @@ struct EmitSteps {
   const Call& call;
   Steps& steps;
   template <class A>
-  KOHORT_OUTLINE void operator()(const A& algorithm) const { algorithm.schedule(Tag{}, call, steps); }
+  KOHORT_OUTLINE void operator()(const A& algorithm) const {
+    algorithm.schedule(Tag{}, call, steps);
+  }
 };
 
 }  // namespace detail
@@ -143,9 +149,14 @@ struct EmitSteps {
 template <CollectiveTag Tag, Algorithm A>
   requires detail::serves<A, Tag>
 KOHORT_OUTLINE void emit(Tag, const A& algorithm, const Call& call, Steps& steps) {
-  const Query query = detail::query_of(Tag::id, call.bytes(), call.group, call.context.conditions);
-  // A peer outside the group makes the executor and the checker report the schedule.
-  if (!detail::resolve<Tag>(algorithm, query, detail::EmitSteps<Tag>{call, steps})) steps({.to = call.group.peer(-1)});
+  if constexpr (Selector<A>) {
+    const Query query = detail::query_of(Tag::id, call.bytes(), call.group, call.context.conditions);
+    // A peer outside the group makes the executor and the checker report the schedule.
+    if (!detail::resolve<Tag>(algorithm, query, detail::EmitSteps<Tag>{call, steps}))
+      steps({.to = call.group.peer(-1)});
+  } else {
+    detail::EmitSteps<Tag>{call, steps}(algorithm);
+  }
 }
 
 }  // namespace kohort

@@ -86,9 +86,12 @@ KOHORT_INLINE constexpr Call even_call(Collective collective, const Group& group
 
 /// Blocks that follow tables, in elements of `scale` units. `widest` bounds the counts.
 KOKKOS_INLINE_FUNCTION constexpr Chunks uneven_blocks(Store store, int parts, const std::size_t* starts,
-                                                      const std::size_t* counts, std::size_t scale, std::size_t widest) {
+                                                      const std::size_t* counts, std::size_t scale,
+                                                      std::size_t widest) {
   return {.cut = {.pitch = scale, .starts = starts, .counts = counts, .full = scale, .width = widest * scale},
-          .parts = parts, .count = parts, .store = store};
+          .parts = parts,
+          .count = parts,
+          .store = store};
 }
 
 }  // namespace detail

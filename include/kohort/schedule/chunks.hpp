@@ -79,7 +79,7 @@ struct Chunks {
   }
 
   /// The same stretch, at most `n` long, of every chunk.
-  [[nodiscard]] KOHORT_INLINE constexpr Chunks columns(std::size_t begin, std::size_t n) const {
+  [[nodiscard]] KOHORT_OUTLINE constexpr Chunks columns(std::size_t begin, std::size_t n) const {
     Chunks result = *this;
     result.cut.skip += begin;
     result.cut.width = detail::lesser(n, cut.width - detail::lesser(cut.width, begin));
@@ -99,9 +99,11 @@ struct Chunks {
 
  private:
   [[nodiscard]] KOHORT_INLINE constexpr int wrapped(int i) const {
-    if (i >= 0 && i < parts) [[likely]] return i;
-    return (i % parts + parts) % parts;
+    if (i >= 0 && i < parts) [[likely]]
+      return i;
+    return modulo(i, parts);
   }
+  KOHORT_OUTLINE __attribute__((const)) static constexpr int modulo(int i, int n) { return (i % n + n) % n; }
 };
 
 namespace detail {
@@ -110,14 +112,15 @@ namespace detail {
 KOHORT_INLINE constexpr Chunks blocks(Store store, int parts, std::size_t length, std::size_t offset = 0) {
   const std::size_t total = length * static_cast<std::size_t>(parts);
   return {.cut = {.offset = offset, .pitch = length, .full = length, .total = total, .width = length},
-          .parts = parts, .count = parts, .store = store};
+          .parts = parts,
+          .count = parts,
+          .store = store};
 }
 
 /// What one peer sends or receives of a sequence.
 class Message {
  public:
-  KOHORT_INLINE Message(const Chunks& chunks, int member)
-      : chunks_(&chunks), base_(chunks.per_peer ? member : 0) {}
+  KOHORT_INLINE Message(const Chunks& chunks, int member) : chunks_(&chunks), base_(chunks.per_peer ? member : 0) {}
 
   [[nodiscard]] KOHORT_INLINE Store store() const { return chunks_->store; }
   [[nodiscard]] KOHORT_INLINE int count() const { return chunks_->count; }

@@ -8,7 +8,8 @@ namespace kohort::detail {
 
 /// Reduce-scatter, then all-gather. Partial sums live in the output.
 template <class Reducing, class Gathering>
-KOKKOS_FUNCTION void all_reduce_by_parts(const Reducing& reducing, const Gathering& gathering, const Call& c, Steps& step) {
+KOKKOS_FUNCTION void all_reduce_by_parts(const Reducing& reducing, const Gathering& gathering, const Call& c,
+                                         Steps& step) {
   const Group& g = c.group;
   const Chunks out = c.split(c.out, g.size);
   const Chunks mine = out(g.rank);
@@ -18,7 +19,8 @@ KOKKOS_FUNCTION void all_reduce_by_parts(const Reducing& reducing, const Gatheri
 
 /// Scatter, then all-gather, all in the output.
 template <class Scattering, class Gathering>
-KOKKOS_FUNCTION void broadcast_by_parts(const Scattering& scattering, const Gathering& gathering, const Call& c, Steps& step) {
+KOKKOS_FUNCTION void broadcast_by_parts(const Scattering& scattering, const Gathering& gathering, const Call& c,
+                                        Steps& step) {
   const Group& g = c.group;
   const Chunks out = c.split(c.out, g.size);
   const Chunks mine = out(g.rank);

@@ -17,7 +17,7 @@ struct Query {
   int smallest_group = 0;  ///< 0 if `groups` is 1.
   int largest_group = 0;
   int pods = 1;
-  bool networked = false;        ///< Some of the ranks do not share memory.
+  bool networked = false;         ///< Some of the ranks do not share memory.
   bool groups_networked = false;  ///< Not even the ranks of one group do.
   bool ordered = false;
   int requested = -1;  ///< The automatic selector's candidate that KOHORT_ALGORITHM names, if any.

@@ -32,7 +32,7 @@ inline constexpr int schedule_lanes = 2;
 
 struct RecordedStep {
   Step step;
-  int epoch = 0;          ///< It starts once both lanes have finished all earlier epochs.
+  int epoch = 0;           ///< It starts once both lanes have finished all earlier epochs.
   bool finishing = false;  ///< The executor's own last pass over the output.
 };
 
@@ -59,7 +59,7 @@ class Steps {
   /// Runs the steps of two functions side by side. They must not write what the other touches, and every rank
   /// must give its functions in the same order. Inside another `together`, one runs after the other.
   template <std::invocable First, std::invocable Second>
-  KOKKOS_FUNCTION void together(First first, Second second) {
+  KOHORT_INLINE void together(First first, Second second) {
     const int fork = forked_ ? 0 : 1;
     forked_ = true;
     epoch_ += fork;

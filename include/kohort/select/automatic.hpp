@@ -14,8 +14,9 @@ using FlatCandidatesAnd =
 /// The number by which KOHORT_ALGORITHM requests Direct, which is a selector and not a candidate.
 inline constexpr int requested_direct = 100;
 
-/// Among this many ranks that share memory, Direct's rule decides: it takes less time than the model would save.
-inline constexpr int few_ranks = 16;
+/// Between two ranks, or a few that share memory, Direct's rule decides: the model would take more time than it
+/// could save.
+KOHORT_INLINE constexpr bool is_obvious(int ranks, bool networked) { return ranks <= (networked ? 2 : 16); }
 
 /// Picks the candidate that the cost model finds cheapest, and the first of equals.
 template <class List>
@@ -25,12 +26,15 @@ struct Cheapest<kohort::Candidates<As...>> {
   using Candidates = kohort::Candidates<As...>;
 
   KOHORT_INLINE static constexpr int select(const Query& query) {
-    const bool obvious = query.ranks <= few_ranks && !query.networked;
-    if (query.requested == requested_direct || (obvious && query.requested < 0)) return algorithm::Direct::select(query);
+    const bool obvious = is_obvious(query.ranks, query.networked);
+    if (query.requested == requested_direct || (obvious && query.requested < 0))
+      return algorithm::Direct::select(query);
     return search(query, greater(query.largest_group, 1)).index;
   }
 
-  KOKKOS_FUNCTION static constexpr double cost(const Query& query, int sharing) { return search(query, sharing).seconds; }
+  KOKKOS_FUNCTION static constexpr double cost(const Query& query, int sharing) {
+    return search(query, sharing).seconds;
+  }
 
  private:
   struct Choice {
@@ -63,10 +67,9 @@ using AcrossHosts = algorithm::LevelByLevel<CheapestFlat, CheapestFlat>;
 namespace algorithm {
 
 /// The default selector. It can be evaluated at compile time.
-struct Automatic
-    : detail::Cheapest<detail::FlatCandidatesAnd<LevelByLevel<detail::CheapestFlat, detail::AcrossHosts>,
-                                                 Pipelined<detail::CheapestFlat, detail::AcrossHosts>,
-                                                 TwoAxis<detail::CheapestFlat, detail::CheapestFlat>>> {
+struct Automatic : detail::Cheapest<detail::FlatCandidatesAnd<LevelByLevel<detail::CheapestFlat, detail::AcrossHosts>,
+                                                              Pipelined<detail::CheapestFlat, detail::AcrossHosts>,
+                                                              TwoAxis<detail::CheapestFlat, detail::CheapestFlat>>> {
   static constexpr const char* name = "automatic";
 };
 

@@ -25,23 +25,30 @@ KOHORT_INLINE constexpr bool can_run(const Query& query) {
 class Estimate {
  public:
   KOKKOS_FUNCTION constexpr Estimate(const Query& query, int sharing)
-      : query_(query), sharing_(sharing),
-        problem_{query.collective, static_cast<double>(query.bytes), static_cast<double>(query.ranks), 0,
-                 (query.ranks & (query.ranks - 1)) == 0, !query.networked} {
+      : query_(query),
+        sharing_(sharing),
+        problem_{query.collective,
+                 static_cast<double>(query.bytes),
+                 static_cast<double>(query.ranks),
+                 0,
+                 (query.ranks & (query.ranks - 1)) == 0,
+                 !query.networked} {
     for (int reach = 1; reach < query.ranks; reach *= 2) problem_.log += 1;
   }
   KOKKOS_FUNCTION constexpr explicit Estimate(const Query& query) : Estimate(query, greater(query.largest_group, 1)) {}
 
   /// Seconds, under the default machine model.
   template <class A>
-  [[nodiscard]] KOKKOS_FUNCTION constexpr double of(const A& algorithm) const {
+  [[nodiscard]] KOHORT_OUTLINE constexpr double of(const A& algorithm) const {
     return can_run<A>(query_) ? price(work(algorithm, problem_), scratch_of(algorithm)) : never;
   }
 
   /// A selector's choice, or a composition's.
   template <class A>
     requires requires(const A& a, const Query& query) { a.cost(query, 1); }
-  [[nodiscard]] KOKKOS_FUNCTION constexpr double of(const A& selector) const { return selector.cost(query_, sharing_); }
+  [[nodiscard]] KOKKOS_FUNCTION constexpr double of(const A& selector) const {
+    return selector.cost(query_, sharing_);
+  }
 
   template <class Inner, class Outer>
   [[nodiscard]] KOKKOS_FUNCTION constexpr double of(const algorithm::LevelByLevel<Inner, Outer>& a) const {
@@ -89,29 +96,40 @@ class Estimate {
   [[nodiscard]] KOHORT_OUTLINE constexpr double price(const Work& w, int scratch) const {
     constexpr MachineModel machine;
     constexpr double usual_scratch_bytes = 1 << 20;
+    // Division is slow enough to show in a short call, so these are constants.
+    constexpr double network_byte = 1 / machine.network.bandwidth, shared_byte = 1 / machine.shared.bandwidth,
+                     folded_byte = 1 / machine.fold_bandwidth;
     const LinkModel link = query_.networked ? machine.network : machine.shared;
     const double tiles = greater(1.0, problem_.n * scratch / usual_scratch_bytes);
     return tiles * (w.steps * link.latency + w.messages * link.overhead) +
-           w.bytes * (query_.networked ? sharing_ : 1) / link.bandwidth + w.folded / machine.fold_bandwidth;
+           w.bytes * (query_.networked ? sharing_ * network_byte : shared_byte) + w.folded * folded_byte;
   }
 
   template <class A>
-  [[nodiscard]] KOKKOS_FUNCTION constexpr double within(const A& a, Collective collective, std::size_t bytes) const {
-    const Query part{.collective = collective, .bytes = bytes, .ranks = query_.largest_group, .networked = query_.groups_networked};
+  [[nodiscard]] KOHORT_OUTLINE constexpr double within(const A& a, Collective collective, std::size_t bytes) const {
+    const Query part{
+        .collective = collective, .bytes = bytes, .ranks = query_.largest_group, .networked = query_.groups_networked};
     return Estimate(part, sharing_).of(a);
   }
 
   template <class A>
-  [[nodiscard]] KOKKOS_FUNCTION constexpr double across(const A& a, Collective collective, std::size_t bytes, int rails) const {
+  [[nodiscard]] KOHORT_OUTLINE constexpr double across(const A& a, Collective collective, std::size_t bytes,
+                                                       int rails) const {
     const int per_pod = query_.pods > 1 ? divide_up(query_.groups, query_.pods) : 0;
-    const Query part{.collective = collective, .bytes = bytes, .ranks = query_.groups, .groups = query_.pods,
-                     .smallest_group = per_pod, .largest_group = per_pod, .networked = query_.networked,
+    const Query part{.collective = collective,
+                     .bytes = bytes,
+                     .ranks = query_.groups,
+                     .groups = query_.pods,
+                     .smallest_group = per_pod,
+                     .largest_group = per_pod,
+                     .networked = query_.networked,
                      .groups_networked = query_.networked};
     return Estimate(part, rails).of(a);
   }
 
   template <class Inner, class Outer>
-  [[nodiscard]] KOHORT_OUTLINE constexpr Phases phases(const algorithm::LevelByLevel<Inner, Outer>& a, std::size_t n) const {
+  [[nodiscard]] KOHORT_OUTLINE constexpr Phases phases(const algorithm::LevelByLevel<Inner, Outer>& a,
+                                                       std::size_t n) const {
     using C = Collective;
     const C c = query_.collective;
     if (c == C::all_reduce) {
@@ -120,7 +138,8 @@ class Estimate {
               across(a.outer, c, share, query_.smallest_group)};
     }
     if (c == C::all_gather || c == C::reduce_scatter)
-      return {within(a.inner, C::gather, n) + within(a.inner, c == C::all_gather ? C::broadcast : C::reduce, n * query_.ranks),
+      return {within(a.inner, C::gather, n) +
+                  within(a.inner, c == C::all_gather ? C::broadcast : C::reduce, n * query_.ranks),
               across(a.outer, c, n * query_.largest_group, 1)};
     if (c == C::broadcast || c == C::reduce || c == C::barrier)
       return {within(a.inner, c, n) * (c == C::barrier ? 2 : 1), across(a.outer, c, n, 1)};

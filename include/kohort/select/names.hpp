@@ -19,7 +19,9 @@ struct Listing {
 };
 
 template <class... As>
-constexpr std::array<Listing, sizeof...(As)> list_of(Candidates<As...>) { return {Listing{As::name, served<As>}...}; }
+constexpr std::array<Listing, sizeof...(As)> list_of(Candidates<As...>) {
+  return {Listing{As::name, served<As>}...};
+}
 inline constexpr auto catalogue = list_of(algorithm::Automatic::Candidates{});
 
 /// The pieces of `text` between separators, without the blanks around them.
@@ -73,7 +75,8 @@ class AlgorithmParser {
     const bool composed = requested.call >= CheapestFlat::Candidates::size && requested.call != requested_direct;
     if (names.size() > (composed ? std::size(requested.level) + 1 : 1))
       fail(fmt::format("{} takes {} levels", names[0], composed ? "at most three" : "no"));
-    for (std::size_t i = 1; i < names.size(); ++i) requested.level[i - 1] = index_of(names[i], CheapestFlat::Candidates::size);
+    for (std::size_t i = 1; i < names.size(); ++i)
+      requested.level[i - 1] = index_of(names[i], CheapestFlat::Candidates::size);
     return requested;
   }
 

@@ -16,7 +16,7 @@ namespace kohort::detail {
 struct Work {
   double steps = 0;
   double messages = 0;
-  double bytes = 0;   ///< The larger of sent and received.
+  double bytes = 0;  ///< The larger of sent and received.
   double folded = 0;
 
   KOKKOS_FUNCTION constexpr Work operator+(const Work& w) const {
@@ -29,20 +29,23 @@ struct Problem {
   Collective collective;
   double n;
   double p;
-  double log;     ///< ceil(log2 p)
+  double log;  ///< ceil(log2 p)
   bool power_of_two;
   bool multicast;  ///< Sending one message to many costs no more than sending it to one.
 
   [[nodiscard]] KOKKOS_FUNCTION constexpr bool is(Collective c) const { return collective == c; }
   /// Another collective, on a p-th of the data.
-  [[nodiscard]] KOKKOS_FUNCTION constexpr Problem share(Collective c) const { return {c, n / p, p, log, power_of_two, multicast}; }
+  [[nodiscard]] KOKKOS_FUNCTION constexpr Problem share(Collective c) const {
+    return {c, n / p, p, log, power_of_two, multicast};
+  }
   [[nodiscard]] KOKKOS_FUNCTION constexpr Work moving(double steps, double messages, double bytes) const {
     return {steps, messages, bytes, form_of(collective).reduces ? bytes : 0};
   }
   /// An algorithm that moves each of the other ranks' blocks once, with one peer a step; twice for all-reduce.
   [[nodiscard]] KOKKOS_FUNCTION constexpr Work by_blocks(double steps) const {
     const double others = (p - 1) * n;
-    return is(Collective::all_reduce) ? Work{2 * steps, 2 * steps, 2 * others / p, others / p} : moving(steps, steps, others);
+    return is(Collective::all_reduce) ? Work{2 * steps, 2 * steps, 2 * others / p, others / p}
+                                      : moving(steps, steps, others);
   }
   /// A pipeline of `depth` hops in which a rank has `degree` neighbours downstream.
   [[nodiscard]] KOKKOS_FUNCTION constexpr Work streamed(double depth, double degree) const {

@@ -33,7 +33,7 @@ struct Group {
   [[nodiscard]] KOHORT_INLINE constexpr Peers prev(int distance = 1) const;
 
   /// A member's rank in the communicator.
-  [[nodiscard]] KOHORT_INLINE constexpr int global(int member) const {
+  [[nodiscard]] KOHORT_OUTLINE constexpr int global(int member) const {
     if (!mapping.sorted) return member;
     int index = mapping.first + member;
     for (int level = mapping.level - 1; level >= 0; --level)

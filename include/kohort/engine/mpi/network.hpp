@@ -49,7 +49,8 @@ class MpiNetwork final : public Network, public std::enable_shared_from_this<Mpi
   ~MpiNetwork() override {
     if (!mpi_is_running()) return;
     for (Notice& notice : *notices_) MPI_Request_free(&notice.request);
-    if (!notices_->empty()) static_cast<void>(notices_.release());  // NOLINT(bugprone-unused-return-value): MPI may still read them
+    if (!notices_->empty())
+      static_cast<void>(notices_.release());  // NOLINT(bugprone-unused-return-value): MPI may still read them
     if (!troubled_) MPI_Comm_free(&comm_);
   }
 
@@ -64,7 +65,9 @@ class MpiNetwork final : public Network, public std::enable_shared_from_this<Mpi
   }
 
   [[nodiscard]] bool multithreaded() const override { return thread_level_ == MPI_THREAD_MULTIPLE; }
-  [[nodiscard]] bool safe_at_any_time() const override { return thread_level_ != MPI_THREAD_SERIALIZED && may_call(true); }
+  [[nodiscard]] bool safe_at_any_time() const override {
+    return thread_level_ != MPI_THREAD_SERIALIZED && may_call(true);
+  }
   [[nodiscard]] int tags() const override { return notice_tag_; }
 
   bool poll(bool in_kernel, Fault& notice) override {
@@ -73,7 +76,8 @@ class MpiNetwork final : public Network, public std::enable_shared_from_this<Mpi
     int found = 0;
     MPI_Status status;
     if (MPI_Iprobe(MPI_ANY_SOURCE, notice_tag_, comm_, &found, &status) != MPI_SUCCESS || found == 0) return false;
-    return MPI_Recv(&notice, sizeof notice, MPI_BYTE, status.MPI_SOURCE, notice_tag_, comm_, MPI_STATUS_IGNORE) == MPI_SUCCESS;
+    return MPI_Recv(&notice, sizeof notice, MPI_BYTE, status.MPI_SOURCE, notice_tag_, comm_, MPI_STATUS_IGNORE) ==
+           MPI_SUCCESS;
   }
 
   void notify(std::span<const int> ranks, const Fault& fault) noexcept override {
@@ -86,7 +90,8 @@ class MpiNetwork final : public Network, public std::enable_shared_from_this<Mpi
     for (const int rank : ranks) {
       troubled_ = true;
       Notice& notice = notices_->emplace_back(Notice{fault, MPI_REQUEST_NULL});
-      if (MPI_Isend(&notice.fault, sizeof fault, MPI_BYTE, rank, notice_tag_, comm_, &notice.request) != MPI_SUCCESS) notices_->pop_back();
+      if (MPI_Isend(&notice.fault, sizeof fault, MPI_BYTE, rank, notice_tag_, comm_, &notice.request) != MPI_SUCCESS)
+        notices_->pop_back();
     }
   }
 
@@ -103,12 +108,16 @@ class MpiNetwork final : public Network, public std::enable_shared_from_this<Mpi
 
     [[nodiscard]] Ticket send(int peer, int tag, std::span<const std::byte> bytes) const {
       Ticket ticket = MPI_REQUEST_NULL;
-      check_mpi(MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, first_tag + tag, network->comm_, &ticket), "MPI_Isend");
+      check_mpi(MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, first_tag + tag, network->comm_,
+                          &ticket),
+                "MPI_Isend");
       return ticket;
     }
     [[nodiscard]] Ticket receive(int peer, int tag, std::span<std::byte> room) const {
       Ticket ticket = MPI_REQUEST_NULL;
-      check_mpi(MPI_Irecv(room.data(), static_cast<int>(room.size()), MPI_BYTE, peer, first_tag + tag, network->comm_, &ticket), "MPI_Irecv");
+      check_mpi(MPI_Irecv(room.data(), static_cast<int>(room.size()), MPI_BYTE, peer, first_tag + tag, network->comm_,
+                          &ticket),
+                "MPI_Irecv");
       return ticket;
     }
     static bool done(Ticket& ticket) {

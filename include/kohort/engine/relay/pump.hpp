@@ -20,9 +20,12 @@ class Pump final : public Relay {
     for (Errand errand; queue.pop(errand); any = true) {
       // The flag stays behind: a transport writes in any order, so the receiver's is set afterwards.
       constexpr std::size_t skipped = offsetof(Header, envelope);
-      const std::span wire(reinterpret_cast<std::byte*>(&errand.ring.slot(errand.sequence)) + skipped, errand.bytes - skipped);
-      flights_.push_back({errand, errand.sending ? transport_.send(errand.peer, errand.tag, wire)
-                                                 : transport_.receive(errand.peer, errand.tag, wire), false});
+      const std::span wire(reinterpret_cast<std::byte*>(&errand.ring.slot(errand.sequence)) + skipped,
+                           errand.bytes - skipped);
+      flights_.push_back({errand,
+                          errand.sending ? transport_.send(errand.peer, errand.tag, wire)
+                                         : transport_.receive(errand.peer, errand.tag, wire),
+                          false});
     }
     return any;
   }

@@ -43,7 +43,8 @@ struct Position {
 
 class Matching {
  public:
-  Matching(Scenario& scenario, const EmitFunction& emit) : scenario_(scenario), emit_(emit), positions_(std::size_t{schedule_lanes} * scenario.ranks()) {
+  Matching(Scenario& scenario, const EmitFunction& emit)
+      : scenario_(scenario), emit_(emit), positions_(std::size_t{schedule_lanes} * scenario.ranks()) {
     for (int rank = 0; rank < scenario.ranks(); ++rank) {
       StepWindow counters[schedule_lanes];
       Steps steps(counters);
@@ -59,7 +60,9 @@ class Matching {
     }
   }
 
-  [[nodiscard]] Position& at(int rank, int lane) { return positions_[static_cast<std::size_t>(rank) * schedule_lanes + lane]; }
+  [[nodiscard]] Position& at(int rank, int lane) {
+    return positions_[static_cast<std::size_t>(rank) * schedule_lanes + lane];
+  }
 
   /// The steps that can run now. It is empty at the end, and throws if all are stuck before that.
   const std::vector<Position*>& runnable() {
@@ -109,22 +112,28 @@ class Matching {
 
   static void list(const Position& p, const Peers& peers, std::vector<Position::Peer>& result) {
     result.clear();
-    if (peers.count < 0 || peers.stride < 1) throw Finding{Flaw::bad_step, p.rank, p.next, -1, "its peers are not distinct members in ascending order"};
+    if (peers.count < 0 || peers.stride < 1)
+      throw Finding{Flaw::bad_step, p.rank, p.next, -1, "its peers are not distinct members in ascending order"};
     for (int i = 0; i < peers.count; ++i) {
       if (peers[i] < 0 || peers[i] >= peers.group.size)
-        throw Finding{Flaw::bad_step, p.rank, p.next, -1, fmt::format("there is no peer {} in a group of {}", peers[i], peers.group.size)};
+        throw Finding{Flaw::bad_step, p.rank, p.next, -1,
+                      fmt::format("there is no peer {} in a group of {}", peers[i], peers.group.size)};
       if (peers[i] != peers.group.rank) result.push_back({peers.group.global(peers[i]), peers[i]});
     }
-    if (peers.group.mapping.sorted) std::sort(result.begin(), result.end(), [](const auto& a, const auto& b) { return a.rank < b.rank; });
+    if (peers.group.mapping.sorted)
+      std::sort(result.begin(), result.end(), [](const auto& a, const auto& b) { return a.rank < b.rank; });
   }
 
-  static bool answers(const Position& peer, int rank, bool we_send) { return peer.active && Position::find(we_send ? peer.from : peer.to, rank) != nullptr; }
+  static bool answers(const Position& peer, int rank, bool we_send) {
+    return peer.active && Position::find(we_send ? peer.from : peer.to, rank) != nullptr;
+  }
 
   /// A peer that is not in a matching step, or -1. With `ended`, only one that has no steps left.
   int absent_peer(const Position& p, bool ended = false) {
     for (const bool sending : {true, false})
       for (const Position::Peer& peer : sending ? p.to : p.from)
-        if (const Position& q = at(peer.rank, p.lane); ended ? q.finished() : !answers(q, p.rank, sending)) return peer.rank;
+        if (const Position& q = at(peer.rank, p.lane); ended ? q.finished() : !answers(q, p.rank, sending))
+          return peer.rank;
     return -1;
   }
 
@@ -137,9 +146,11 @@ class Matching {
                      fmt::format("it {} rank {}, {}", receiver != nullptr ? "sends to" : "receives from", peer, rest)};
     };
     for (const Position& p : positions_)
-      if (const int peer = p.active ? absent_peer(p, true) : -1; peer >= 0) throw finding(Flaw::unmatched, p, peer, "which has no step left for that");
+      if (const int peer = p.active ? absent_peer(p, true) : -1; peer >= 0)
+        throw finding(Flaw::unmatched, p, peer, "which has no step left for that");
     const int peer = absent_peer(first);
-    throw finding(Flaw::deadlock, first, peer, fmt::format("which is itself waiting in step {}", at(peer, first.lane).next));
+    throw finding(Flaw::deadlock, first, peer,
+                  fmt::format("which is itself waiting in step {}", at(peer, first.lane).next));
   }
 
   Scenario& scenario_;

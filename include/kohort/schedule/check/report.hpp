@@ -33,16 +33,19 @@ struct Finding {
 struct CheckReport {
   /// The first flaw; others tend to follow from it.
   std::optional<Finding> finding;
-  int steps = 0;              ///< The most that any rank has with peers.
+  int steps = 0;               ///< The most that any rank has with peers.
   std::size_t bytes_sent = 0;  ///< The most that any rank sends.
   double seconds = 0;          ///< Under the machine model.
 
   [[nodiscard]] bool ok() const { return !finding; }
 
   [[nodiscard]] std::string to_string() const {
-    if (!finding) return fmt::format("correct: {} steps, {} bytes sent, {:.3g} s predicted", steps, bytes_sent, seconds);
-    static constexpr const char* names[] = {"bad step", "deadlock", "unmatched transfer", "mis-sized transfer", "read of an unwritten chunk",
-                                            "in-place hazard", "race", "missing contribution", "doubled contribution", "wrong data", "fold order"};
+    if (!finding)
+      return fmt::format("correct: {} steps, {} bytes sent, {:.3g} s predicted", steps, bytes_sent, seconds);
+    static constexpr const char* names[] = {
+        "bad step",        "deadlock", "unmatched transfer",   "mis-sized transfer",   "read of an unwritten chunk",
+        "in-place hazard", "race",     "missing contribution", "doubled contribution", "wrong data",
+        "fold order"};
     return fmt::format("{}: rank {}{}{}: {}", names[static_cast<int>(finding->flaw)], finding->rank,
                        finding->step >= 0 ? fmt::format(", step {}", finding->step) : "",
                        finding->chunk >= 0 ? fmt::format(", chunk {}", finding->chunk) : "", finding->detail);

@@ -32,8 +32,14 @@ class Scenario {
   };
 
   Scenario(Collective collective, const Tiers& tiers, int root, std::size_t count, bool in_place)
-      : collective_(collective), form_(form_of(collective)), tiers_(tiers), ranks_(tiers.ranks), root_(root), count_(count),
-        in_place_(in_place || collective == Collective::broadcast), buffers_(ranks_) {
+      : collective_(collective),
+        form_(form_of(collective)),
+        tiers_(tiers),
+        ranks_(tiers.ranks),
+        root_(root),
+        count_(count),
+        in_place_(in_place || collective == Collective::broadcast),
+        buffers_(ranks_) {
     for (int rank = 0; rank < ranks_; ++rank) lay_out(rank, buffers_[rank]);
   }
 
@@ -41,7 +47,9 @@ class Scenario {
   [[nodiscard]] int ranks() const { return ranks_; }
   [[nodiscard]] bool in_place() const { return in_place_; }
   [[nodiscard]] Buffers& buffers(int rank) { return buffers_[rank]; }
-  [[nodiscard]] bool has_input(int rank) const { return (!form_.in_at_root && collective_ != Collective::broadcast) || rank == root_; }
+  [[nodiscard]] bool has_input(int rank) const {
+    return (!form_.in_at_root && collective_ != Collective::broadcast) || rank == root_;
+  }
 
   [[nodiscard]] std::vector<Expectation> expectations(int rank) const {
     const Buffers& mine = buffers_[rank];
@@ -73,7 +81,8 @@ class Scenario {
       own.cut.width = widest;
       return own;
     }
-    for (int peer = 0; peer < ranks_; ++peer) table[peer] = store == Store::in ? uneven_count(rank, peer) : uneven_count(peer, rank);
+    for (int peer = 0; peer < ranks_; ++peer)
+      table[peer] = store == Store::in ? uneven_count(rank, peer) : uneven_count(peer, rank);
     std::exclusive_scan(table, table + ranks_, table + ranks_, std::size_t{0});
     return uneven_blocks(store, ranks_, table + ranks_, table, 1, widest);
   }
@@ -85,7 +94,9 @@ class Scenario {
       b.call.in = uneven(Store::in, form_.in_blocks, rank, b.tables.data());
       b.call.out = uneven(Store::out, form_.out_blocks, rank, b.tables.data() + b.tables.size() / 2);
     }
-    const auto end_of = [](const Chunks& chunks) { return chunks.extent(chunks.count - 1).begin + chunks.extent(chunks.count - 1).length; };
+    const auto end_of = [](const Chunks& chunks) {
+      return chunks.extent(chunks.count - 1).begin + chunks.extent(chunks.count - 1).length;
+    };
     constexpr auto in = static_cast<int>(Store::in), out = static_cast<int>(Store::out);
     b.size[in] = !form_.in_at_root || rank == root_ ? end_of(b.call.in) : 0;
     b.size[out] = !form_.out_at_root || rank == root_ ? end_of(b.call.out) : 0;

@@ -10,7 +10,11 @@ class Simulation {
  public:
   /// Without `symbolic` it follows only sizes and times, which is quicker.
   Simulation(Scenario& scenario, const EmitFunction& emit, Timing& timing, bool symbolic)
-      : scenario_(scenario), matching_(scenario, emit), timing_(timing), symbolic_(symbolic), expressions_(scenario.ranks()),
+      : scenario_(scenario),
+        matching_(scenario, emit),
+        timing_(timing),
+        symbolic_(symbolic),
+        expressions_(scenario.ranks()),
         outboxes_(std::size_t{schedule_lanes} * scenario.ranks()) {
     for (int rank = 0; rank < scenario.ranks(); ++rank) ranks_.emplace_back(scenario, rank, expressions_, symbolic);
     if (symbolic && scenario.collective() == Collective::barrier) {
@@ -44,7 +48,9 @@ class Simulation {
     return ranks_[p.rank];
   }
 
-  std::vector<Data>& outbox(int rank, int lane) { return outboxes_[static_cast<std::size_t>(rank) * schedule_lanes + lane]; }
+  std::vector<Data>& outbox(int rank, int lane) {
+    return outboxes_[static_cast<std::size_t>(rank) * schedule_lanes + lane];
+  }
 
   void send(const Position& p) {
     if (!symbolic_) return;
@@ -63,7 +69,8 @@ class Simulation {
     const bool folds = !step.into.per_peer && p.from.size() + (step.with ? 1 : 0) > 1;
     const auto expect = [&](int member, std::size_t length, const auto& giver) {
       if (const std::size_t room = Message(step.into, member).length(); room != length)
-        rank.fail(Flaw::wrong_size, step.into.index(step.into.per_peer ? member : 0), fmt::format("{} has {} elements, and there is room for {}", giver(), length, room));
+        rank.fail(Flaw::wrong_size, step.into.index(step.into.per_peer ? member : 0),
+                  fmt::format("{} has {} elements, and there is room for {}", giver(), length, room));
     };
     if (step.with) expect(g.rank, Message(step.with, 0).length(), [] { return std::string("`with`"); });
     if (folds && !form_of(scenario_.collective()).reduces && Message(step.into, 0).length() > 0)
@@ -85,10 +92,12 @@ class Simulation {
       const Position::Peer* us = Position::find(sender.to, p.rank);
       const Chunks& sent = sender.current().step.send;
       const std::size_t length = Message(sent, us->member).length();
-      expect(member, length, [&] { return fmt::format("the message from step {} of rank {}", sender.next, sender.rank); });
+      expect(member, length,
+             [&] { return fmt::format("the message from step {} of rank {}", sender.next, sender.rank); });
       timing_.message(sender.rank, p.rank, p.lane, length, folds);
       if (symbolic_) take(member, outbox(sender.rank, p.lane)[sent.per_peer ? us - sender.to.data() : 0]);
-      for (std::size_t word = 0; !heard_.empty() && word < heard_[p.rank].size(); ++word) heard_[p.rank][word] |= heard_before[sender.rank][word];
+      for (std::size_t word = 0; !heard_.empty() && word < heard_[p.rank].size(); ++word)
+        heard_[p.rank][word] |= heard_before[sender.rank][word];
     }
     if (!own_taken) take(g.rank, own);
     if (!first) rank.write(step.into, 0, total);
@@ -97,12 +106,14 @@ class Simulation {
   void verify(bool in_order) {
     const int ranks = scenario_.ranks();
     std::vector<Symbol> prefixes{Expressions::input_of(0)};
-    for (int rank = 1; rank < ranks; ++rank) prefixes.push_back(expressions_.fold(prefixes.back(), Expressions::input_of(rank)));
+    for (int rank = 1; rank < ranks; ++rank)
+      prefixes.push_back(expressions_.fold(prefixes.back(), Expressions::input_of(rank)));
     Data reference;
     for (int rank = 0; rank < ranks; ++rank) {
       for (int other = 0; !heard_.empty() && other < ranks; ++other)
         if (((heard_[rank][other / 64] >> (other % 64)) & 1U) == 0)
-          throw Finding{Flaw::missing_contribution, rank, -1, -1, fmt::format("it can leave the barrier before rank {} has come", other)};
+          throw Finding{Flaw::missing_contribution, rank, -1, -1,
+                        fmt::format("it can leave the barrier before rank {} has come", other)};
       const Data output = ranks_[rank].verify_output(prefixes, in_order);
       if (rank == 0) reference = output;
       if (scenario_.collective() == Collective::all_reduce) compare_orders(reference, output, rank);
@@ -113,7 +124,9 @@ class Simulation {
   static void compare_orders(const Data& a, const Data& b, int rank) {
     for (std::size_t i = 0, j = 0; i < a.size() && j < b.size();) {
       if (a[i].symbol.order != b[j].symbol.order)
-        throw Finding{Flaw::fold_order, rank, b[j].step, 0, fmt::format("element {} is folded in another order than on rank 0", std::max(a[i].source, b[j].source))};
+        throw Finding{
+            Flaw::fold_order, rank, b[j].step, 0,
+            fmt::format("element {} is folded in another order than on rank 0", std::max(a[i].source, b[j].source))};
       const std::size_t a_end = a[i].source + a[i].length;
       const std::size_t b_end = b[j].source + b[j].length;
       i += a_end <= b_end ? 1 : 0;

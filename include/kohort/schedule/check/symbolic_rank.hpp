@@ -16,8 +16,12 @@ class SymbolicRank {
 
   /// Without `symbolic` it holds no data.
   SymbolicRank(Scenario& scenario, int rank, Expressions& expressions, bool symbolic)
-      : scenario_(&scenario), buffers_(&scenario.buffers(rank)), expressions_(&expressions), rank_(rank),
-        size_(symbolic ? base(Store::scratch) + buffers_->size[static_cast<int>(Store::scratch)] : 0), memory_(size_) {
+      : scenario_(&scenario),
+        buffers_(&scenario.buffers(rank)),
+        expressions_(&expressions),
+        rank_(rank),
+        size_(symbolic ? base(Store::scratch) + buffers_->size[static_cast<int>(Store::scratch)] : 0),
+        memory_(size_) {
     if (symbolic && scenario.has_input(rank))
       memory_.write(base(Store::in), {buffers_->size[static_cast<int>(Store::in)], Expressions::input_of(rank), 0});
   }
@@ -30,7 +34,9 @@ class SymbolicRank {
     epoch_ = epoch;
   }
 
-  [[noreturn]] void fail(Flaw flaw, int chunk, std::string detail) const { throw Finding{flaw, rank_, step_, chunk, std::move(detail)}; }
+  [[noreturn]] void fail(Flaw flaw, int chunk, std::string detail) const {
+    throw Finding{flaw, rank_, step_, chunk, std::move(detail)};
+  }
 
   [[nodiscard]] Data read(const Chunks& chunks, int member) {
     Data data;
@@ -39,9 +45,12 @@ class SymbolicRank {
       memory_.read(address, length, data);
       touch(address, length, chunk, false);
       for (std::size_t i = known; i < data.size(); address += data[i++].length) {
-        if (data[i].symbol.node < 0) fail(Flaw::unwritten_read, chunk, fmt::format("nothing has been stored in that part of {}", name(chunks.store)));
+        if (data[i].symbol.node < 0)
+          fail(Flaw::unwritten_read, chunk,
+               fmt::format("nothing has been stored in that part of {}", name(chunks.store)));
         if (chunks.store == Store::in && (data[i].symbol.node != rank_ || data[i].source != address - base(Store::in)))
-          fail(Flaw::in_place_hazard, chunk, fmt::format("it reads input that step {} has overwritten through the output", data[i].step));
+          fail(Flaw::in_place_hazard, chunk,
+               fmt::format("it reads input that step {} has overwritten through the output", data[i].step));
       }
     });
     return data;
@@ -70,7 +79,8 @@ class SymbolicRank {
     for (std::size_t i = 0, j = 0, a_used = 0, b_used = 0; i < a.size();) {
       const std::size_t n = std::min(a[i].length - a_used, b[j].length - b_used);
       if (a[i].source + a_used != b[j].source + b_used)
-        fail(Flaw::wrong_data, chunk, fmt::format("it folds element {} with element {}", a[i].source + a_used, b[j].source + b_used));
+        fail(Flaw::wrong_data, chunk,
+             fmt::format("it folds element {} with element {}", a[i].source + a_used, b[j].source + b_used));
       result.push_back({n, expressions_->fold(a[i].symbol, b[j].symbol), a[i].source + a_used});
       if ((a_used += n) == a[i].length) a_used = 0, ++i;
       if ((b_used += n) == b[j].length) b_used = 0, ++j;
@@ -84,17 +94,20 @@ class SymbolicRank {
       std::size_t begin, end, position;
     };
     std::vector<Span> stored;
-    each_message(step.into, step.from, static_cast<bool>(step.with), [&](std::size_t address, std::size_t length, std::size_t position, int) {
-      stored.push_back({address, address + length, position});
-    });
+    each_message(step.into, step.from, static_cast<bool>(step.with),
+                 [&](std::size_t address, std::size_t length, std::size_t position, int) {
+                   stored.push_back({address, address + length, position});
+                 });
     if (stored.empty()) return;
     std::sort(stored.begin(), stored.end(), [](const Span& a, const Span& b) { return a.begin < b.begin; });
     for (std::size_t i = 1; i < stored.size(); ++i)
-      if (stored[i].begin < stored[i - 1].end) fail(Flaw::in_place_hazard, step.into.first, "it stores into the same memory twice");
+      if (stored[i].begin < stored[i - 1].end)
+        fail(Flaw::in_place_hazard, step.into.first, "it stores into the same memory twice");
     const auto compare = [&](std::size_t address, std::size_t length, std::size_t position, int chunk) {
       auto span = std::partition_point(stored.begin(), stored.end(), [&](const Span& s) { return s.end <= address; });
       for (; span != stored.end() && span->begin < address + length; ++span)
-        if (span->begin - span->position != address - position) fail(Flaw::in_place_hazard, chunk, "it overwrites data that it has yet to read");
+        if (span->begin - span->position != address - position)
+          fail(Flaw::in_place_hazard, chunk, "it overwrites data that it has yet to read");
     };
     if (step.to.count > 0) each_message(step.send, step.to, false, compare);
     visit(step.with, 0, compare);
@@ -113,8 +126,11 @@ class SymbolicRank {
         const auto where = [&] { return fmt::format("element {} of the output", e.begin + done); };
         if (found.symbol.node < 0) fail(Flaw::wrong_data, e.chunk, where() + " is never stored");
         if (found.symbol.members != wanted.members) blame(found.symbol, e, where());
-        if (found.source != e.source + done) fail(Flaw::wrong_data, e.chunk, fmt::format("{} comes from element {}, not {}", where(), found.source, e.source + done));
-        if (in_order && found.symbol.order != wanted.order) fail(Flaw::fold_order, e.chunk, where() + " is not folded from left to right, as the algorithm declares");
+        if (found.source != e.source + done)
+          fail(Flaw::wrong_data, e.chunk,
+               fmt::format("{} comes from element {}, not {}", where(), found.source, e.source + done));
+        if (in_order && found.symbol.order != wanted.order)
+          fail(Flaw::fold_order, e.chunk, where() + " is not folded from left to right, as the algorithm declares");
       }
     }
     return output;
@@ -122,7 +138,9 @@ class SymbolicRank {
 
  private:
   [[nodiscard]] std::size_t base(Store store) const { return buffers_->base[static_cast<int>(store)]; }
-  static const char* name(Store store) { return store == Store::in ? "the input" : store == Store::out ? "the output" : "scratch"; }
+  static const char* name(Store store) {
+    return store == Store::in ? "the input" : store == Store::out ? "the output" : "scratch";
+  }
 
   /// Calls `f(address, length, position in the message, chunk)` for each chunk that has elements.
   template <class F>
@@ -135,7 +153,9 @@ class SymbolicRank {
       const int chunk = chunks.index((chunks.per_peer ? member : 0) + i);
       const std::size_t size = buffers_->size[static_cast<int>(chunks.store)];
       if (extent.begin > size || extent.length > size - extent.begin)
-        fail(Flaw::bad_step, chunk, chunks.store == Store::scratch ? "it uses more scratch than `needs` declares" : fmt::format("this rank has no such part of {}", name(chunks.store)));
+        fail(Flaw::bad_step, chunk,
+             chunks.store == Store::scratch ? "it uses more scratch than `needs` declares"
+                                            : fmt::format("this rank has no such part of {}", name(chunks.store)));
       f(base(chunks.store) + extent.begin, extent.length, position, chunk);
       position += extent.length;
     }
@@ -155,7 +175,8 @@ class SymbolicRank {
     const unsigned mine = (writing ? 2U : 1U) << (2 * lane_);
     const unsigned clashing = (writing ? 3U : 2U) << (2 * (1 - lane_));
     for (std::uint8_t& use : std::span(uses_).subspan(address, length)) {
-      if ((use & clashing) != 0) fail(Flaw::race, chunk, "one side of `together` stores into memory that the other uses");
+      if ((use & clashing) != 0)
+        fail(Flaw::race, chunk, "one side of `together` stores into memory that the other uses");
       use |= mine;
     }
   }
@@ -163,14 +184,14 @@ class SymbolicRank {
   [[noreturn]] void blame(const Symbol& symbol, const Scenario::Expectation& e, const std::string& where) const {
     const std::vector<int> uses = expressions_->multiplicities(symbol);
     for (int r = 0; r < scenario_->ranks(); ++r) {
-      if (uses[r] > 0 && (r < e.first || r >= e.last)) fail(Flaw::wrong_data, e.chunk, fmt::format("{} holds data of rank {}", where, r));
-      if (uses[r] > 1) fail(Flaw::doubled_contribution, e.chunk, fmt::format("{} counts rank {} more than once", where, r));
+      if (uses[r] > 0 && (r < e.first || r >= e.last))
+        fail(Flaw::wrong_data, e.chunk, fmt::format("{} holds data of rank {}", where, r));
+      if (uses[r] > 1)
+        fail(Flaw::doubled_contribution, e.chunk, fmt::format("{} counts rank {} more than once", where, r));
     }
     const auto missing = std::find(uses.begin() + e.first, uses.end(), 0) - uses.begin();
     fail(Flaw::missing_contribution, e.chunk, fmt::format("{} lacks rank {}", where, missing));
   }
-
-  
 
   Scenario* scenario_;
   const Scenario::Buffers* buffers_;

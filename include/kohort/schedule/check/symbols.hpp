@@ -33,7 +33,8 @@ class Expressions {
     std::vector<int> uses(std::max(symbol.node + 1, ranks_));
     uses[symbol.node] = 1;
     for (int node = symbol.node; node >= ranks_; --node)
-      for (const int child : {folds_[node - ranks_].first, folds_[node - ranks_].second}) uses[child] = std::min(uses[child] + uses[node], 2);
+      for (const int child : {folds_[node - ranks_].first, folds_[node - ranks_].second})
+        uses[child] = std::min(uses[child] + uses[node], 2);
     uses.resize(ranks_);
     return uses;
   }

@@ -23,7 +23,8 @@ class Timing {
   /// A round calls begin, message and end, each for all its steps before the next.
   void begin(const Position& p) {
     Rank& rank = ranks_[p.rank];
-    if (std::exchange(rank.epoch, p.current().epoch) != rank.epoch) rank.lane[0].time = rank.lane[1].time = std::max(rank.lane[0].time, rank.lane[1].time);
+    if (std::exchange(rank.epoch, p.current().epoch) != rank.epoch)
+      rank.lane[0].time = rank.lane[1].time = std::max(rank.lane[0].time, rank.lane[1].time);
     Lane& lane = rank.lane[p.lane];
     lane = {lane.time, lane.time, 0, 0, lane.steps + (p.to.empty() && p.from.empty() ? 0 : 1)};
   }

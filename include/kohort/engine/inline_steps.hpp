@@ -1,7 +1,7 @@
 #pragma once
 
 #include <kohort/core/fold.hpp>
-#include <kohort/engine/shared/short_link.hpp>
+#include <kohort/engine/short_link.hpp>
 
 namespace kohort::detail {
 
@@ -11,7 +11,11 @@ template <class R, bool Even>
 class InlineSteps {
  public:
   KOHORT_INLINE InlineSteps(const Channel& channel, const Stamp& stamp, const R& reducer, const void* in, void* out)
-      : channel_(channel), stamp_(stamp), reducer_(reducer), in_(static_cast<const std::byte*>(in)), out_(static_cast<std::byte*>(out)) {}
+      : channel_(channel),
+        stamp_(stamp),
+        reducer_(reducer),
+        in_(static_cast<const std::byte*>(in)),
+        out_(static_cast<std::byte*>(out)) {}
 
   [[nodiscard]] KOHORT_INLINE bool failed() const { return failed_; }
 
@@ -20,6 +24,8 @@ class InlineSteps {
     if (failed_) return;
     if constexpr (R::kind == ReductionKind::none) failed_ = !place(step);
     else if (step.into) failed_ = !fold(step);
+    for (int i = 0; channel_.errands != nullptr && !failed_ && i < step.to.count; ++i)
+      failed_ = !link(step.to[i]).settle(stamp_);
   }
 
  private:
@@ -43,7 +49,8 @@ class InlineSteps {
   [[nodiscard]] KOHORT_INLINE bool send(const Step& step) const {
     for (int i = 0; i < step.to.count; ++i) {
       const Chunk message = chunk(step.send, step.to[i]);
-      if (step.to[i] != channel_.rank && !link(step.to[i]).send(stamp_, message.data, message.length, message.bytes())) return false;
+      if (step.to[i] != channel_.rank && !link(step.to[i]).send(stamp_, message.data, message.length, message.bytes()))
+        return false;
     }
     return true;
   }
@@ -51,7 +58,8 @@ class InlineSteps {
   [[nodiscard]] KOHORT_INLINE bool place(const Step& step) const {
     if (step.with) {
       const Chunk own = chunk(step.with);
-      if (std::byte* to = chunk(step.into, channel_.rank).data; to != own.data) copy_few_bytes(to, own.data, own.bytes());
+      if (std::byte* to = chunk(step.into, channel_.rank).data; to != own.data)
+        copy_few_bytes(to, own.data, own.bytes());
     }
     for (int i = 0; i < step.from.count; ++i) {
       if (step.from[i] == channel_.rank) continue;
@@ -78,7 +86,8 @@ class InlineSteps {
       const std::byte* theirs = peer.receive(stamp_, to.length, to.bytes());
       if (theirs == nullptr) return false;
       const std::byte* pair[] = {rank == 0 ? mine : theirs, rank == 0 ? theirs : mine};
-      for (std::size_t i = 0; i < to.length; ++i) fold_element(reducer_, elements, {.messages = pair, .message_count = 2}, i);
+      for (std::size_t i = 0; i < to.length; ++i)
+        fold_element(reducer_, elements, {.messages = pair, .message_count = 2}, i);
       peer.release();
       return true;
     }

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <kohort/engine/courier.hpp>
+#include <kohort/engine/waiter.hpp>
+
+namespace kohort::detail {
+
+/// Sends and receives messages of one piece at once, on one thread. It speaks Transfer's
+/// protocol, so ranks need not agree on which to use.
+class ShortLink {
+ public:
+  KOHORT_INLINE ShortLink(const Channel& channel, int lane, int peer)
+      : channel_(channel), link_(channel.link(lane, peer)), lane_(lane), peer_(peer) {}
+
+  /// False if the communicator failed. `length` is `bytes` in the call's units.
+  [[nodiscard]] KOHORT_INLINE bool send(const Stamp& stamp, const std::byte* data, std::size_t length,
+                                        std::size_t bytes) const {
+    if (link_.relayed || !link_.can_send()) [[unlikely]]
+      return send_slowly(channel_, lane_, peer_, stamp.call, stamp.signature, data, length, bytes);
+    copy_few_bytes(link_.next_out().data(bytes), data, bytes);
+    link_.publish(stamp, length, Carriage::staged);
+    // Calls tend to repeat. The wait that follows is the time to take back the lines that the next will write.
+    if (bytes > Header::inline_bytes) claim_lines(link_.next_out().data(bytes), bytes);
+    return true;
+  }
+
+  /// Null if the communicator failed. The data stays until release().
+  [[nodiscard]] KOHORT_INLINE const std::byte* receive(const Stamp& stamp, std::size_t length,
+                                                       std::size_t bytes) const {
+    Header& header = link_.next_in();
+    const auto expected = static_cast<std::uint32_t>(link_.received + 1);
+    for (unsigned spins = link_.relayed ? 0 : lesser(channel_.spins, 256U); load_acquire(header.sequence) != expected;
+         --spins) {
+      if (spins != 0) continue;
+      if (!await(Event::arrival, channel_, lane_, peer_, stamp.call, stamp.signature)) return nullptr;
+      break;
+    }
+    claim_line(&link_.next_out());  // any earlier, and the peer's polling would take it back
+    if (header.matches(stamp, length)) [[likely]]
+      return header.data(bytes);
+    reject(channel_, stamp, peer_, header, length);
+    return nullptr;
+  }
+
+  KOHORT_INLINE void release() const {
+    if (link_.sent - link_.acknowledged >= ring_depth / 2 && !link_.relayed) link_.acknowledge(link_.next_in().taken);
+    link_.release();
+  }
+
+  /// Waits until a relay has sent what it was given, since nothing may drive it after the call.
+  [[nodiscard]] KOHORT_INLINE bool settle(const Stamp& stamp) const {
+    return !link_.relayed || await(Event::departure, channel_, lane_, peer_, stamp.call, stamp.signature);
+  }
+
+ private:
+  enum class Event : std::uint8_t { room, arrival, departure };
+
+  // These take scalars, so that the inline path keeps nothing in memory for them.
+
+  KOHORT_OUTLINE static bool await(Event event, const Channel& channel, int lane, int peer, std::uint64_t call,
+                                   Signature signature) {
+    const Courier courier(channel, lane, {call, signature});
+    const auto happened = [&] {
+      if (event == Event::arrival) courier.expect(peer, 1);
+      return event == Event::room      ? courier.can_send(peer)
+             : event == Event::arrival ? courier.link(peer).has_arrived()
+                                       : courier.settled(peer);
+    };
+    Waiter waiter;
+    while (!happened())
+      if (!courier.pump() && !waiter.pause(channel, courier.stamp(), peer)) return false;
+    waiter.reset(channel);
+    return true;
+  }
+
+  KOHORT_OUTLINE static bool send_slowly(const Channel& channel, int lane, int peer, std::uint64_t call,
+                                         Signature signature, const std::byte* data, std::size_t length,
+                                         std::size_t bytes) {
+    const Courier courier(channel, lane, {call, signature});
+    if (!await(Event::room, channel, lane, peer, call, signature)) return false;
+    copy_bytes(courier.link(peer).next_out().data(bytes), data, bytes);
+    courier.send_staged(peer, length, bytes);
+    return true;
+  }
+
+  const Channel& channel_;
+  Link& link_;
+  int lane_;
+  int peer_;
+};
+
+}  // namespace kohort::detail
