@@ -1,3 +1,3 @@
 #include "measure.hpp"
 
-const bool added = bench::add_reductions<float, bench::Sum, bench::Prod, bench::Min, bench::Max>();
+const bool added_float = bench::add_reductions<float, bench::Sum, bench::Prod, bench::Min, bench::Max>();

@@ -1,3 +1,3 @@
 #include "measure.hpp"
 
-const bool added = bench::add_cases<float, bench::Sum, kohort::AllReduce>();
+const bool added_quick = bench::add_cases<float, bench::Sum, kohort::AllReduce>();

@@ -2,7 +2,7 @@
 # Compiles for Kokkos::Cuda with no GPU. Debian's Kokkos ships every back end's headers, so a different
 # configuration header is enough to compile real kernels. They cannot be linked.
 
-# Sets $nvcc: the machine's own, or else conda-forge's, or else NVIDIA's from PyPI.
+# Sets $nvcc: the machine's own, or else NVIDIA's from PyPI.
 find_nvcc() {
   for nvcc in "$(command -v nvcc || true)" /usr/local/cuda/bin/nvcc "$deps"/nvcc/nvidia/cu*/bin/nvcc; do
     [[ -x $nvcc ]] && return

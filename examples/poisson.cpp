@@ -17,6 +17,12 @@
 #include <kohort/mpi.hpp>
 #include <vector>
 
+#ifdef _OPENMP
+#define VECTOR_LOOP _Pragma("omp simd")
+#else
+#define VECTOR_LOOP
+#endif
+
 using Team = kohort::Port<>::Team;
 using Vector = Kokkos::View<double*>;
 
@@ -42,7 +48,7 @@ struct Rows {
     double partial[lanes] = {};
     int i = b * block;
     for (; i + lanes <= end; i += lanes) {
-#pragma omp simd
+      VECTOR_LOOP
       for (int lane = 0; lane < lanes; ++lane) partial[lane] += term(i + lane);
     }
     for (; i < end; ++i) partial[0] += term(i);
@@ -76,7 +82,7 @@ struct Rows {
     const double* r = residual.data();
     double* p = direction.data() + 1;
     double* solution = u.data();
-#pragma omp simd
+    VECTOR_LOOP
     for (int i = b * block; i < end; ++i) {
       solution[i] += alpha * p[i];
       p[i] = r[i] + beta * p[i];

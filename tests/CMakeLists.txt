@@ -41,6 +41,10 @@ set(environment OMP_WAIT_POLICY=passive OMP_PROC_BIND=false)
 function(kohort_test name label)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600 ENVIRONMENT "${environment}")
+  # Only tests of one process may share the machine; some others assert how soon an error comes.
+  if(NOT name MATCHES "^(schedules|misuse|layers|snippets|protocol-model|numbers|checker)")
+    set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+  endif()
 endfunction()
 
 foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests

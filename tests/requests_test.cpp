@@ -4,18 +4,18 @@
 
 using namespace test;
 using namespace kohort;
-using Vector = Kokkos::View<long*>;
+using Longs = Kokkos::View<long*>;
 using Direct = Policy<topology::Flat, algorithm::Direct>;
 
 namespace {
 
-Vector filled(std::size_t count, long value) {
-  Vector data("data", count);
+Longs filled(std::size_t count, long value) {
+  Longs data("data", count);
   Kokkos::deep_copy(data, value);
   return data;
 }
 
-bool all_equal(const Vector& data, long value) {
+bool all_equal(const Longs& data, long value) {
   return std::all_of(data.data(), data.data() + data.size(), [&](long x) { return x == value; });
 }
 
@@ -23,7 +23,7 @@ bool all_equal(const Vector& data, long value) {
 
 TEST_CASE("several requests at a time, awaited in any order", "[any][requests]") {
   on_ranks({1, 3}, [](Comm& comm) {
-    std::vector<Vector> results;
+    std::vector<Longs> results;
     std::vector<Request> requests;
     for (int k = 0; k < 6; ++k) {
       results.emplace_back("result", k % 2 == 0 ? 100000 : 3);
@@ -47,7 +47,7 @@ TEST_CASE("several requests at a time, awaited in any order", "[any][requests]")
 
 TEST_CASE("a request does not wait for its peers, and a dropped one still ends", "[any][requests]") {
   on_ranks({2}, [](Comm& comm) {
-    const Vector data = filled(200000, 2);
+    const Longs data = filled(200000, 2);
     if (comm.rank() == 1) EXPECT_EQ(kohort::recv<int>(comm, 0), 1);
     {
       Request request = all_reduce(comm.async(), data, sum, Direct{});
@@ -63,7 +63,7 @@ TEST_CASE("a request does not wait for its peers, and a dropped one still ends",
 TEST_CASE("requests on two communicators, awaited in opposite orders", "[any][requests]") {
   on_ranks({2}, [](Comm& comm) {
     Comm other = comm.dup();
-    const Vector a = filled(300000, 1), b = filled(300000, 5);
+    const Longs a = filled(300000, 1), b = filled(300000, 5);
     Request requests[] = {all_reduce(comm.async(), a, sum, Direct{}), all_reduce(other.async(), b, sum, Direct{})};
     requests[comm.rank()].wait();
     requests[1 - comm.rank()].wait();
@@ -75,7 +75,7 @@ TEST_CASE("a plan replays a sequence, on other buffers too", "[any][requests]") 
   on_ranks({1, 3}, [](Comm& comm) {
     const long ranks = comm.size();
     for (const std::size_t count : {2, 50000}) {
-      const Vector x("x", count), y("y", count), z("z", count);
+      const Longs x("x", count), y("y", count), z("z", count);
       Plan plan(comm);
       all_reduce(plan, x, y, sum, Direct{});
       all_reduce(plan, y, sum, Direct{});

@@ -26,11 +26,7 @@
 #endif
 
 #define KOHORT_INLINE KOKKOS_FUNCTION inline __attribute__((always_inline))
-#if defined(__NVCC__)
-#define KOHORT_OUTLINE KOKKOS_FUNCTION inline
-#else
 #define KOHORT_OUTLINE KOKKOS_FUNCTION inline __attribute__((noinline))
-#endif
 
 namespace kohort::detail {
 

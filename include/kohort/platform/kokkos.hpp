@@ -35,7 +35,8 @@ inline bool kokkos_has_started() {
 }
 
 /// `threads` of 0 leaves the count to Kokkos and its environment variables.
-inline void initialize_kokkos(int threads) {
+KOHORT_LAZY
+void initialize_kokkos(int threads) {
 #if KOKKOS_VERSION >= 30700
   Kokkos::InitializationSettings settings;
   if (threads > 0) settings.set_num_threads(threads);

@@ -26,8 +26,8 @@ struct Card {
                                                  "pods (KOHORT_PODS)"};
   std::uint64_t shared[std::size(shared_names)] = {};
 
-  KOHORT_LAZY
-  void describe(const Settings<>& settings) {
+  template <class S>
+  void describe(const S& settings) {
     const Options& o = settings.options;
     const auto hash = [](const auto& range) {
       return std::accumulate(range.begin(), range.end(), std::uint32_t{}, mix);

@@ -74,15 +74,15 @@ std::string describe_disagreement(const Fault& f) {
     return fmt::format("rank {} refused this call for its arguments, and rank {} made it", we_did ? f.rank : f.peer,
                        we_did ? f.peer : f.rank);
   }
-  if (differ(Signature::verb())) return on("collective", verb_name);
-  if (differ(Signature::type_kind()) || differ(Signature::type_bytes())) return on("type", type_name);
+  if (differ(Signature::verb())) return on("collective", verb_name<>);
+  if (differ(Signature::type_kind()) || differ(Signature::type_bytes())) return on("type", type_name<>);
   if (differ(Signature::count())) return on("count", number(Signature::count()));
   if (differ(Signature::counts()))
     return fmt::format("ranks disagree on the counts: those of rank {} and rank {} differ, though both add up to {}",
                        f.rank, f.peer, f.mine.get(Signature::count()));
-  if (differ(Signature::reduction()) || differ(Signature::ordered())) return on("reduction", reduction_name);
+  if (differ(Signature::reduction()) || differ(Signature::ordered())) return on("reduction", reduction_name<>);
   if (differ(Signature::root())) return on("root", number(Signature::root()));
-  return on("policy", policy_name);
+  return on("policy", policy_name<>);
 }
 
 KOHORT_LAZY
