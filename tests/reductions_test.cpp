@@ -16,8 +16,8 @@ namespace {
 
 template <class T>
 bool same_bits(const T& a, const T& b) {
-  return std::memcmp(static_cast<const void*>(&a), &b, sizeof a) == 0;
-}  // NOLINT
+  return std::ranges::equal(std::as_bytes(std::span(&a, 1)), std::as_bytes(std::span(&b, 1)));
+}
 
 /// Rank r gives `give(r, i)`. The counts reach the inline fold, vector bodies and their tails.
 template <class T, class Op>
@@ -38,7 +38,7 @@ template <class T, class Wide, class Op>
 void expect_fold(Comm& comm, Op op, const std::function<T(int, int)>& give, const std::function<Wide(Wide, Wide)>& fold,
                  int divisor = 1) {
   expect_reduction<T>(comm, op, give, [&](int i) {
-    auto total = static_cast<Wide>(give(0, i));
+    auto total = static_cast<Wide>(give(0, i));  // NOLINT(bugprone-signed-char-misuse): int8 is a number here
     for (int r = 1; r < comm.size(); ++r) total = fold(total, static_cast<Wide>(give(r, i)));
     return static_cast<T>(divisor == 1 ? total : total / static_cast<Wide>(divisor));
   });
