@@ -34,6 +34,12 @@ test_objects(tests_on_one_host harness/spawn_main.cpp
 add_executable(kohort-tests)
 target_link_libraries(kohort-tests PRIVATE tests_on_one_host tests_for_any_engine test_trials test_session)
 
+# The engine, requests, messages and failures: what the sanitizers run. It is a third of the build.
+add_executable(kohort-core-tests EXCLUDE_FROM_ALL harness/spawn_main.cpp
+  lost_peers_test.cpp messages_test.cpp requests_test.cpp stress_test.cpp)
+target_link_libraries(kohort-core-tests PRIVATE test_trials test_session)
+target_precompile_headers(kohort-core-tests REUSE_FROM test_trials)
+
 # Tests start more threads than there may be cores, so idle ones must sleep.
 set(environment OMP_WAIT_POLICY=passive OMP_PROC_BIND=false)
 

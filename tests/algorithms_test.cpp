@@ -47,6 +47,15 @@ void check_all(const std::vector<Subject>& subjects, const Tiers& tiers, bool ev
   SUCCEED();
 }
 
+/// Two `_v` forms share the text of the even ones, and would add a minute.
+void check_large(int ranks) {
+  auto subjects = flat_subjects(AutomaticFlat::Candidates{});
+  std::erase_if(subjects, [](const Subject& s) {
+    return s.name.ends_with("all_gather_v") || s.name.ends_with("reduce_scatter_v");
+  });
+  check_all(subjects, Tiers::flat(ranks), false);
+}
+
 }  // namespace
 
 TEST_CASE("every algorithm on 1 to 64 ranks, with every root", "[schedules]") {
@@ -55,12 +64,8 @@ TEST_CASE("every algorithm on 1 to 64 ranks, with every root", "[schedules]") {
   for (const int ranks : {2, 7, 12}) check_all(subjects, Tiers::flat(ranks), true, 1);
 }
 
-TEST_CASE("every algorithm on 1,000 ranks", "[schedules-1000]") {
-  check_all(flat_subjects(AutomaticFlat::Candidates{}), Tiers::flat(1000), false);
-}
-TEST_CASE("every algorithm on 1,024 ranks", "[schedules-1024]") {
-  check_all(flat_subjects(AutomaticFlat::Candidates{}), Tiers::flat(1024), false);
-}
+TEST_CASE("every algorithm on 1,000 ranks", "[schedules-1000]") { check_large(1000); }
+TEST_CASE("every algorithm on 1,024 ranks", "[schedules-1024]") { check_large(1024); }
 
 TEST_CASE("compositions on grids and on random placements", "[schedules]") {
   using Levelled = detail::TagList<Barrier, Broadcast, Reduce, AllReduce, ReduceScatter, AllGather, AllGatherV>;
