@@ -89,21 +89,21 @@ struct Extreme {
   template <class T>
   KOHORT_INLINE T operator()(T a, T b) const {
     // Each choice falls back on its own operand when the two are equal or unordered.
-    const T first = (Least ? b < a : a < b) ? b : a;
-    const T second = (Least ? a < b : b < a) ? a : b;
+    const T or_a = (Least ? b < a : a < b) ? b : a;
+    const T or_b = (Least ? a < b : b < a) ? a : b;
     if constexpr (OneOf<T, float, double>) {
       // So they differ only for NaN and for zeros of both signs. Or-ing their bits keeps a NaN and prefers -0;
       // the maximum wants the sign of +0. There is no branch, so the loop around this vectorises.
       using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
       constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
-      const auto x = detail::bit_cast<Bits>(first);
-      const auto y = detail::bit_cast<Bits>(second);
+      const auto x = detail::bit_cast<Bits>(or_a);
+      const auto y = detail::bit_cast<Bits>(or_b);
       return detail::bit_cast<T>(static_cast<Bits>(Least ? x | y : (x | y) ^ ((x ^ y) & sign)));
     } else if constexpr (std::floating_point<T>) {
       if (__builtin_isnan(a) || __builtin_isnan(b)) return a + b;
-      return (__builtin_signbit(first) != 0) == Least ? first : second;
+      return (__builtin_signbit(or_a) != 0) == Least ? or_a : or_b;
     } else {
-      return first;
+      return or_a;
     }
   }
 };
