@@ -1,5 +1,6 @@
 #pragma once
 
+#include <kohort/core/buffer.hpp>
 #include <kohort/engine/engine.hpp>
 #include <kohort/select/automatic.hpp>
 #include <kohort/topology/topology.hpp>
