@@ -22,6 +22,8 @@ bool run(kohort::Communicator<> comm) {
   bool right = true;
   for (int round = 0; round < 20; ++round) {
     const std::size_t before = allocations;
+    // A wait this long looks at the peer's process, which must not allocate either.
+    if (round >= 16 && round % 2 == comm.rank()) usleep(round == 19 ? 300000 : 10000);
     std::fill(small.begin(), small.end(), 1);
     std::fill(large.begin(), large.end(), round);
     kohort::all_reduce(comm, large, kohort::sum);
@@ -30,8 +32,8 @@ bool run(kohort::Communicator<> comm) {
     plan.start().wait();
     kohort::all_gather_v(comm, small, std::span(gathered).first(4), counts);
     comm.fence();
-    right = right && gathered[3] == 4 && gathered.back() == 2 * round &&
-            kohort::all_reduce(comm, round, kohort::max) == round;
+    const int latest = kohort::all_reduce(comm, round, kohort::max);
+    right = right && gathered[3] == 4 && gathered.back() == 2 * round && latest == round;
     if (round >= 2 && allocations != before) right = std::printf("round %d allocated\n", round) < 0;
   }
   return right;

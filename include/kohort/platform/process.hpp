@@ -17,13 +17,15 @@
 
 namespace kohort::detail {
 
-/// The start of a file in /proc; empty if it cannot be read.
-inline std::string read_proc_file(const char* path) {
-  char text[1024];
-  const Descriptor file(open(path, O_RDONLY | O_CLOEXEC));
-  const ssize_t size = file ? read(file.get(), text, sizeof text) : 0;
-  return {text, size > 0 ? static_cast<std::size_t>(size) : 0};
-}
+/// The start of a file in /proc; empty if it cannot be read. It allocates nothing, because waiting ranks use it.
+struct ProcFile {
+  char text[1024] = {};
+
+  explicit ProcFile(const char* path) {
+    const Descriptor file(open(path, O_RDONLY | O_CLOEXEC));
+    if (file && read(file.get(), text, sizeof text - 1) < 0) text[0] = 0;
+  }
+};
 
 /// A process of this host. The start time tells it from a later one with the same id.
 struct Process {
@@ -49,9 +51,9 @@ struct Process {
   bool read_status(char& state, std::uint64_t& start) const {
     char path[32];
     std::snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    const std::string text = read_proc_file(path);
+    const ProcFile file(path);
     // The state is field 3, after a name that may hold anything; the start time is field 22.
-    const char* field = std::strrchr(text.c_str(), ')');
+    const char* field = std::strrchr(file.text, ')');
     if (field == nullptr || field[1] == 0) return false;
     state = field[2];
     for (int i = 2; i < 22 && field != nullptr; ++i) field = std::strchr(field + 1, ' ');
@@ -66,7 +68,7 @@ inline std::uint64_t host_key() {
   gethostname(name, sizeof name - 1);
   struct stat pids = {};
   stat("/proc/self/ns/pid", &pids);
-  return std::hash<std::string>{}(read_proc_file("/proc/sys/kernel/random/boot_id") + name) ^ pids.st_ino;
+  return std::hash<std::string>{}(std::string(ProcFile("/proc/sys/kernel/random/boot_id").text) + name) ^ pids.st_ino;
 }
 
 inline cpu_set_t allowed_cores() {
