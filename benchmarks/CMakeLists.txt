@@ -24,3 +24,7 @@ target_link_libraries(kohort-bench-quick PRIVATE kohort_bench_main kohort_bench_
 
 add_executable(kohort-models models.cpp)
 target_link_libraries(kohort-models PRIVATE kohort::kohort)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fused/CMakeLists.txt)
+  add_subdirectory(fused)
+endif()

@@ -7,3 +7,7 @@ if(TARGET kohort::mpi)
   add_executable(poisson poisson.cpp)
   target_link_libraries(poisson PRIVATE kohort::mpi)
 endif()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fused/CMakeLists.txt)
+  add_subdirectory(fused)
+endif()

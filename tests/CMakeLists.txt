@@ -135,3 +135,7 @@ find_program(SPIN spin)
 if(SPIN)
   kohort_test(protocol-model source ${here}/model/check.sh)
 endif()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fused/CMakeLists.txt)
+  add_subdirectory(fused)
+endif()

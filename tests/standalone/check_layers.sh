@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Includes point only up the list of layers, and the engine knows no algorithm.
 cd "$(dirname "$0")/../../include/kohort" || exit 1
-layers=(platform core topology schedule algorithm select engine runtime collective)
+layers=(platform core topology schedule algorithm select engine runtime collective fused)
 allowed=
 status=0
 for folder in */; do
