@@ -35,6 +35,11 @@ enum class Cause : std::uint8_t {
   not_shared,
   no_mpi,
   not_attached,
+  wrong_shape,  ///< The numbers are packed Shapes.
+  bad_group,
+  bad_expert,
+  buffer_full,
+  bad_tile,
   suspended,
   // Reasons for a communicator to fail.
   bad_step,

@@ -6,8 +6,27 @@
 
 namespace kohort::detail {
 
-/// What a rank is doing: a `Collective`, or one of the communicator's own collective calls.
-enum class Verb : std::uint8_t { message = 32, allocate, free, open_port, close_port, split, suspend, resume };
+/// What a rank is doing: a `Collective`, one of the communicator's own collective calls, or a fused call.
+enum class Verb : std::uint8_t {
+  message = 32,
+  allocate,
+  free,
+  open_port,
+  close_port,
+  split,
+  suspend,
+  resume,
+  quantized_all_reduce,
+  quantized_reduce_scatter,
+  tiles,
+  linear_all_reduce,
+  linear_reduce_scatter,
+  all_gather_linear,
+  all_gather_linear_reduce_scatter,
+  add_norm,
+  dispatch,
+  combine,
+};
 
 KOHORT_INLINE constexpr Verb verb_of(Collective collective) { return static_cast<Verb>(collective); }
 

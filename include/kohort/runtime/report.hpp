@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <kohort/core/fault.hpp>
+#include <kohort/core/shape.hpp>
 #include <kohort/select/names.hpp>
 #include <string>
 #include <string_view>
@@ -13,8 +14,24 @@ namespace kohort::detail {
 
 KOHORT_LAZY
 const char* verb_name(const Signature& signature) {
-  static constexpr const char* own[] = {"send/recv",  "allocate", "free",    "open_port",
-                                        "close_port", "split",    "suspend", "resume"};
+  static constexpr const char* own[] = {"send/recv",
+                                        "allocate",
+                                        "free",
+                                        "open_port",
+                                        "close_port",
+                                        "split",
+                                        "suspend",
+                                        "resume",
+                                        "quantized_all_reduce",
+                                        "quantized_reduce_scatter",
+                                        "tiled call",
+                                        "linear_all_reduce",
+                                        "linear_reduce_scatter",
+                                        "all_gather_linear",
+                                        "all_gather_linear_reduce_scatter",
+                                        "add and norm",
+                                        "dispatch",
+                                        "combine"};
   const auto verb = static_cast<std::size_t>(signature.get(Signature::verb()));
   if (verb < collective_count) return name_of(static_cast<Collective>(verb));
   const std::size_t index = verb - static_cast<std::size_t>(Verb::message);
@@ -133,13 +150,40 @@ const char* refusal_text(Cause cause) {
     case Cause::not_shared: return "engine::Shared is pinned, and some ranks share no memory";
     case Cause::no_mpi: return "the engine needs MPI, and the communicator did not come from kohort::mpi::connect";
     case Cause::not_attached: return "the policy's engine has not been attached to the communicator";
+    case Cause::bad_group: return "{1} scales do not cut an axis of {0} into equal groups";
+    case Cause::bad_expert: return "a token names expert {1}, and there are {0} experts";
+    case Cause::buffer_full: return "{1} rows are to arrive in a buffer that holds {0}";
+    case Cause::bad_tile: return "a tile of {1} elements is empty, or does not fit the limit of {0}";
     case Cause::suspended: return "the communicator is suspended";
     default: return nullptr;
   }
 }
 
 KOHORT_LAZY
+std::string describe_shape(const Shape& shape) {
+  std::string text;
+  for (int axis = 0; axis < shape.axes; ++axis) {
+    const bool cut = shape.extent[axis] == Shape::largest_packed(shape.axes);
+    text += fmt::format("{}{}{}", axis > 0 ? ", " : "", shape.extent[axis], cut ? " or more" : "");
+  }
+  return "[" + text + "]";
+}
+
+/// `expected` and `found` are those of a `wrong_shape` refusal.
+KOHORT_LAZY
+std::string describe_wrong_shape(std::uint64_t expected, std::uint64_t found) {
+  static constexpr const char* roles[] = {
+      "the input",          "the output",        "the scales", "the offsets",        "the weight",
+      "the bias",           "the residual",      "gamma",      "the gathered input", "the sum",
+      "the expert indices", "the token weights", "the counts", "the row scales"};
+  return fmt::format("the shape of {} is {}, and should be {}", roles[static_cast<int>(Shape::role_in(expected))],
+                     describe_shape(Shape::unpack(found)), describe_shape(Shape::unpack(expected)));
+}
+
+KOHORT_LAZY
 std::string describe_cause(const Fault& f) {
+  if (f.cause == Cause::wrong_shape)
+    return fmt::format("rank {} refused it: {}", f.rank, describe_wrong_shape(f.expected, f.found));
   if (const char* text = refusal_text(f.cause))
     return fmt::format("rank {} refused it: ", f.rank) +
            fmt::format(fmt::runtime(text), static_cast<std::int64_t>(f.expected), static_cast<std::int64_t>(f.found));

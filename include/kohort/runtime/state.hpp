@@ -58,6 +58,7 @@ class State : public Services {
   std::unique_ptr<Fabric<>> fabric;
   std::vector<Pinned> pinned;
   std::vector<std::unique_ptr<Fabric<>>> ports;  ///< Null where one was closed.
+  std::shared_ptr<void> own_port;                ///< The Port on which host calls launch kernels.
 
   [[nodiscard]] virtual Error error(const Fault& fault) const = 0;
   /// The communicator's failure, which ranks on other hosts now hear of.
