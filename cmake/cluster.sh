@@ -36,8 +36,8 @@ run_on_cluster() {
   # The name of one of Kohort's own programs builds it.
   local program=$1
   shift
-  if [[ $program == kohort-bench || -f $root/examples/$program.cpp ]]; then
-    configure
+  if [[ $program =~ ^kohort-[^/]*$ || -f $root/examples/$program.cpp ]]; then
+    configure "${blas[@]}"
     compile "$program"
     program=$build/bin/$program
   fi
