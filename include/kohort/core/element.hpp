@@ -3,6 +3,7 @@
 #include <complex>
 #include <concepts>
 #include <kohort/core/exact_sum.hpp>
+#include <kohort/core/float8.hpp>
 #include <kohort/core/half.hpp>
 #include <kohort/core/signature.hpp>
 #include <kohort/platform/kokkos.hpp>
@@ -46,6 +47,10 @@ KOHORT_INLINE constexpr TypeKind kind_of() {
   else if constexpr (std::floating_point<T>) return TypeKind::floating;
   else if constexpr (std::same_as<T, Half>) return TypeKind::half;
   else if constexpr (std::same_as<T, BFloat16>) return TypeKind::bfloat16;
+  else if constexpr (std::same_as<T, Float8E4M3>) return TypeKind::e4m3;
+  else if constexpr (std::same_as<T, Float8E5M2>) return TypeKind::e5m2;
+  else if constexpr (std::same_as<T, Float8E8M0>) return TypeKind::e8m0;
+  else if constexpr (std::same_as<T, HiFloat8>) return TypeKind::hifloat8;
   else if constexpr (is_complex<T>) return TypeKind::complex;
   else if constexpr (std::same_as<T, ExactSum>) return TypeKind::exact_sum;
   else return TypeKind::other;

@@ -2,14 +2,15 @@
 
 // Our own 16-bit floats, because Kokkos's `half_t` is a `float` in host builds.
 
-#include <concepts>
 #include <cstdint>
-#include <kohort/platform/compiler.hpp>
+#include <kohort/core/stored_float.hpp>
 
 namespace kohort {
 namespace detail {
 
 struct Binary16 {
+  static constexpr float largest = 65504;
+
   KOHORT_INLINE static float widen(std::uint16_t bits) {
     const std::uint32_t sign = (bits & 0x8000U) << 16;
     const std::uint32_t magnitude = bits & 0x7FFFU;
@@ -38,6 +39,8 @@ struct Binary16 {
 };
 
 struct Brain16 {
+  static constexpr float largest = 0x1.FEp127F;
+
   KOHORT_INLINE static float widen(std::uint16_t bits) { return bit_cast<float>(std::uint32_t{bits} << 16); }
 
   KOHORT_INLINE static std::uint16_t narrow(float value) {
@@ -47,29 +50,9 @@ struct Brain16 {
   }
 };
 
-/// A float for storage. Arithmetic happens in `float`; conversion rounds to nearest, ties to even.
-template <class Format>
-class Float16 {
- public:
-  Float16() = default;
-  KOHORT_INLINE Float16(float value) : bits_(Format::narrow(value)) {}
-  KOHORT_INLINE operator float() const { return Format::widen(bits_); }
-
-  KOHORT_INLINE static Float16 from_bits(std::uint16_t bits) { return bit_cast<Float16>(bits); }
-  [[nodiscard]] KOHORT_INLINE std::uint16_t bits() const { return bits_; }
-
- private:
-  std::uint16_t bits_;
-};
-
 }  // namespace detail
 
-using Half = detail::Float16<detail::Binary16>;     ///< IEEE binary16.
-using BFloat16 = detail::Float16<detail::Brain16>;  ///< The top half of a `float`.
-
-namespace detail {
-template <class T>
-concept NarrowFloat = std::same_as<T, Half> || std::same_as<T, BFloat16>;
-}
+using Half = detail::StoredFloat<detail::Binary16>;     ///< IEEE binary16.
+using BFloat16 = detail::StoredFloat<detail::Brain16>;  ///< The top half of a `float`.
 
 }  // namespace kohort

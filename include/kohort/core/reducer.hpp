@@ -135,7 +135,9 @@ struct Reducer {
 
   KOHORT_ANY_CALLEE
   KOHORT_INLINE void store_identity([[maybe_unused]] T& to) const {
-    if constexpr (BuiltIn<Binary>) store(to, Binary::template identity<Accumulator>());
+    if constexpr (BuiltIn<Binary> && std::same_as<T, Float8E4M3>)  // which has no infinity
+      to = T::saturating(Binary::template identity<Accumulator>());
+    else if constexpr (BuiltIn<Binary>) store(to, Binary::template identity<Accumulator>());
     else if constexpr (has_identity) op.joiner.init(to);
   }
 };

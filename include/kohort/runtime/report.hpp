@@ -49,6 +49,10 @@ std::string type_name(const Signature& signature) {
     case TypeKind::floating: return bytes == 4 ? "float" : bytes == 8 ? "double" : "long double";
     case TypeKind::half: return "Half";
     case TypeKind::bfloat16: return "BFloat16";
+    case TypeKind::e4m3: return "Float8E4M3";
+    case TypeKind::e5m2: return "Float8E5M2";
+    case TypeKind::e8m0: return "Float8E8M0";
+    case TypeKind::hifloat8: return "HiFloat8";
     case TypeKind::complex:
       return bytes == 8 ? "complex<float>" : bytes == 16 ? "complex<double>" : "complex<long double>";
     case TypeKind::exact_sum: return "ExactSum";
