@@ -25,6 +25,6 @@ target_link_libraries(kohort-bench-quick PRIVATE kohort_bench_main kohort_bench_
 add_executable(kohort-models models.cpp)
 target_link_libraries(kohort-models PRIVATE kohort::kohort)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fused/CMakeLists.txt)
-  add_subdirectory(fused)
-endif()
+add_executable(kohort-bench-fused fused/main.cpp fused/quantized.cpp)
+target_link_libraries(kohort-bench-fused PRIVATE kohort::mpi CLI11::CLI11)
+target_compile_options(kohort-bench-fused PRIVATE -O2)

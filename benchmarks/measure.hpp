@@ -1,19 +1,9 @@
 #pragma once
 
 #include "contestants.hpp"
+#include "touch.hpp"
 
 namespace bench {
-
-/// One access a cache line, in one copy for all contestants.
-template <class T>
-[[gnu::noinline]] void write_lines(std::span<T> data, T value) {
-  for (std::size_t i = 0; i < data.size(); i += 64 / sizeof(T)) data[i] = value;
-}
-template <class T>
-[[gnu::noinline]] void read_lines(std::span<T> data) {
-  const volatile T* elements = data.data();
-  for (std::size_t i = 0; i < data.size(); i += 64 / sizeof(T)) static_cast<void>(elements[i] == T{});
-}
 
 template <class Tag, class T, class Op>
 struct Measure {

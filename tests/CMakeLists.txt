@@ -26,10 +26,10 @@ target_compile_options(test_session PRIVATE -O0)
 test_objects(test_trials harness/trial.cpp harness/trial_on_host.cpp harness/trial_elsewhere.cpp)
 test_objects(tests_for_any_engine
   buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
-  reproducibility_test.cpp requests_test.cpp teams_test.cpp)
+  reproducibility_test.cpp requests_test.cpp teams_test.cpp quantized/compressed_test.cpp quantized/quantized_test.cpp)
 test_objects(tests_on_one_host harness/spawn_main.cpp
   algorithms_test.cpp checker_test.cpp connect_test.cpp environment_test.cpp lost_peers_test.cpp numbers_test.cpp
-  observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp)
+  observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp)
 
 add_executable(kohort-tests)
 target_link_libraries(kohort-tests PRIVATE tests_on_one_host tests_for_any_engine test_trials test_session)
@@ -54,7 +54,7 @@ function(kohort_test name label)
 endfunction()
 
 foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
-    policies failures environment connect observing stress numbers checker rank_table)
+    policies failures environment connect observing stress numbers checker rank_table quantized)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
 foreach(tag huge schedules schedules-1000 schedules-1024)
@@ -96,9 +96,12 @@ if(TARGET kohort::mpi)
 endif()
 
 if(KOHORT_BUILD_EXAMPLES)
-  foreach(name all_gather own_algorithm fused_norm survivors)
+  foreach(name all_gather own_algorithm fused_norm survivors error_feedback)
     kohort_test(example-${name} example ${name})
   endforeach()
+  if(TARGET quant_all_reduce)
+    kohort_test(example-quant example ${CMAKE_CURRENT_SOURCE_DIR}/standalone/check_quant_example.sh $<TARGET_FILE:quant_all_reduce>)
+  endif()
 endif()
 
 # Kokkos's headers and flags, and not its library.
@@ -136,6 +139,4 @@ if(SPIN)
   kohort_test(protocol-model source ${here}/model/check.sh)
 endif()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fused/CMakeLists.txt)
-  add_subdirectory(fused)
-endif()
+

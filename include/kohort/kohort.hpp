@@ -15,5 +15,8 @@
 #include <kohort/collective/reduce_scatter.hpp>
 #include <kohort/collective/scan.hpp>
 #include <kohort/collective/scatter.hpp>
+#include <kohort/fused/compressed.hpp>
+#include <kohort/fused/quantize.hpp>
+#include <kohort/fused/quantized.hpp>
 #include <kohort/runtime/connect.hpp>
 #include <kohort/runtime/spawn.hpp>

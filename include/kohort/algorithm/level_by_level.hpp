@@ -2,16 +2,31 @@
 
 #include <kohort/algorithm/direct.hpp>
 #include <kohort/schedule/compose.hpp>
+#include <kohort/schedule/encoding.hpp>
 #include <kohort/topology/division.hpp>
 
 namespace kohort {
 namespace detail {
 
-/// One phase of a level. OneShot stands in where the level's algorithm lacks the collective.
+/// OneShot stands in where the level's algorithm lacks the collective.
 template <class Tag, class A>
-KOKKOS_FUNCTION void phase(Tag tag, [[maybe_unused]] const A& algorithm, const Call& c, Steps& step) {
+KOKKOS_FUNCTION void emit_level(Tag tag, [[maybe_unused]] const A& algorithm, const Call& c, Steps& step) {
   if constexpr (serves<A, Tag>) emit(tag, algorithm, c, step);
   else emit(tag, algorithm::OneShot{}, c, step);
+}
+
+/// One phase of a level. If the call is compressed between groups, this is where it is encoded.
+template <class Tag, class A>
+KOKKOS_FUNCTION void phase(Tag tag, const A& algorithm, const Call& c, Steps& step) {
+  if constexpr (OneOf<Tag, AllReduce, ReduceScatter, AllGather, AllToAll>) {
+    if (c.context.wire_bytes != 0 && (c.group.mapping.level > 0 || c.group.mapping.whole)) {
+      const Encoding encoding(Tag::id, c, true, step);
+      emit_level(tag, algorithm, encoding.call(), step);
+      encoding.finish();
+      return;
+    }
+  }
+  emit_level(tag, algorithm, c, step);
 }
 
 /// An all-reduce in three phases: within a group, across groups on each rank's share, and within again.
@@ -55,13 +70,14 @@ struct SortedBlocks {
   KOHORT_OUTLINE SortedBlocks(Call& c, const Division& d, const Chunks& user_blocks) : originals(user_blocks) {
     const std::size_t width = c.width();
     const Tier& tier = d.tier();
-    whole = c.scratch(blocks(Store::scratch, 1, width * static_cast<std::size_t>(c.group.size)));
+    const Store store = c.context.scratch_store;
+    whole = c.scratch(blocks(store, 1, width * static_cast<std::size_t>(c.group.size)));
     const std::size_t base = whole.cut.offset;
-    each = blocks(Store::scratch, c.group.size, width, base);
-    own_domain = blocks(Store::scratch, tier.size(d.domain()), width, base + width * tier.start(d.domain()));
+    each = blocks(store, c.group.size, width, base);
+    own_domain = blocks(store, tier.size(d.domain()), width, base + width * tier.start(d.domain()));
     by_domain = tier.smallest == tier.largest
-                    ? blocks(Store::scratch, tier.domains, width * tier.largest)
-                    : uneven_blocks(Store::scratch, tier.domains, tier.starts, tier.sizes, width, tier.largest);
+                    ? blocks(store, tier.domains, width * tier.largest)
+                    : uneven_blocks(store, tier.domains, tier.starts, tier.sizes, width, tier.largest);
     by_domain.cut.offset = base;
     originals.cut.starts = d.order();
   }
@@ -104,6 +120,7 @@ namespace algorithm {
 template <Algorithm Inner, Algorithm Outer>
 struct LevelByLevel {
   static constexpr const char* name = "level_by_level";
+  static constexpr bool by_levels = true;
   static constexpr std::uint32_t parts = detail::mix(3 * detail::parts_hash<Inner>, detail::parts_hash<Outer>);
   Inner inner{};
   Outer outer{};

@@ -55,7 +55,7 @@ struct TwoAxis : LevelByLevel<Inner, Outer> {
     const std::size_t split = detail::first_share(c, static_cast<std::size_t>(share * 1024), 1024);
     Call rest = c.columns(split, c.width());
     const Query query = detail::query_of(AllReduce::id, c.bytes(), c.group, c.context.conditions);
-    rest.context.scratch_used += split * this->needs(tag, query).scratch;
+    rest.context.scratch_used += split * (this->needs(tag, query).scratch + c.context.wire_chunks);
     step.together([&] { run(c.columns(0, split), d.inner(), this->inner, d.outer(), this->outer, step); },
                   [&] { run(rest, d.outer(), this->outer, d.inner(), this->inner, step); });
   }

@@ -99,6 +99,12 @@ struct Memory {
     }
   }
 
+  /// The same, for a rare path of a hot loop.
+  template <bool Pack>
+  KOHORT_OUTLINE void transfer_elsewhere(std::size_t byte, std::size_t count, std::byte* packed) const {
+    transfer<Pack>(byte, count, packed);
+  }
+
  private:
   template <bool Pack>
   KOHORT_INLINE static void move(std::byte* run, std::byte* packed, std::size_t n) {

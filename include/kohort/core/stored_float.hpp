@@ -6,9 +6,10 @@
 namespace kohort::detail {
 
 /// A float for storage. Arithmetic happens in `float`.
-template <class Format>
+template <class FormatType>
 class StoredFloat {
  public:
+  using Format = FormatType;
   using Bits = decltype(Format::narrow(0.0F));
 
   /// The largest finite value.

@@ -57,10 +57,11 @@ class Crew {
     return mailbox_[box_];
   }
 
-  /// This thread's part of `n` units.
-  [[nodiscard]] KOHORT_INLINE Extent share(std::size_t n) const {
+  /// This thread's part of `n` units. Parts are whole cache lines where units allow.
+  [[nodiscard]] KOHORT_INLINE Extent share(std::size_t n, std::size_t unit_bytes = 1) const {
     if (size_ == 1) return {0, n};
-    const std::size_t each = round_up(divide_up<std::size_t>(n, size_), cache_line);
+    const std::size_t each =
+        round_up(divide_up<std::size_t>(n, size_), greater<std::size_t>(cache_line / unit_bytes, 1));
     const std::size_t begin = lesser(n, each * rank_);
     return {begin, lesser(each, n - begin)};
   }

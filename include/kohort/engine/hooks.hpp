@@ -4,6 +4,7 @@
 #include <kohort/core/fold.hpp>
 #include <kohort/core/memory.hpp>
 #include <kohort/engine/crew.hpp>
+#include <kohort/schedule/step.hpp>
 
 namespace kohort::detail {
 
@@ -21,6 +22,13 @@ concept Hooks =
       hooks.store(store, extent, wire);
       hooks.fold(crew, wire, operands, extent.length);
     };
+
+/// Hooks may differ from step to step.
+template <Hooks H>
+KOHORT_INLINE decltype(auto) hooks_for(const H& hooks, [[maybe_unused]] const RecordedStep& step) {
+  if constexpr (requires { hooks.for_step(step); }) return hooks.for_step(step);
+  else return (hooks);
+}
 
 /// Buffers that hold the wire's type. The hooks pack and unpack those that are strided.
 struct PlainBuffers {
@@ -52,7 +60,6 @@ struct PlainBuffers {
     memory(which).transfer<false>(extent.begin * unit_bytes, extent.length * unit_bytes, const_cast<std::byte*>(wire));
   }
 
- private:
   [[nodiscard]] KOHORT_INLINE const Memory& memory(Store which) const { return which == Store::in ? *in : *out; }
 };
 

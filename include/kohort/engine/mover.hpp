@@ -33,27 +33,25 @@ struct Mover {
       std::size_t n = lesser(piece.length - done, to.stretch().length);
       if (has_own) n = lesser(n, own.stretch().length);
       const Extent target{to.stretch().begin, n};
-      bool borrowed = false;
+
       operands.message_offset = done * hooks.unit_bytes;
       operands.own = has_own ? hooks.address(with.store(), own.stretch().begin) : nullptr;
-      if (has_own && operands.own == nullptr) {
-        read(with.store(), {own.stretch().begin, n}, temporary);
-        crew.sync();
-        operands.own = temporary;
-        borrowed = true;
-      }
-      if (copies) {
-        write(into.store(), target, operands.at<std::byte>(0), streaming);
-      } else if (std::byte* direct = hooks.address(into.store(), target.begin)) {
-        hooks.fold(crew, direct, operands, n);
+      std::byte* const direct = hooks.address(into.store(), target.begin);
+      const bool unpacks = has_own && operands.own == nullptr;
+      if (unpacks && copies && direct != nullptr) {
+        read(with.store(), {own.stretch().begin, n}, direct);
       } else {
-        hooks.fold(crew, temporary, operands, n);
-        crew.sync();
-        write(into.store(), target, temporary, false);
-        borrowed = true;
+        if (unpacks) {
+          read(with.store(), {own.stretch().begin, n}, temporary);
+          crew.sync();
+          operands.own = temporary;
+        }
+        if (copies) write(into.store(), target, operands.at<std::byte>(0), streaming);
+        else if (direct != nullptr) hooks.fold(crew, direct, operands, n);
+        else fold_elsewhere(into.store(), target, operands);
       }
       if ((done += n) == piece.length) break;
-      if (borrowed) crew.sync();
+      if (unpacks || direct == nullptr) crew.sync();  // the temporary is free again
       to.advance(n);
       own.advance(n);
     }
@@ -61,8 +59,15 @@ struct Mover {
   }
 
  private:
+  KOKKOS_FUNCTION void fold_elsewhere(Store store, Extent extent, const Operands& operands) const {
+    if constexpr (requires { hooks.fold_into(crew, store, extent, operands); })
+      if (hooks.fold_into(crew, store, extent, operands)) return;
+    hooks.fold(crew, temporary, operands, extent.length);
+    crew.sync();
+    write(store, extent, temporary, false);
+  }
   KOHORT_OUTLINE void read(Store store, Extent extent, std::byte* wire) const {
-    const Extent mine = crew.share(extent.length);
+    const Extent mine = crew.share(extent.length, hooks.unit_bytes);
     wire += mine.begin * hooks.unit_bytes;
     if (const std::byte* direct = hooks.address(store, extent.begin + mine.begin))
       copy_few_bytes(wire, direct, mine.length * hooks.unit_bytes);
@@ -70,7 +75,7 @@ struct Mover {
   }
 
   KOHORT_OUTLINE void write(Store store, Extent extent, const std::byte* wire, bool streaming) const {
-    const Extent mine = crew.share(extent.length);
+    const Extent mine = crew.share(extent.length, hooks.unit_bytes);
     wire += mine.begin * hooks.unit_bytes;
     std::byte* direct = hooks.address(store, extent.begin + mine.begin);
     if (direct == nullptr) hooks.store(store, {extent.begin + mine.begin, mine.length}, wire);

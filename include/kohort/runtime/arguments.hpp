@@ -95,8 +95,11 @@ struct Arguments {
   using Element = ElementOf<Out>;
   static constexpr Form form = form_of(Tag::id);
   static constexpr bool ordered = is_ordered<Op>;
+  static constexpr bool coded = false;
+  using Side = std::nullptr_t;  ///< A coded call's third buffer.
   using Binary = BinaryOf<Op>;
   using Reducer = detail::Reducer<std::conditional_t<form.reduces, Element, std::byte>, Binary>;
+  using PlainReducer = Reducer;
 
   // Each misuse is one sentence. The rest of the call is compiled only if there is none.
   static constexpr bool same_type = std::same_as<ElementOf<const In>, Element>;
@@ -105,7 +108,10 @@ struct Arguments {
   static_assert(writable, "kohort: the output must not be const");
   static constexpr bool movable = Transferable<Element> && alignof(Element) <= cache_line;
   static_assert(movable, "kohort: elements must be trivially copyable, and aligned to at most 64 bytes");
-  static constexpr bool reducible = !form.reduces || Reduces<Binary, Element>;
+  static constexpr bool uncompressed = !requires { typename Op::Wire; };
+  static_assert(uncompressed,
+                "kohort: only all_reduce, reduce_scatter, all_gather and all_to_all on buffers can be compressed");
+  static constexpr bool reducible = !uncompressed || !form.reduces || Reduces<Binary, Element>;
   static_assert(reducible, "kohort: the reduction cannot combine two elements of this type");
   static constexpr bool scannable = !OneOf<Tag, InclusiveScan, ExclusiveScan> || !std::same_as<Binary, Average>;
   static_assert(scannable, "kohort: a scan has no average; scan the sum and divide");
@@ -113,7 +119,8 @@ struct Arguments {
   static_assert(served, "kohort: the policy's algorithm does not implement this collective");
   static constexpr bool in_order = !served || !ordered || serves<Algorithm, Tag, true>;
   static_assert(in_order, "kohort: an ordered reduction needs an algorithm that folds in rank order, such as Direct");
-  static constexpr bool valid = same_type && writable && movable && reducible && scannable && served && in_order;
+  static constexpr bool valid =
+      same_type && writable && movable && uncompressed && reducible && scannable && served && in_order;
 
   const In& in;
   Out& out;
@@ -122,6 +129,9 @@ struct Arguments {
   Policy policy;
   const InCountsType* in_counts = nullptr;
   const OutCountsType* out_counts = nullptr;
+
+  KOHORT_ANY_CALLEE
+  [[nodiscard]] KOHORT_INLINE Reducer reducer() const { return {binary_of(op)}; }
 
   /// All but the fields that depend on sizes and on the selector.
   KOHORT_INLINE static constexpr Signature signature() {

@@ -63,7 +63,7 @@ ResultOf<C> defer(C& caller, State& state, const std::shared_ptr<Item>& item, co
 
 template <class C, class Args>
 ResultOf<C> call_later(C& caller, const Args& a) {
-  State& state = enter<typename Args::In, typename Args::Out>(Access::communicator(caller));
+  State& state = enter<typename Args::In, typename Args::Out, typename Args::Side>(Access::communicator(caller));
   Refusal no_engine;
   Station& station = station_for<typename Args::Engine>(state, no_engine);
   const auto item = make_pooled<TypedItem<Args>>(state, station, a, no_engine);
@@ -76,7 +76,8 @@ KOHORT_INLINE ResultOf<C> submit([[maybe_unused]] C& caller, [[maybe_unused]] co
   if constexpr (!Args::valid) return ResultOf<C>();
   else if constexpr (Is<C, TeamPort>) return call_as_team(caller, a);
 #if !KOHORT_DEVICE_PASS
-  else if constexpr (Is<C, Communicator>) return call_on_host(enter<typename Args::In, typename Args::Out>(caller), a);
+  else if constexpr (Is<C, Communicator>)
+    return call_on_host(enter<typename Args::In, typename Args::Out, typename Args::Side>(caller), a);
   else return call_later(caller, a);
 #else
   else return ResultOf<C>();

@@ -3,6 +3,7 @@
 #include <kohort/engine/transfer.hpp>
 #include <kohort/engine/waiter.hpp>
 #include <kohort/runtime/operation.hpp>
+#include <kohort/schedule/encoding.hpp>
 
 namespace kohort::detail {
 
@@ -18,7 +19,6 @@ class Execution {
       count_up(channel.bytes, greater(op.in.bytes(), op.out.bytes()));
       if (station.observed) began_ = now();
     }
-    piece_ = static_cast<std::uint32_t>(channel.slot_bytes) / static_cast<std::uint32_t>(op.call.context.unit_bytes);
   }
 
   [[nodiscard]] KOKKOS_FUNCTION const Stamp& stamp() const { return stamp_; }
@@ -31,7 +31,7 @@ class Execution {
     for (int index = schedule_lanes - 1; index >= 0; --index) {
       Lane& lane = lanes_[index];
       if (!lane.running && !start(index, hooks)) continue;
-      const Signal signal = lane.transfer.advance(crew, hooks);
+      const Signal signal = lane.transfer.advance(crew, hooks_for(hooks, next_step(index)));
       if (signal.outcome == Outcome::failed) return signal;
       if (signal.outcome == Outcome::blocked) result.peer = signal.peer;
       else result.outcome = Outcome::moved;
@@ -74,7 +74,10 @@ class Execution {
     const RecordedStep& step = next_step(index);
     if (other.next < other.total && next_step(1 - index).epoch < step.epoch) return false;
     const int ranks = station_->channel.size;
-    lane.transfer.start(Courier(station_->channel, index, stamp_), step.step, hooks, piece_);
+    const auto& own = hooks_for(hooks, step);
+    const std::size_t piece =
+        static_cast<std::uint32_t>(station_->channel.slot_bytes) / static_cast<std::uint32_t>(own.unit_bytes);
+    lane.transfer.start(Courier(station_->channel, index, stamp_), step.step, own, piece);
     if (step.finishing ||
         (op_->finish_in_fold && lane.transfer.operands() == ranks && !step.step.into.per_peer && step.step.into))
       lane.transfer.finish_for(ranks);
@@ -107,7 +110,13 @@ class Execution {
     // Under the checking option each rank hears from all before it writes, and again before it returns.
     const auto roll_call = [&] { steps({.to = call.group.all(), .from = call.group.all()}); };
     if (station_->check && column_ == 0) roll_call();
-    schedule(call, steps);
+    if (op_->coding && op_->coding.at_top) {
+      const Encoding encoding(op_->collective, call, op_->coding.decodes_last, steps);
+      schedule(encoding.call(), steps);
+      encoding.finish();
+    } else {
+      schedule(call, steps);
+    }
     if (op_->finish_after || op_->fills_identity)
       steps.record({.with = op_->finish_after ? call.out : Chunks{}, .into = call.out}, true);
     if (station_->check && column_ + op_->tile >= op_->call.width()) roll_call();
@@ -117,7 +126,7 @@ class Execution {
   const Operation* op_;
   Stamp stamp_;
   Nanoseconds began_ = 0;
-  std::size_t piece_;
+
   std::size_t column_ = 0;
   bool tile_open_ = false;
   Lane lanes_[schedule_lanes];
@@ -155,8 +164,16 @@ KOHORT_INLINE PlainBuffers buffers_of(const Station& station, const Operation& o
   return {&op.in, &op.out, station.scratch, station.scratch_bytes, op.call.context.unit_bytes};
 }
 
-KOHORT_INLINE ErasedHooks erased_hooks(const Station& station, const Operation& op) {
-  return {buffers_of(station, op), op.reducer, op.fold};
+KOHORT_INLINE HostHooks erased_hooks(const Station& station, const Operation& op) {
+  return {{buffers_of(station, op), op.reducer, op.fold}, op.coding ? &op.coding : nullptr, &op.coding.coder};
+}
+
+template <class R>
+KOHORT_INLINE auto typed_hooks(const Station& station, const Operation& op, const R& reducer) {
+  if constexpr (requires { reducer.coder; })
+    return CodedHooks<TypedHooks<typename R::Plain>, typename R::Coder>{
+        {buffers_of(station, op), reducer}, op.coding ? &op.coding : nullptr, &reducer.coder};
+  else return TypedHooks<R>{buffers_of(station, op), reducer};
 }
 
 struct ErasedSchedule {

@@ -79,7 +79,7 @@ __attribute__((noinline)) void call_in_general(State& state, const A& a, const t
 
 template <class A>
 inline __attribute__((always_inline)) void call_on_host(State& state, const A& a) {
-  const typename A::Reducer reducer{binary_of(a.op)};
+  const typename A::Reducer reducer = a.reducer();
   if constexpr (MayBeShort<A> && !std::same_as<typename A::Engine, engine::Proxy>) {
     if (!state.agenda->has_tasks()) [[likely]] {
       const Attempt attempt =

@@ -69,14 +69,18 @@ class CollectiveItem : public Item {
   CollectiveItem(State& state, Station& station) : Item(state, station, true) {}
 
   [[nodiscard]] const Operation& operation() const { return op_; }
-  [[nodiscard]] bool uses(const Replacement& r) const override { return r.names(op_.in) || r.names(op_.out); }
+  [[nodiscard]] bool uses(const Replacement& r) const override {
+    return r.names(op_.in) || r.names(op_.out) || (has_side_ && r.names(op_.coding.side));
+  }
 
   void run(Replacements replacements) override {
     if (replacements.empty()) return run(op_);
     Operation op = op_;
     op.refusal = substitute(op.in, replacements, Cause::input_size);
     if (!op.refusal) op.refusal = substitute(op.out, replacements, Cause::output_size);
-    if (!op.refusal && !in_place_)
+    if (!op.refusal && has_side_) op.refusal = substitute(op.coding.side, replacements, Cause::input_size);
+    if (!op.refusal && has_side_) op.refusal = check_side(op);
+    if (!op.refusal && !in_place_ && op.coding.where != Coded::inputs)
       op.refusal = op.collective == Collective::all_to_all_v && overlap(op.in, op.out) && !overlap(op_.in, op_.out)
                        ? Refusal{Cause::overlap}
                        : check_overlap(op);
@@ -93,6 +97,7 @@ class CollectiveItem : public Item {
 
   Operation op_;
   bool in_place_ = false;
+  bool has_side_ = false;
 
  private:
   void run(const Operation& op) {
@@ -120,12 +125,13 @@ class TypedItem final : public CollectiveItem<> {
       : CollectiveItem(state, station),
         in_(keep(a.in)),
         out_(keep(a.out)),
-        reducer_{binary_of(a.op)},
+        reducer_(a.reducer()),
         policy_(a.policy),
         tables_(A::form.uneven ? 4 * static_cast<std::size_t>(state.size) : 0, pool()) {
     prepare(op_, station, a, reducer_, policy_, tables_.data());
     if (no_engine) op_.refusal = no_engine;
     in_place_ = A::in_place;
+    has_side_ = A::coded && !op_.refusal && op_.coding.side.size > 0;
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <kohort/core/fold.hpp>
 #include <kohort/core/memory.hpp>
 #include <kohort/engine/channel.hpp>
+#include <kohort/engine/coding.hpp>
 #include <kohort/engine/crew.hpp>
 #include <kohort/schedule/algorithm.hpp>
 
@@ -37,6 +38,7 @@ struct Operation {
   void (*emit)(const Operation&, const Call&, Steps&);
   const void* reducer;
   FoldFunction fold;
+  Coding coding;
 };
 
 /// A channel, with the memory that its calls work in.

@@ -3,6 +3,7 @@
 // From typed arguments to an Operation.
 
 #include <kohort/runtime/arguments.hpp>
+#include <kohort/runtime/coded_call.hpp>
 #include <kohort/runtime/layout.hpp>
 
 namespace kohort::detail {
@@ -20,6 +21,7 @@ struct Chosen {
   std::uint32_t name_hash = 0;
   std::uint32_t parts = 0;
   bool ordered = false;
+  bool by_levels = false;
 };
 
 /// `Stored` says whether the operation holds the algorithm; a selector's candidate is made on the spot.
@@ -36,14 +38,17 @@ struct Choose {
 
   template <class A>
   KOHORT_INLINE void operator()(const A& algorithm) const {
-    chosen = {needs_of<Tag>(algorithm, op.query), name_hash<A>, 0, KeepsOrder<A>};
-    if constexpr (requires { A::parts; }) chosen.parts = A::parts;
-#if !KOHORT_DEVICE_PASS
-    op.algorithm_name = A::name;
-    op.emit = &emit_erased<Tag, A, Stored>;
-#endif
+    chosen = {needs_of<Tag>(algorithm, op.query), name_hash<A>, 0, KeepsOrder<A>, requires {A::by_levels;
   }
 };
+if constexpr (requires { A::parts; }) chosen.parts = A::parts;
+#if !KOHORT_DEVICE_PASS
+op.algorithm_name = A::name;
+op.emit = &emit_erased<Tag, A, Stored>;
+#endif
+}  // namespace kohort::detail
+}
+;
 
 KOHORT_OUTLINE Refusal pose_query(Operation& op, const Station& station, bool ordered) {
   const Channel& channel = station.channel;
@@ -59,6 +64,8 @@ KOHORT_OUTLINE Refusal pose_query(Operation& op, const Station& station, bool or
   if (op.tiers.fingerprint != station.tiers->fingerprint)
     context.conditions.groups_networked = context.conditions.networked;
   op.call.group.mapping.tiers = &op.tiers;
+  if (op.coding)
+    if (const Refusal refusal = pose_coded(op, station)) return refusal;
   op.query = query_of(op.collective, form.uneven ? 0 : op.call.bytes(), op.call.group, context.conditions);
   return {};
 }
@@ -70,12 +77,15 @@ KOHORT_OUTLINE Refusal adopt(Operation& op, const Station& station, const Chosen
   if (chosen.parts != 0) op.signature.set(Signature::variant(), mix(chosen.parts, op.tiers.fingerprint));
 
   const Call& call = op.call;
-  const std::size_t unit = call.context.unit_bytes;
+  Needs needs = chosen.needs;
+  std::size_t unit = call.context.unit_bytes;
+  if (op.coding) adopt_coded(op, needs, chosen.by_levels, chosen.name_hash == name_hash<algorithm::OneShot>);
   op.tile = call.width();
-  if (chosen.needs.tile_bytes != 0 && chosen.needs.tile_bytes < call.bytes())
-    op.tile = greater<std::size_t>(chosen.needs.tile_bytes / unit, 1);
-  if (chosen.needs.scratch > 0) {
-    const std::size_t column_bytes = unit * chosen.needs.scratch;
+  if (needs.tile_bytes != 0 && needs.tile_bytes < call.bytes())
+    op.tile = greater<std::size_t>(needs.tile_bytes / unit, 1);
+  if (needs.scratch > 0) {
+    if (op.coding.where == Coded::across_groups) unit += op.coding.wire_bytes;
+    const std::size_t column_bytes = unit * needs.scratch;
     if (column_bytes > station.scratch_bytes) return {Cause::scratch_too_small, station.scratch_bytes, column_bytes};
     op.tile = lesser(op.tile, station.scratch_bytes / column_bytes);
   }
@@ -86,7 +96,13 @@ KOHORT_OUTLINE Refusal adopt(Operation& op, const Station& station, const Chosen
   const bool has_result = op.collective == Collective::reduce ? call.group.rank == call.root : true;
   const bool no_operands = op.collective == Collective::exclusive_scan && call.group.rank == 0;
   op.fills_identity = no_operands && has_identity;
-  op.finish_in_fold = finishes && chosen.ordered && !scan && call.group.size > 1;
+  if (op.coding) {
+    // Where only decoding writes the output, it also finishes.
+    const bool in_decoding = finishes && op.coding.where == Coded::everywhere;
+    op.coding.divisor = in_decoding ? call.group.size : 1;
+    finishes = finishes && !in_decoding;
+  }
+  op.finish_in_fold = finishes && chosen.ordered && !scan && call.group.size > 1 && !op.coding;
   op.finish_after = finishes && !op.finish_in_fold && has_result && !no_operands;
   return {};
 }
@@ -132,14 +148,18 @@ KOKKOS_FUNCTION void prepare(Operation& op, const Station& station, const A& a, 
   using R = typename A::Reducer;
   op.collective = A::Tag::id;
   op.signature = A::signature();
-  op.reducer = &reducer;
   op.fold = nullptr;
+  op.coding.where = Coded::never;
+  const typename A::PlainReducer& plain = reducer;
+  op.reducer = &plain;
 #if !KOHORT_DEVICE_PASS
-  if constexpr (A::form.reduces) op.fold = &fold_range<R>;
+  if constexpr (A::form.reduces) op.fold = &fold_range<typename A::PlainReducer>;
+  if constexpr (A::coded) op.coding.coder = ErasedCoder::of(reducer.coder);
 #endif
   describe(op.in, a.in);
   describe(op.out, a.out);
-  op.refusal = lay_out(op, station.channel, a, tables);
+  if constexpr (A::coded) op.refusal = a.lay_out_coded(op, station.channel, tables);
+  else op.refusal = lay_out(op, station.channel, a, tables);
   if (!op.refusal) op.refusal = choose<typename A::Tag>(op, station, policy, A::ordered, R::finishes, R::has_identity);
 }
 

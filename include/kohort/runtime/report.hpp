@@ -98,6 +98,10 @@ std::string describe_disagreement(const Fault& f) {
   if (differ(Signature::verb())) return on("collective", verb_name<>);
   if (differ(Signature::type_kind()) || differ(Signature::type_bytes())) return on("type", type_name<>);
   if (differ(Signature::count())) return on("count", number(Signature::count()));
+  const std::uint64_t verb = f.mine.get(Signature::verb());
+  if (differ(Signature::counts()) && (verb >= collective_count || !form_of(static_cast<Collective>(verb)).uneven))
+    return fmt::format("ranks disagree on the {}: those of rank {} and rank {} differ",
+                       verb >= collective_count ? "shapes or types" : "compression settings", f.rank, f.peer);
   if (differ(Signature::counts()))
     return fmt::format("ranks disagree on the counts: those of rank {} and rank {} differ, though both add up to {}",
                        f.rank, f.peer, f.mine.get(Signature::count()));
@@ -185,12 +189,16 @@ std::string describe_wrong_shape(std::uint64_t expected, std::uint64_t found) {
 }
 
 KOHORT_LAZY
+std::string describe_refusal(const Refusal& refusal) {
+  if (refusal.cause == Cause::wrong_shape) return describe_wrong_shape(refusal.expected, refusal.found);
+  return fmt::format(fmt::runtime(refusal_text(refusal.cause)), static_cast<std::int64_t>(refusal.expected),
+                     static_cast<std::int64_t>(refusal.found));
+}
+
+KOHORT_LAZY
 std::string describe_cause(const Fault& f) {
-  if (f.cause == Cause::wrong_shape)
-    return fmt::format("rank {} refused it: {}", f.rank, describe_wrong_shape(f.expected, f.found));
-  if (const char* text = refusal_text(f.cause))
-    return fmt::format("rank {} refused it: ", f.rank) +
-           fmt::format(fmt::runtime(text), static_cast<std::int64_t>(f.expected), static_cast<std::int64_t>(f.found));
+  if (f.cause == Cause::wrong_shape || refusal_text(f.cause) != nullptr)
+    return fmt::format("rank {} refused it: {}", f.rank, describe_refusal({f.cause, f.expected, f.found}));
   const std::uint64_t unit =
       f.mine.get(Signature::reduction()) != 0 ? 1 : greater<std::uint64_t>(f.mine.get(Signature::type_bytes()), 1);
   switch (f.cause) {

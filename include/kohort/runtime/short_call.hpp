@@ -21,7 +21,8 @@ concept MayBeOneShot =
     std::same_as<A, algorithm::OneShot> || (Selector<A> && one_shot_index<typename A::Candidates> >= 0);
 
 template <class A>
-concept MayBeShort = MayBeOneShot<typename A::Algorithm> && DefaultEngine<typename A::Engine> && !A::Reducer::finishes;
+concept MayBeShort =
+    MayBeOneShot<typename A::Algorithm> && DefaultEngine<typename A::Engine> && !A::Reducer::finishes && !A::coded;
 
 /// The signature has all but the algorithm. `bytes` is for the counters.
 template <class Tag, bool Even, class R>

@@ -85,7 +85,7 @@ KOHORT_OUTLINE ErrorCode call_with_crew(Station& station, Crew& crew, const A& a
   });
   if (ready.outcome == Outcome::failed) return code;
 #if KOHORT_DEVICE_PASS
-  const TypedHooks<typename A::Reducer> hooks{buffers_of(station, op), reducer};
+  const auto hooks = typed_hooks(station, op, reducer);
   const TypedSchedule<typename A::Tag, typename A::Algorithm> schedule{a.policy.algorithm, op.query};
   return outcome_of(station, execute(station, op, crew, hooks, schedule));
 #else
@@ -96,7 +96,7 @@ KOHORT_OUTLINE ErrorCode call_with_crew(Station& station, Crew& crew, const A& a
 /// The leader alone takes a short call: the others would cost more to synchronise than they could save.
 template <class A>
 KOHORT_INLINE ErrorCode call_in_kernel(Station& station, Crew& crew, const A& a) {
-  const typename A::Reducer reducer{binary_of(a.op)};
+  const typename A::Reducer reducer = a.reducer();
 #if defined(__CUDA_ARCH__)
   // Elsewhere nvcc is told to let host-only functors pass. This call is checked.
   if constexpr (A::form.reduces &&
@@ -116,6 +116,7 @@ template <class Member, class A>
 KOHORT_INLINE Status call_as_team(const TeamPort<Member>& port, const A& a) {
   admit_to_kernel<typename A::In>();
   admit_to_kernel<typename A::Out>();
+  admit_to_kernel<typename A::Side>();
   if (Access::stray_of(port) > 0) [[unlikely]]
     return stray_call(port, A::signature());
   Station& station = Access::station(port);

@@ -20,7 +20,10 @@ struct Call {
     std::size_t unit_bytes = 1;
     std::size_t granule = 1;  ///< Chunks split at multiples of this many units.
     std::size_t scratch_used = 0;
-    Chunks spare{};  ///< Memory that stands in for scratch in workspace().
+    detail::Store scratch_store = detail::Store::scratch;
+    std::size_t wire_bytes = 0;  ///< Not 0 while the call has blocks that are still to be encoded, to this size.
+    int wire_chunks = 0;         ///< The scratch that encoding an outer level takes.
+    Chunks spare{};              ///< Memory that stands in for scratch in workspace().
     detail::Conditions conditions{};
   } context{};
 
@@ -59,7 +62,7 @@ struct Call {
   /// against what the algorithm declares in `needs`. If `overlaid`, all chunks start at one address.
   [[nodiscard]] KOHORT_OUTLINE Chunks scratch(const Chunks& shape, bool overlaid = false) {
     Chunks result = shape;
-    result.store = detail::Store::scratch;
+    result.store = context.scratch_store;
     result.cut.starts = nullptr;
     result.cut.pitch = overlaid || shape.count == 1 ? 0 : shape.width();
     result.cut.offset = context.scratch_used - shape.cut.skip;

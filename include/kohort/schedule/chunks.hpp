@@ -7,7 +7,8 @@
 namespace kohort {
 namespace detail {
 
-enum class Store : std::uint8_t { none, in, out, scratch };
+/// `wire` is scratch memory for encoded blocks.
+enum class Store : std::uint8_t { none, in, out, scratch, wire };
 
 /// A stretch of a buffer, in units: elements if the call reduces, and bytes otherwise.
 struct Extent {

@@ -34,6 +34,7 @@ struct RecordedStep {
   Step step;
   int epoch = 0;           ///< It starts once both lanes have finished all earlier epochs.
   bool finishing = false;  ///< The executor's own last pass over the output.
+  bool encoded = false;    ///< It carries a compressed call's wire format.
 };
 
 /// The next few steps of a lane. A longer schedule is emitted again with `skip` moved on, so that any
@@ -78,13 +79,17 @@ class Steps {
     window.steps[slot].step = step;
     window.steps[slot].epoch = epoch_;
     window.steps[slot].finishing = finishing;
+    window.steps[slot].encoded = encoded_;
   }
+
+  KOHORT_INLINE void set_encoded(bool encoded) { encoded_ = encoded; }
 
  private:
   detail::StepWindow* lanes_;
   int lane_ = 0;
   int epoch_ = 0;
   bool forked_ = false;
+  bool encoded_ = false;
 };
 
 }  // namespace kohort
