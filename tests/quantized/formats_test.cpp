@@ -51,13 +51,13 @@ struct RoundTrip {
   using Format = detail::BuiltInCodec<Wire>;
   std::array<std::byte, Format::bytes> wire{};
   std::array<float, 128> values{};
-  std::array<float, 128> doubled{};
+  std::array<float, 128> tripled{};
 
   template <bool Wide>
   void run(const float* block) {
     Format::template encode<Wide>(block, wire.data());
-    Format::template decode<Wide, false>(wire.data(), nullptr, values.data());
-    Format::template decode<Wide, true>(wire.data(), values.data(), doubled.data());
+    Format::template decode<Wide, false, 1>({wire.data()}, nullptr, values.data());
+    Format::template decode<Wide, true, 2>({wire.data(), wire.data()}, values.data(), tripled.data());
   }
 };
 
@@ -106,7 +106,7 @@ void check_widening() {
   for (int i = 0; i < 256; ++i) codes[i] = static_cast<std::byte>(i);
   std::array<float, 256> values{};
   detail::with_best_vectors([&](auto wide) {
-    detail::widen_scaled<decltype(wide)::value, Code, false>(values.data(), nullptr, codes.data(), 3, 256);
+    detail::sum_scaled<decltype(wide)::value, Code, false>(values.data(), nullptr, {{codes.data(), 3}}, 256);
   });
   for (int i = 0; i < 256; ++i) CHECK(same_bits(values[i], 3 * static_cast<float>(std::bit_cast<Code>(codes[i]))));
 }

@@ -61,17 +61,21 @@ KOHORT_INLINE void narrow_scaled(std::byte* codes, const float* values, float fa
     write_unaligned(codes + i * sizeof(W), nearest_code<W>(rounded_product(values[i], factor)));
 }
 
-/// `to = code * scale`, and with `Add`, plus `sum`, which may be `to`. All NaNs become one.
-template <bool Wide, class W, bool Add>
-KOHORT_INLINE void widen_scaled(float* to, [[maybe_unused]] const float* sum, const std::byte* codes, float scale,
-                                std::size_t n) {
+/// Adds one or two terms, in order, to `sum` if `Add`. `sum` may be `to`. Each product is rounded, and all NaNs become
+/// one. With `Finite`, the terms are known to be finite.
+template <bool Wide, class W, bool Add, bool Finite = false, int Terms, OneOf<float, Half, BFloat16> T>
+KOHORT_INLINE void sum_scaled(T* to, [[maybe_unused]] const float* sum, const Scaled (&terms)[Terms], std::size_t n) {
 #if KOHORT_X86
-  if constexpr (Wide) widen_scaled_wide<W, Add>(to, sum, codes, scale, wide_part<Wide>(n));
+  if constexpr (Wide) sum_scaled_wide<W, Finite, Terms, Add>(to, sum, terms, wide_part<Wide>(n));
 #endif
   for (std::size_t i = wide_part<Wide>(n); i < n; ++i) {
-    float value = rounded_product(static_cast<float>(read_unaligned<W>(codes + i * sizeof(W))), scale);
-    if constexpr (Add) value += sum[i];
-    to[i] = canonical_float(value);
+    float total = 0;
+    if constexpr (Add) total = sum[i];
+    for (int k = 0; k < Terms; ++k) {
+      const auto code = static_cast<float>(read_unaligned<W>(terms[k].codes + i * sizeof(W)));
+      total = Add || k > 0 ? total + rounded_product(code, terms[k].scale) : rounded_product(code, terms[k].scale);
+    }
+    to[i] = canonical_float(total);
   }
 }
 
@@ -90,7 +94,7 @@ KOHORT_INLINE void narrow_to_bfloats(std::byte* codes, const float* values, std:
 template <bool Wide, Convertible T>
 KOHORT_INLINE void to_floats(float* to, const T* from, std::size_t n) {
   if constexpr (Wide && is_stored_float<T>)
-    widen_scaled<Wide, T, false>(to, nullptr, reinterpret_cast<const std::byte*>(from), 1, n);
+    sum_scaled<Wide, T, false>(to, nullptr, {{reinterpret_cast<const std::byte*>(from), 1}}, n);
   else if constexpr (is_stored_float<T>)
     for (std::size_t i = 0; i < n; ++i) to[i] = canonical_float(from[i]);
   else

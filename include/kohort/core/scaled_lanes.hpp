@@ -11,6 +11,12 @@ namespace kohort::detail {
 
 inline constexpr std::size_t wide_run = 32;
 
+/// A run of codes, and their scale.
+struct Scaled {
+  const std::byte* codes;
+  float scale;
+};
+
 #if KOHORT_X86
 
 /// HiFloat8 has no arithmetic form. Its code depends only on a float's top 13 bits.
@@ -33,7 +39,8 @@ KOHORT_WIDE inline FloatLanes canonical_lanes(FloatLanes x) {
   return x == x ? x : floats_of(IntLanes{} + static_cast<int>(float_nan));
 }
 
-template <class W>
+/// With `Finite`, no code is NaN.
+template <class W, bool Finite>
 KOHORT_WIDE inline FloatLanes widen_lanes(const std::byte* codes) {
   if constexpr (std::same_as<W, std::int8_t>) {
     return __builtin_convertvector(load_signed_bytes(codes), FloatLanes);
@@ -46,7 +53,7 @@ KOHORT_WIDE inline FloatLanes widen_lanes(const std::byte* codes) {
   } else if constexpr (std::same_as<W, Float8E4M3>) {
     // As a Half, the code is 256 times too small. The shift leaves a second copy of the sign to clear.
     const ShortLanes halves = load_signed_bytes_as_shorts(codes) << 7 & static_cast<short>(0xBF80);
-    return widen_half_lanes(halves | ((halves & 0x3F80) == 0x3F80)) * 256;
+    return widen_half_lanes(Finite ? halves : halves | ((halves & 0x3F80) == 0x3F80)) * 256;
   } else {
     const auto at = [codes](int i) {
       return static_cast<int>(CodeTables<typename W::Format>::widened[std::to_integer<std::size_t>(codes[i])]);
@@ -62,12 +69,14 @@ KOHORT_WIDE inline IntLanes narrow_lanes(FloatLanes values) {
     return round_lanes(values);
   } else {
     using F = typename W::Format;
-    constexpr int rounder = F::rounder;
+    // Floats near `rounder` are as far apart as the value's neighbouring codes, so adding it does the rounding.
     const IntLanes wide = bits_of(values) & 0x7FFFFFFF;
-    const IntLanes normal =
-        (wide + static_cast<int>((1U << (F::shift - 1)) - 1 - F::rebias) + (wide >> F::shift & 1)) >> F::shift;
-    const IntLanes small = bits_of(floats_of(wide) + floats_of(IntLanes{} + rounder)) - rounder;
-    return (wide < static_cast<int>(F::smallest_normal) ? small : normal) | (bits_of(values) >> 24 & ~0x7F);
+    const IntLanes exponent = bits_of(values) & 0x7F800000;
+    const IntLanes smallest = IntLanes{} + static_cast<int>(F::smallest_normal);
+    const IntLanes above = (exponent > smallest ? exponent : smallest) - smallest;
+    const IntLanes rounder = above + static_cast<int>(F::rounder);
+    const IntLanes steps = bits_of(floats_of(wide) + floats_of(rounder)) - rounder;
+    return (steps + (above >> F::shift)) | (bits_of(values) >> 24 & ~0x7F);
   }
 }
 
@@ -106,17 +115,6 @@ KOHORT_WIDE inline void narrow_scaled_wide(std::byte* codes, const float* values
   }
 }
 
-template <class W, bool Add>
-KOHORT_WIDE inline void widen_scaled_wide(float* to, const float* sum, const std::byte* codes, float scale,
-                                          std::size_t n) {
-#pragma GCC unroll 4
-  for (std::size_t i = 0; i < n; i += 8) {
-    FloatLanes value = rounded_product(widen_lanes<W>(codes + i * sizeof(W)), scale);
-    if constexpr (Add) value += load_lanes(sum + i);
-    store_lanes(to + i, canonical_lanes(value));
-  }
-}
-
 template <bool Saturate>
 KOHORT_WIDE inline IntLanes narrow_to_bfloat_lanes(FloatLanes values) {
   const IntLanes bits = bits_of(values);
@@ -132,6 +130,38 @@ KOHORT_WIDE inline void narrow_to_bfloats_wide(std::byte* codes, const float* va
   for (std::size_t i = 0; i < n; i += 16)
     store_signed_shorts(codes + 2 * i, narrow_to_bfloat_lanes<Saturate>(load_lanes(values + i)),
                         narrow_to_bfloat_lanes<Saturate>(load_lanes(values + i + 8)));
+}
+
+template <class W, bool Finite, int Terms, bool Add>
+KOHORT_WIDE inline FloatLanes sum_lanes(const float* sum, const Scaled (&terms)[Terms], std::size_t i) {
+  FloatLanes total = rounded_product(widen_lanes<W, Finite>(terms[0].codes + i * sizeof(W)), terms[0].scale);
+  if constexpr (Add) total += load_lanes(sum + i);
+  if constexpr (Terms == 2)
+    total += rounded_product(widen_lanes<W, Finite>(terms[1].codes + i * sizeof(W)), terms[1].scale);
+  return Finite ? total : canonical_lanes(total);
+}
+
+template <class W, bool Finite, int Terms, bool Add, class T>
+KOHORT_WIDE inline void sum_scaled_wide(T* to, const float* sum, const Scaled (&given)[Terms], std::size_t n) {
+  Scaled terms[Terms];  // a copy that no store can alias
+  for (int k = 0; k < Terms; ++k) terms[k] = given[k];
+  for (std::size_t first = 0; first < n; first += wide_run) {
+#pragma GCC unroll 2
+    for (std::size_t i = first; i < first + wide_run; i += 16) {
+      const FloatLanes low = sum_lanes<W, Finite, Terms, Add>(sum, terms, i);
+      const FloatLanes high = sum_lanes<W, Finite, Terms, Add>(sum, terms, i + 8);
+      if constexpr (std::same_as<T, float>) {
+        store_lanes(to + i, low);
+        store_lanes(to + i + 8, high);
+      } else if constexpr (std::same_as<T, Half>) {
+        *reinterpret_cast<Halves8*>(to + i) = narrow_to_half_lanes(low);
+        *reinterpret_cast<Halves8*>(to + i + 8) = narrow_to_half_lanes(high);
+      } else {
+        store_signed_shorts(reinterpret_cast<std::byte*>(to + i), narrow_to_bfloat_lanes<false>(low),
+                            narrow_to_bfloat_lanes<false>(high));
+      }
+    }
+  }
 }
 
 #endif

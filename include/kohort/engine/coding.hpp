@@ -30,6 +30,16 @@ struct BlockedBuffer {
   }
 };
 
+/// How far ahead a coder asks for the lines of a message, which another core may hold.
+inline constexpr std::size_t lines_ahead = 16 * cache_line;
+
+/// The unit of `bytes` at `offset` in an operand.
+KOHORT_INLINE const std::byte* unit_of(const Operands& operands, int k, std::size_t offset, std::size_t bytes) {
+  const std::byte* unit = operands.at<std::byte>(k) + offset;
+  fetch_lines(unit + lines_ahead, bytes);
+  return unit;
+}
+
 struct Coding;
 
 /// Converts units [units.begin, units.begin + units.length) on one thread. Wire memory starts at unit `origin`.

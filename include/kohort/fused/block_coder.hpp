@@ -63,11 +63,15 @@ struct BlockCoder {
 
   template <bool Wide>
   KOHORT_INLINE void add_up(const Operands& operands, std::size_t unit, float* partial, float* total) const {
-    const int last = operands.size() - 1;
-    format.template decode<Wide, false>(operands.at<std::byte>(0) + unit * bytes, nullptr, last == 0 ? total : partial);
-    for (int k = 1; k <= last; ++k)
-      format.template decode<Wide, true>(operands.at<std::byte>(k) + unit * bytes, partial,
-                                         k == last ? total : partial);
+    const int count = operands.size();
+    if (count == 1)
+      return format.template decode<Wide, false>({unit_of(operands, 0, unit * bytes, bytes)}, nullptr, total);
+    format.template decode<Wide, false>(
+        {unit_of(operands, 0, unit * bytes, bytes), unit_of(operands, 1, unit * bytes, bytes)}, nullptr,
+        count == 2 ? total : partial);
+    for (int k = 2; k < count; ++k)
+      format.template decode<Wide, true>({unit_of(operands, k, unit * bytes, bytes)}, partial,
+                                         k + 1 == count ? total : partial);
   }
 
   /// Encoding may round the largest Half up to 2^16, which would be infinite.
@@ -95,7 +99,7 @@ struct BlockCoder {
     }
     format.template encode<Wide>(values, encoded);
     if (residual.size == 0) return;
-    format.template decode<Wide, false>(encoded, nullptr, spare);
+    format.template decode<Wide, false, 1>({encoded}, nullptr, spare);
     for (std::size_t i = 0; i < block; ++i) {
       const float lost = values[i] - spare[i];
       // One infinity must not spoil every later call.

@@ -93,12 +93,13 @@ struct GroupQuantizer {
       for (std::size_t group = begin; group < end; ++group)
         for_each_run(group, [&](std::size_t first, std::size_t n) {
           std::byte packed[longest_run];
-          float values[longest_run];
+          T values[longest_run];
           if (!codes.contiguous()) codes.transfer_elsewhere<true>(first, n, packed);
-          const bool direct = std::same_as<T, float> && floats.contiguous();
-          widen_scaled<wide, X, false>(direct ? reinterpret_cast<float*>(floats.data) + first : values, nullptr,
-                                       codes.contiguous() ? codes.data + first : packed, scale_at<S>(scales, group), n);
-          if (!direct) write_floats<wide, T>(floats, first, n, values);
+          sum_scaled<wide, X, false>(floats.contiguous() ? reinterpret_cast<T*>(floats.data) + first : values, nullptr,
+                                     {{codes.contiguous() ? codes.data + first : packed, scale_at<S>(scales, group)}},
+                                     n);
+          if (!floats.contiguous())
+            floats.transfer_elsewhere<false>(first * sizeof(T), n * sizeof(T), reinterpret_cast<std::byte*>(values));
         });
     });
   }

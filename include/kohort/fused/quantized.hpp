@@ -12,37 +12,48 @@ namespace detail {
 /// A unit is a run of codes from one group, behind that group's scale.
 template <class X, class S, class T>
 struct QuantizedCoder {
+  static constexpr std::size_t usual_run = usual_group(std::same_as<S, Float8E8M0>);
   KOHORT_OUTLINE void encode(const Coding& coding, const BlockedBuffer& from, Extent units, std::size_t origin,
                              std::byte* wire) const {
     if (units.length == 0) return;
-    const std::size_t run = coding.block;
     const std::size_t runs_in_group = coding.part_units / coding.side.size;
-    const bool in_words = from.memory->contiguous() && run % 32 == 0;
-    with_best_vectors([&](auto) {
-      for (std::size_t unit = units.begin; unit < units.begin + units.length; ++unit) {
-        std::byte* packed = wire + (unit - origin) * coding.wire_bytes;
-        write_unaligned(packed, scale_at<S>(coding.side, runs_in_group == 1 ? unit : unit / runs_in_group));
-        for (std::size_t i = 0; in_words && i < run; i += 32)
-          __builtin_memcpy(packed + sizeof(S) + i, from.memory->data + unit * run + i, 32);
-        if (!in_words) from.memory->transfer_elsewhere<true>(unit * run, run, packed + sizeof(S));
-      }
-    });
+    const std::byte* codes = from.memory->data;
+    const auto* scales = reinterpret_cast<const S*>(coding.side.data);
+    const std::size_t end = units.begin + units.length;
+    std::byte* packed = wire + (units.begin - origin) * coding.wire_bytes;
+    if (coding.block == usual_run && runs_in_group == 1 && from.memory->contiguous() && coding.side.contiguous())
+      return with_best_vectors([=](auto) {
+        std::byte* to = packed;
+        for (std::size_t unit = units.begin; unit < end; ++unit, to += sizeof(S) + usual_run) {
+          if (unit + lines_ahead / usual_run < end) claim_lines(to + lines_ahead, sizeof(S) + usual_run);
+          write_unaligned(to, scales[unit]);
+          __builtin_memcpy(to + sizeof(S), codes + unit * usual_run, usual_run);
+        }
+      });
+    for (std::size_t unit = units.begin; unit < end; ++unit, packed += coding.wire_bytes) {
+      write_unaligned(packed, scale_at<S>(coding.side, unit / runs_in_group));
+      from.memory->transfer<true>(unit * coding.block, coding.block, packed + sizeof(S));
+    }
   }
 
   KOHORT_OUTLINE void decode(const Coding& coding, const BlockedBuffer& to, Extent units, std::size_t origin,
                              const Operands& operands) const {
-    const std::size_t run = coding.block;
     with_best_vectors([&](auto vectors) {
       constexpr bool wide = decltype(vectors)::value;
+      const std::size_t run = coding.block;
+      const int count = operands.size();
+      if (count == 2 && run == usual_run && to.memory->contiguous()) {
+        const std::size_t skipped = (units.begin - origin) * (sizeof(S) + usual_run);
+        return sum_pair<wide>(reinterpret_cast<T*>(to.memory->data) + units.begin * usual_run,
+                              operands.at<std::byte>(0) + skipped, operands.at<std::byte>(1) + skipped, units.length);
+      }
+      const auto term = [&](int k, std::size_t unit) {
+        return unpack(unit_of(operands, k, (unit - origin) * coding.wire_bytes, coding.wire_bytes));
+      };
       for (std::size_t unit = units.begin; unit < units.begin + units.length; ++unit) {
         float sum[longest_run];
-        const std::size_t offset = (unit - origin) * coding.wire_bytes;
-        const std::byte* packed = operands.at<std::byte>(0) + offset;
-        widen_scaled<wide, X, false>(sum, nullptr, packed + sizeof(S), read_unaligned<S>(packed), run);
-        for (int k = 1; k < operands.size(); ++k) {
-          packed = operands.at<std::byte>(k) + offset;
-          widen_scaled<wide, X, true>(sum, sum, packed + sizeof(S), read_unaligned<S>(packed), run);
-        }
+        sum_scaled<wide, X, false>(sum, nullptr, {term(0, unit)}, run);
+        for (int k = 1; k < count; ++k) sum_scaled<wide, X, true>(sum, sum, {term(k, unit)}, run);
         write_floats<wide, T>(*to.memory, unit * run, run, sum);
       }
     });
@@ -50,6 +61,23 @@ struct QuantizedCoder {
 
   /// The direct algorithms fold only into the output.
   KOKKOS_FUNCTION void fold(Extent, std::byte*, const Operands&) const {}
+
+ private:
+  KOHORT_INLINE static Scaled unpack(const std::byte* unit) { return {unit + sizeof(S), read_unaligned<S>(unit)}; }
+
+  template <bool Wide>
+  KOHORT_INLINE static void sum_pair(T* out, const std::byte* a, const std::byte* b, std::size_t units) {
+    constexpr std::size_t bytes = sizeof(S) + usual_run;
+    for (; units > 0; --units, out += usual_run, a += bytes, b += bytes) {
+      fetch_lines(a + lines_ahead, usual_run);
+      fetch_lines(b + lines_ahead, usual_run);
+      const Scaled terms[] = {unpack(a), unpack(b)};
+      if (std::same_as<X, std::int8_t> &&
+          greater(magnitude_bits(terms[0].scale), magnitude_bits(terms[1].scale)) < (127U + 100) << 23)
+        sum_scaled<Wide, X, false, true>(out, nullptr, terms, usual_run);
+      else sum_scaled<Wide, X, false>(out, nullptr, terms, usual_run);
+    }
+  }
 };
 
 template <class TagType, class Codes, class Scales, class Result, class PolicyType>

@@ -30,6 +30,8 @@ struct QuantizedTypes {
   static constexpr bool valid = coded && scaled && real && shaped;
 };
 
+KOHORT_INLINE constexpr std::size_t usual_group(bool mx) { return mx ? 32 : 128; }
+
 /// Scales have the codes' shape, but for a last extent that divides the codes'. MX scales may come in pairs, on one
 /// more axis. If the extents give no group size, the shape that is asked for has the usual one.
 KOKKOS_INLINE_FUNCTION Refusal check_scales(const Shape& codes, const Shape& scales, bool mx) {
@@ -39,7 +41,7 @@ KOKKOS_INLINE_FUNCTION Refusal check_scales(const Shape& codes, const Shape& sca
   const std::size_t pair = paired ? 2 : 1;
   std::size_t groups = scales.axes > 0 ? scales.extent[scales.axes - (paired ? 2 : 1)] * pair : 0;
   if (groups == 0 ? width != 0 : width % groups != 0 || groups > width) {
-    const std::size_t usual = mx ? 32 : 128;
+    const std::size_t usual = usual_group(mx);
     if (width % (usual * pair) != 0) return {Cause::bad_group, width, groups};
     groups = width / usual;
   }

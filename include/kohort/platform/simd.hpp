@@ -121,6 +121,12 @@ KOHORT_INLINE void claim_lines(const std::byte* data, std::size_t bytes) {
   for (std::size_t i = 0; i < bytes; i += cache_line) claim_line(data + i);
 }
 
+KOHORT_INLINE void fetch_lines([[maybe_unused]] const std::byte* data, [[maybe_unused]] std::size_t bytes) {
+#if !KOHORT_DEVICE_PASS
+  for (std::size_t i = 0; i < bytes; i += cache_line) __builtin_prefetch(data + i);
+#endif
+}
+
 template <std::size_t Width>
 KOHORT_INLINE void copy_both_ends(std::byte* to, const std::byte* from, std::size_t bytes) {
   __builtin_memcpy(to, from, Width);
