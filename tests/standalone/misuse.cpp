@@ -17,6 +17,9 @@ void misuse(Communicator<>& comm, const Port<>& port, const Port<>::Team& team) 
   std::vector<std::string> strings(4);
   std::vector<Opaque> opaque(4);
   const Kokkos::View<int*> view;
+  const Kokkos::View<std::int8_t**> codes;
+  const Kokkos::View<float**> matrix;
+  const Kokkos::View<double**> wide;
   using Ring = Policy<topology::Flat, algorithm::Ring>;
   using ByProxy = Policy<topology::Flat, algorithm::Ring, engine::Proxy>;
   using ByMpi = Policy<topology::Flat, algorithm::Ring, engine::Mpi>;
@@ -33,6 +36,11 @@ void misuse(Communicator<>& comm, const Port<>& port, const Port<>::Team& team) 
   all_reduce(comm, floats, sum, ByProxy{});       // kohort: engine::Proxy serves calls in kernels
   all_reduce(port(team), view, sum, ByMpi{});     // kohort: a call in a kernel cannot drive this engine
   all_reduce(port(team), floats, sum, Ring{});    // kohort: a call in a kernel takes Views or values
+  all_reduce(comm, view, compressed<Half>(sum));  // kohort: only float, double, Half and BFloat16 elements can be compressed
+  kohort::reduce(comm, floats, compressed<Half>(sum), 0);       // kohort: only all_reduce, reduce_scatter, all_gather and all_to_all
+  all_to_all(comm, floats, compressed<Half>().between_hosts()); // kohort: all_to_all has no levels
+  quantized_all_reduce(comm, codes, wide, matrix);              // kohort: scales are float, or Float8E8M0
+  quantized_all_reduce(comm, codes, matrix, matrix, Ring{});    // kohort: a quantized sum rounds once
   // clang-format on
 }
 
