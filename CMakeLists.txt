@@ -21,7 +21,8 @@ target_include_directories(kohort INTERFACE
 target_compile_features(kohort INTERFACE cxx_std_20)
 target_link_libraries(kohort INTERFACE Kokkos::kokkos fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
-include(cmake/Blas.cmake OPTIONAL)
+include(cmake/KohortBlas.cmake)
+kohort_find_blas()
 
 if(KOHORT_ENABLE_MPI)
   kohort_find_mpi()

@@ -25,6 +25,6 @@ target_link_libraries(kohort-bench-quick PRIVATE kohort_bench_main kohort_bench_
 add_executable(kohort-models models.cpp)
 target_link_libraries(kohort-models PRIVATE kohort::kohort)
 
-add_executable(kohort-bench-fused fused/main.cpp fused/quantized.cpp)
-target_link_libraries(kohort-bench-fused PRIVATE kohort::mpi CLI11::CLI11)
+add_executable(kohort-bench-fused fused/main.cpp fused/linear.cpp fused/quantized.cpp)
+target_link_libraries(kohort-bench-fused PRIVATE kohort::mpi kohort::blas CLI11::CLI11)
 target_compile_options(kohort-bench-fused PRIVATE -O2)

@@ -3,6 +3,11 @@ foreach(name all_gather own_algorithm fused_norm survivors error_feedback)
   target_link_libraries(${name} PRIVATE kohort::kohort)
 endforeach()
 
+foreach(name int8_layer mlp_block mixture_of_experts stencil)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE kohort::blas)
+endforeach()
+
 if(TARGET kohort::mpi)
   add_executable(poisson poisson.cpp)
   target_link_libraries(poisson PRIVATE kohort::mpi)

@@ -3,7 +3,7 @@ find_package(nlohmann_json 3 REQUIRED)
 
 # The suite is mostly templates, so it is built at -O1 behind one precompiled header.
 add_library(test_settings INTERFACE)
-target_link_libraries(test_settings INTERFACE kohort::kohort Catch2::Catch2 nlohmann_json::nlohmann_json)
+target_link_libraries(test_settings INTERFACE kohort::blas Catch2::Catch2 nlohmann_json::nlohmann_json)
 set(KOHORT_TEST_OPTIMIZATION -O1 CACHE STRING "The optimisation flag for the tests")
 target_compile_options(test_settings INTERFACE ${KOHORT_TEST_OPTIMIZATION})
 
@@ -26,7 +26,8 @@ target_compile_options(test_session PRIVATE -O0)
 test_objects(test_trials harness/trial.cpp harness/trial_on_host.cpp harness/trial_elsewhere.cpp)
 test_objects(tests_for_any_engine
   buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
-  reproducibility_test.cpp requests_test.cpp teams_test.cpp quantized/compressed_test.cpp quantized/quantized_test.cpp)
+  reproducibility_test.cpp requests_test.cpp teams_test.cpp quantized/compressed_test.cpp quantized/quantized_test.cpp
+  fused/experts_test.cpp fused/linear_test.cpp fused/tiles_test.cpp)
 test_objects(tests_on_one_host harness/spawn_main.cpp
   algorithms_test.cpp checker_test.cpp connect_test.cpp environment_test.cpp lost_peers_test.cpp numbers_test.cpp
   observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp)
@@ -41,7 +42,7 @@ target_link_libraries(kohort-core-tests PRIVATE test_trials test_session)
 target_precompile_headers(kohort-core-tests REUSE_FROM test_trials)
 
 # Tests start more threads than there may be cores, so idle ones must sleep.
-set(environment OMP_WAIT_POLICY=passive OMP_PROC_BIND=false)
+set(environment OMP_WAIT_POLICY=passive OMP_PROC_BIND=false OPENBLAS_NUM_THREADS=1)
 
 # kohort_test(NAME LABEL COMMAND...)
 function(kohort_test name label)
@@ -54,7 +55,7 @@ function(kohort_test name label)
 endfunction()
 
 foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
-    policies failures environment connect observing stress numbers checker rank_table quantized)
+    policies failures environment connect observing stress numbers checker rank_table quantized fused)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
 foreach(tag huge schedules schedules-1000 schedules-1024)
@@ -93,6 +94,9 @@ if(TARGET kohort::mpi)
   if(TARGET kohort-bench-fused)
     kohort_test(benchmark-compressed example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-fused> compressed 10K --samples 1)
     kohort_test(benchmark-quantized example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-fused> quantized 3 256 --samples 1)
+    foreach(suite linear int8 product norm)
+      kohort_test(benchmark-${suite} example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-fused> ${suite} 9 70 33 --samples 1)
+    endforeach()
   endif()
   if(TARGET kohort-bench)
     kohort_test(benchmark example ${CMAKE_CURRENT_SOURCE_DIR}/standalone/check_benchmark.sh ${mpiexec} 2 $<TARGET_FILE:kohort-bench>)
@@ -100,7 +104,7 @@ if(TARGET kohort::mpi)
 endif()
 
 if(KOHORT_BUILD_EXAMPLES)
-  foreach(name all_gather own_algorithm fused_norm survivors error_feedback)
+  foreach(name all_gather own_algorithm fused_norm survivors error_feedback int8_layer mlp_block mixture_of_experts stencil)
     kohort_test(example-${name} example ${name})
   endforeach()
   if(TARGET quant_all_reduce)

@@ -15,8 +15,12 @@
 #include <kohort/collective/reduce_scatter.hpp>
 #include <kohort/collective/scan.hpp>
 #include <kohort/collective/scatter.hpp>
+#include <kohort/fused/add_norm.hpp>
 #include <kohort/fused/compressed.hpp>
+#include <kohort/fused/experts.hpp>
+#include <kohort/fused/linear.hpp>
 #include <kohort/fused/quantize.hpp>
 #include <kohort/fused/quantized.hpp>
+#include <kohort/fused/tiles.hpp>
 #include <kohort/runtime/connect.hpp>
 #include <kohort/runtime/spawn.hpp>

@@ -24,7 +24,7 @@ ResultOf<C> post_on_host(C& caller, std::span<Letter> letters, [[maybe_unused]] 
   if constexpr (Is<C, Communicator>) {
     State& state = enter<Buffers...>(caller);
     Station& station = station_for<E>(state, no_engine);
-    state.deliver(station, letters, no_engine);
+    state.deliver(station, letters, no_engine, {});
   } else {
     State& state = enter<Buffers...>(Access::communicator(caller));
     Station& station = station_for<E>(state, no_engine);
@@ -46,7 +46,10 @@ KOHORT_OUTLINE ResultOf<C> post_in_general([[maybe_unused]] C& caller, const Par
   Letter letters[sizeof...(Bs)];
   int count = 0;
   (letters[count++].address(parcels.buffer, parcels.to, parcels.from), ...);
-  if constexpr (Is<C, TeamPort>) {
+  if constexpr (is_meanwhile<std::remove_cv_t<C>>) {
+    return at_site<E, std::remove_cv_t<Bs>...>(caller.caller, Verb::message,
+                                               [&](Site& site) { site.deliver<E>(letters, count, caller.task()); });
+  } else if constexpr (Is<C, TeamPort>) {
     (admit_to_kernel<Bs>(), ...);
     return deliver_as_team<E>(caller, letters, count, (is_one<std::remove_cv_t<Bs>> || ...));
   } else {
@@ -185,7 +188,7 @@ class Batch {
 };
 
 template <Caller C, AnyPolicy P = Policy<>>
-  requires(!detail::Is<C, TeamPort>)
+  requires(detail::Is<C, Communicator> || detail::Is<C, Async> || detail::Is<C, Plan>)
 detail::ResultOf<C> batch(C&& caller, const Batch& parts, P /*policy*/ = {}) {
   const auto& items = detail::Access::items(parts);
   if (!items.views.empty()) detail::order_after_kernels(caller);

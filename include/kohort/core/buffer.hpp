@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <iterator>
+#include <kohort/core/matrix_ref.hpp>
 #include <kohort/core/memory.hpp>
 #include <kohort/platform/kokkos.hpp>
 #include <type_traits>
@@ -38,9 +39,9 @@ inline constexpr bool is_one<One<T, Size>> = true;
 
 }  // namespace detail
 
-/// A View of any rank and layout, or a contiguous range. Any other data is a value.
+/// A View of any rank and layout, a contiguous range, or a MatrixRef. Any other data is a value.
 template <class T>
-concept Buffer = detail::View<T> || detail::Range<T>;
+concept Buffer = detail::View<T> || detail::Range<T> || detail::is_matrix_ref<std::remove_cvref_t<T>>;
 
 namespace detail {
 
@@ -48,6 +49,7 @@ KOHORT_ANY_CALLEE
 template <class B>
 KOHORT_INLINE auto* data_of(B&& buffer) {
   if constexpr (is_one<std::remove_cvref_t<B>>) return buffer.value;
+  else if constexpr (is_matrix_ref<std::remove_cvref_t<B>>) return buffer.data;
   else if constexpr (View<B>) return buffer.data();
   else return std::data(buffer);
 }
@@ -56,6 +58,7 @@ KOHORT_ANY_CALLEE
 template <class B>
 KOHORT_INLINE std::size_t size_of(const B& buffer) {
   if constexpr (is_one<B>) return B::size;
+  else if constexpr (is_matrix_ref<B>) return buffer.rows * buffer.columns;
   // A default-constructed View of rank 0, or with static extents, claims elements that it does not have.
   else if constexpr (View<B>) return buffer.data() == nullptr ? 0 : buffer.size();
   else return std::size(buffer);
@@ -72,6 +75,16 @@ inline constexpr int axes_of = 1;
 template <View B>
 inline constexpr int axes_of<B> = rank_of<std::remove_cvref_t<B>>;
 
+template <class B>
+  requires is_matrix_ref<std::remove_cvref_t<B>>
+inline constexpr int axes_of<B> = 2;
+
+/// Whether the host can reach all the Views in an argument.
+template <class B>
+inline constexpr bool on_host = true;
+template <View B>
+inline constexpr bool on_host<B> = host_accessible<typename B::memory_space>;
+
 /// Whether logical order is memory order, with no gaps.
 template <class B>
 KOHORT_INLINE bool is_flat([[maybe_unused]] const B& buffer) {
@@ -81,6 +94,9 @@ KOHORT_INLINE bool is_flat([[maybe_unused]] const B& buffer) {
       if (buffer.extent(axis) != 1 && buffer.stride(axis) != run) return false;
       run *= buffer.extent(axis);
     }
+  } else if constexpr (is_matrix_ref<B>) {
+    return (buffer.columns == 1 || buffer.column_stride == 1) &&
+           (buffer.rows == 1 || buffer.row_stride == buffer.columns);
   }
   return true;
 }
@@ -95,7 +111,50 @@ KOHORT_INLINE void describe(Memory& memory, const B& buffer) {
       memory.stride_bytes[axis] = buffer.stride(axis) * sizeof(ElementOf<B>);
     }
     memory.find_runs();
+  } else if constexpr (is_matrix_ref<B>) {
+    memory.axes = 2;
+    memory.extent[0] = buffer.rows;
+    memory.extent[1] = buffer.columns;
+    memory.stride_bytes[0] = buffer.row_stride * sizeof(ElementOf<B>);
+    memory.stride_bytes[1] = buffer.column_stride * sizeof(ElementOf<B>);
+    memory.find_runs();
   }
+}
+
+/// A View of one axis is one row.
+template <View V>
+  requires(axes_of<V> == 1 || axes_of<V> == 2)
+KOHORT_INLINE MatrixRef<AccessOf<V>> matrix_of(const V& view) {
+  if constexpr (axes_of<V> == 1) return {view.data(), 1, view.extent(0), 0, view.stride(0)};
+  else return {view.data(), view.extent(0), view.extent(1), view.stride(0), view.stride(1)};
+}
+
+template <class T>
+KOHORT_INLINE MatrixRef<T> matrix_of(const MatrixRef<T>& matrix) {
+  return matrix;
+}
+
+template <class T>
+KOHORT_INLINE MatrixRef<T> flat(T* data, std::size_t count) {
+  return {data, 1, count, count, 1};
+}
+
+/// Whether two matrices are the same elements in the same places.
+template <class A, class B>
+KOKKOS_FUNCTION bool same_memory(const MatrixRef<A>& a, const MatrixRef<B>& b) {
+  return std::same_as<const A, const B> && static_cast<const void*>(a.data) == b.data && a.rows == b.rows &&
+         a.columns == b.columns && (a.rows <= 1 || a.row_stride == b.row_stride) &&
+         (a.columns <= 1 || a.column_stride == b.column_stride);
+}
+
+template <class A, class B>
+KOHORT_OUTLINE bool share_memory(const MatrixRef<A>& a, const MatrixRef<B>& b) {
+  if (a.data == nullptr || b.data == nullptr) return false;
+  Memory first;
+  Memory other;
+  describe(first, a);
+  describe(other, b);
+  return sizeof(A) <= sizeof(B) ? overlap(first, other) : overlap(other, first);
 }
 
 }  // namespace detail

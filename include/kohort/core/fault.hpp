@@ -40,6 +40,9 @@ enum class Cause : std::uint8_t {
   bad_expert,
   buffer_full,
   bad_tile,
+  bad_routing,
+  // These two take no turn.
+  nested,
   suspended,
   // Reasons for a communicator to fail.
   bad_step,
@@ -84,6 +87,8 @@ KOHORT_INLINE constexpr bool is_refusal(const Fault& fault) {
 
 /// The short form of a Fault that argument checks return.
 struct Refusal {
+  /// Where the cause lies with some rank's data, that rank is in the high bits of `expected`.
+  static constexpr int rank_shift = 40;
   Cause cause = Cause::none;
   std::uint64_t expected = 0;
   std::uint64_t found = 0;
@@ -99,6 +104,7 @@ KOKKOS_INLINE_FUNCTION constexpr ErrorCode code_of(Cause cause) {
     case Cause::no_mpi:
     case Cause::not_attached:
     case Cause::transport: return ErrorCode::unavailable;
+    case Cause::nested:
     case Cause::suspended: return ErrorCode::invalid_state;
     case Cause::signature:
     case Cause::length:

@@ -23,6 +23,7 @@ enum class Role : std::uint8_t {
   token_weights,
   counts,
   row_scales,
+  normed,
 };
 
 /// The extents of a View of up to four axes. It packs into one word, so that a kernel can report it.
@@ -38,6 +39,11 @@ struct Shape {
     Shape shape{axes_of<V>};
     for (int axis = 0; axis < shape.axes; ++axis) shape.extent[axis] = view.extent(axis);
     return shape;
+  }
+
+  template <class T>
+  KOKKOS_FUNCTION static Shape of(const MatrixRef<T>& matrix) {
+    return {2, {matrix.rows, matrix.columns}};
   }
 
   KOKKOS_FUNCTION constexpr bool operator==(const Shape& other) const {
@@ -74,7 +80,7 @@ KOKKOS_INLINE_FUNCTION constexpr Refusal expect_shape(Role role, const Shape& fo
 }
 
 /// A refusal that gives both shapes, unless `view` has these extents.
-template <View V, std::integral... Extents>
+template <Buffer V, std::integral... Extents>
 KOKKOS_FUNCTION Refusal expect_shape(Role role, const V& view, Extents... extents) {
   return expect_shape(role, Shape::of(view), Shape{sizeof...(Extents), {static_cast<std::size_t>(extents)...}});
 }

@@ -95,6 +95,11 @@ struct Signature {
     words[field.word] |= (static_cast<std::uint64_t>(value) & ((1ULL << field.bits) - 1)) << field.shift;
     return *this;
   }
+  KOHORT_INLINE constexpr Signature& clear(Field field) {
+    words[field.word] &= ~(((1ULL << field.bits) - 1) << field.shift);
+    return *this;
+  }
+
   [[nodiscard]] KOHORT_INLINE constexpr std::uint64_t get(Field field) const {
     return (words[field.word] >> field.shift) & ((1ULL << field.bits) - 1);
   }
@@ -104,6 +109,17 @@ struct Signature {
 };
 
 KOHORT_INLINE constexpr Signature signature_of(Verb verb) { return Signature().set(Signature::verb(), verb); }
+
+/// Marks a collective as part of a fused call. None of those has a root, so that field holds a hash of its shapes.
+struct Label {
+  Verb verb{};
+  std::uint32_t shape = 0;
+  bool given = false;
+
+  KOHORT_INLINE constexpr void apply(Signature& signature) const {
+    if (given) signature.clear(Signature::verb()).set(Signature::verb(), verb).set(Signature::root(), shape);
+  }
+};
 
 KOHORT_INLINE constexpr std::uint32_t mix(std::uint32_t hash, std::uint64_t value) {
   return static_cast<std::uint32_t>(((hash + value + 1) * 0x9E3779B97F4A7C15ULL) >> 32);

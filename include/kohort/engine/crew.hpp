@@ -16,6 +16,22 @@ struct Signal {
   std::byte* data = nullptr;
 };
 
+/// One thread's indices below some count.
+struct Spread {
+  struct Cursor {
+    std::size_t index;
+    std::size_t step;
+    KOHORT_INLINE std::size_t operator*() const { return index; }
+    KOHORT_INLINE void operator++() { index += step; }
+    KOHORT_INLINE bool operator!=(std::size_t limit) const { return index < limit; }
+  };
+
+  Cursor first;
+  std::size_t limit;
+  [[nodiscard]] KOHORT_INLINE Cursor begin() const { return first; }
+  [[nodiscard]] KOHORT_INLINE std::size_t end() const { return limit; }
+};
+
 /// The threads that make one call: a team, or a host thread alone. All of them follow the same path through
 /// the engine and share the copies and folds. Only the leader touches flags and counters; a team barrier
 /// separates that from the others' accesses to the slots.
@@ -64,6 +80,22 @@ class Crew {
         round_up(divide_up<std::size_t>(n, size_), greater<std::size_t>(cache_line / unit_bytes, 1));
     const std::size_t begin = lesser(n, each * rank_);
     return {begin, lesser(each, n - begin)};
+  }
+
+  /// This thread's indices below `n`: a stretch of them on a CPU, and every so many on a GPU.
+  [[nodiscard]] KOHORT_INLINE Spread spread(std::size_t n) const {
+#if KOHORT_DEVICE_PASS
+    return {{static_cast<std::size_t>(rank_), static_cast<std::size_t>(size_)}, n};
+#else
+    const Extent mine = share(n, cache_line);
+    return {{mine.begin, 1}, mine.begin + mine.length};
+#endif
+  }
+
+  /// This thread's part of a copy between disjoint ranges.
+  KOHORT_INLINE void copy(std::byte* to, const std::byte* from, std::size_t bytes) const {
+    const Extent mine = share(bytes);
+    if (to != from) copy_few_bytes(to + mine.begin, from + mine.begin, mine.length);
   }
 
  private:

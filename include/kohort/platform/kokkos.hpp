@@ -26,6 +26,15 @@ template <>
 inline constexpr bool synchronous<Kokkos::OpenMP> = true;
 #endif
 
+/// Whether this thread is one of a host kernel's, and so cannot launch another.
+inline bool in_parallel_region() {
+#if defined(KOKKOS_ENABLE_OPENMP) && !KOHORT_DEVICE_PASS
+  return omp_get_level() > 0;
+#else
+  return false;
+#endif
+}
+
 inline bool kokkos_has_started() {
 #if KOKKOS_VERSION >= 30700
   return Kokkos::is_initialized() || Kokkos::is_finalized();

@@ -21,6 +21,14 @@ struct Access {
     return *owner.comm_;
   }
   template <class Owner>
+  static void attach_if_running(Owner& owner) {
+    owner.attach_if_running();
+  }
+  template <class Owner>
+  KOHORT_INLINE static const auto& routes(const Owner& owner) {
+    return owner.routes_;
+  }
+  template <class Owner>
   static auto& items(Owner& owner) {
     return owner.items_;
   }

@@ -3,7 +3,7 @@
 // The first argument of a call says where and how it runs.
 
 #include <kohort/runtime/plan.hpp>
-#include <kohort/runtime/team_call.hpp>
+#include <kohort/runtime/site.hpp>
 
 namespace kohort {
 namespace detail {
@@ -15,6 +15,25 @@ inline constexpr bool is_a<Kind<T>, Kind> = true;
 template <class T, template <class> class Kind>
 concept Is = is_a<std::remove_cvref_t<T>, Kind>;
 
+template <class C, class W>
+struct Meanwhile {
+  C& caller;
+  const W& work;
+
+  /// The work, as a function of a Progress.
+  [[nodiscard]] KOHORT_INLINE auto task() const {
+    return [this]([[maybe_unused]] Progress progress) {
+      if constexpr (std::invocable<const W&, Progress>) invoke_any(work, progress);
+      else invoke_any(work);
+    };
+  }
+};
+
+template <class T>
+inline constexpr bool is_meanwhile = false;
+template <class C, class W>
+inline constexpr bool is_meanwhile<Meanwhile<C, W>> = true;
+
 }  // namespace detail
 
 /// A caller that has the result when the call returns: a communicator, or `port(team)`.
@@ -22,14 +41,31 @@ template <class C>
 concept ImmediateCaller = detail::Is<C, Communicator> || detail::Is<C, TeamPort>;
 
 /// A call returns nothing for a communicator and a plan, a `Status` for `port(team)`, and a `Request` for
-/// `comm.async()`.
+/// `comm.async()`. For `meanwhile` it returns what it would for that one's caller.
 template <class C>
-concept Caller = ImmediateCaller<C> || detail::Is<C, Async> || detail::Is<C, Plan>;
+concept Caller =
+    ImmediateCaller<C> || detail::Is<C, Async> || detail::Is<C, Plan> || detail::is_meanwhile<std::remove_cvref_t<C>>;
+
+/// As the first argument of a call on buffers: starts the call, runs `work()` or `work(progress)`, and finishes the
+/// call. The work must leave the call's buffers alone, but for reading its input, and make no call with this caller.
+template <ImmediateCaller C, class W>
+  requires std::invocable<const W&> || std::invocable<const W&, Progress>
+[[nodiscard]] KOHORT_INLINE detail::Meanwhile<std::remove_reference_t<C>, W> meanwhile(C&& caller, const W& work) {
+  return {caller, work};
+}
 
 namespace detail {
 
 template <class C>
-using ResultOf = std::conditional_t<Is<C, TeamPort>, Status, std::conditional_t<Is<C, Async>, Request, void>>;
+struct Result {
+  using Type = std::conditional_t<Is<C, TeamPort> || std::same_as<C, Site>, Status,
+                                  std::conditional_t<Is<C, Async>, Request, void>>;
+};
+template <class C, class W>
+struct Result<Meanwhile<C, W>> : Result<C> {};
+
+template <class C>
+using ResultOf = typename Result<std::remove_cvref_t<C>>::Type;
 
 /// A host call on Views comes after earlier work on the communicator's instance.
 template <class Space>
@@ -46,6 +82,28 @@ inline __attribute__((always_inline)) State& enter(Communicator<Space>& comm) {
   (admit_to_host<Buffers>(), ...);
   if constexpr ((View<Buffers> || ...)) order_after_kernels(comm);
   return Access::state(comm);
+}
+
+/// Runs `body(site)` where the caller is. `Arguments` are those that may hold Views.
+KOHORT_ANY_CALLEE
+template <Engine E, class... Buffers, class C, class Body>
+KOHORT_INLINE ResultOf<C> at_site([[maybe_unused]] C& caller, [[maybe_unused]] Verb verb,
+                                  [[maybe_unused]] const Body& body) {
+  if constexpr (Is<C, TeamPort>) {
+    admit_engine_to_kernel<E>();
+    (admit_to_kernel<Buffers>(), ...);
+    if (Access::stray_of(caller) > 0) return stray_call(caller, signature_of(verb));
+    Station& station = Access::station(caller);
+    Site site(station, Crew(Access::team(caller), station.mailbox));
+    if (site.admit(verb)) body(site);
+    return site.status();
+  } else {
+    admit_engine_to_host<E>();
+#if !KOHORT_DEVICE_PASS
+    Site site(enter<Buffers...>(caller));
+    if (site.admit(verb)) body(site);
+#endif
+  }
 }
 
 /// Starts an item, or records it in a plan. A call that is refused takes its turn only if it was started.
@@ -71,10 +129,25 @@ ResultOf<C> call_later(C& caller, const Args& a) {
 }
 
 KOHORT_ANY_CALLEE
+template <class C, class W, class Args>
+KOHORT_INLINE ResultOf<C> call_around(const Meanwhile<C, W>& around, const Args& a) {
+  if constexpr (std::same_as<C, Site>) {
+    return around.caller.call(a, around.task());
+  } else {
+    return at_site<typename Args::Engine, typename Args::In, typename Args::Out, typename Args::Side>(
+        around.caller, verb_of(Args::Tag::id), [&](Site& site) {
+          site.unlabel();
+          site.call(a, around.task());
+        });
+  }
+}
+
+KOHORT_ANY_CALLEE
 template <Caller C, class Args>
 KOHORT_INLINE ResultOf<C> submit([[maybe_unused]] C& caller, [[maybe_unused]] const Args& a) {
   if constexpr (!Args::valid) return ResultOf<C>();
   else if constexpr (Is<C, TeamPort>) return call_as_team(caller, a);
+  else if constexpr (is_meanwhile<std::remove_cv_t<C>>) return call_around(caller, a);
 #if !KOHORT_DEVICE_PASS
   else if constexpr (Is<C, Communicator>)
     return call_on_host(enter<typename Args::In, typename Args::Out, typename Args::Side>(caller), a);

@@ -172,8 +172,12 @@ class Communicator {
     throw Error(ErrorCode::invalid_state, "the communicator is empty");
   }
 
-  detail::InstanceOf<Space>& instance() {
+  void attach_if_running() {
     if (!state().instance && Kokkos::is_initialized()) set_space(Space());
+  }
+
+  detail::InstanceOf<Space>& instance() {
+    attach_if_running();
     auto* attached = static_cast<detail::InstanceOf<Space>*>(state().instance.get());
     if (attached == nullptr || !attached->space) throw Error(ErrorCode::invalid_state, "Kokkos is not running");
     return *attached;

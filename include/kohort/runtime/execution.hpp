@@ -149,13 +149,32 @@ KOHORT_INLINE bool drive(Crew& crew, const Channel& channel, Advance&& advance, 
   }
 }
 
-template <Hooks H, class Schedule>
-KOHORT_OUTLINE bool execute(Station& station, const Operation& op, Crew& crew, const H& hooks,
-                            const Schedule& schedule) {
+/// The same, but that `work` runs once the call has gone as far as it can without waiting.
+template <class Advance, class StampOf, class W>
+KOHORT_INLINE bool drive(Crew& crew, const Channel& channel, Advance&& advance, StampOf&& stamp,
+                         [[maybe_unused]] const W& work) {
+  if constexpr (!std::same_as<W, NoWork>) {
+    if (has_work(work)) {
+      Outcome last = Outcome::blocked;
+      const auto poll = [&] {
+        while (last != Outcome::done && last != Outcome::failed && (last = advance().outcome) != Outcome::blocked) {
+        }
+      };
+      poll();
+      work(Progress::of(poll));
+      if (last != Outcome::blocked) return last == Outcome::done;
+    }
+  }
+  return drive(crew, channel, advance, stamp);
+}
+
+template <Hooks H, class Schedule, class W>
+KOHORT_OUTLINE bool execute(Station& station, const Operation& op, Crew& crew, const H& hooks, const Schedule& schedule,
+                            const W& work) {
   Execution execution(station, op, crew);
   const bool succeeded = drive(
       crew, station.channel, [&] { return execution.advance(crew, hooks, schedule); },
-      [&] { return execution.stamp(); });
+      [&] { return execution.stamp(); }, work);
   if (crew.leads()) execution.conclude(succeeded);
   return succeeded;
 }

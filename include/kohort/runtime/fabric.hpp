@@ -89,6 +89,7 @@ class Fabric {
       wire(*stations_.back(), index);
       channels.push_back(&stations_.back()->channel);
     }
+    if (blueprint.in_kernel) provide_workspace(team_workspace_bytes);
     if (relay_ && blueprint.in_kernel) proxy_ = std::make_unique<Proxy<>>(*relay_, std::move(channels));
   }
   Fabric(const Fabric&) = delete;
@@ -103,11 +104,17 @@ class Fabric {
   [[nodiscard]] std::span<Station* const> stations() const { return stations_; }
   [[nodiscard]] Station& front() const { return *stations_.front(); }
 
+  void provide_workspace(std::size_t bytes_each) {
+    workspace_ = Segment::make_private(bytes_each * stations_.size());
+    for (std::size_t i = 0; i < stations_.size(); ++i) stations_[i]->workspace = workspace_->data() + i * bytes_each;
+  }
+
   /// Ends the proxy thread, which must not be in MPI when the application finalizes it.
   void stop() { proxy_.reset(); }
 
   /// Returns the pages of the collectives' slots and scratch. No collective may be under way on any rank.
   void discard_staging() const {
+    if (workspace_) Segment::discard(workspace_->data(), workspace_->size());
     for (const Station* station : stations_) {
       const Channel& channel = station->channel;
       Segment::discard(station->scratch, station->scratch_bytes);
@@ -150,8 +157,8 @@ class Fabric {
     channel.first_tag = index * lanes;
     channel.relay = blueprint_.in_kernel ? nullptr : relay_.get();
     channel.board = roster().board;
-    station.execute = [](Station& s, const Operation& op, Crew& crew) {
-      return execute(s, op, crew, erased_hooks(s, op), ErasedSchedule{op});
+    station.execute = [](Station& s, const Operation& op, Crew& crew, ErasedWork work) {
+      return execute(s, op, crew, erased_hooks(s, op), ErasedSchedule{op}, work);
     };
 
     const int own = roster().neighbour_of_rank[channel.rank];
@@ -187,6 +194,7 @@ class Fabric {
   Blueprint blueprint_;
   Windows windows_;
   std::shared_ptr<Segment> memory_;
+  std::shared_ptr<Segment> workspace_;
   std::byte* private_rings_ = nullptr;
   std::vector<Station*> stations_;
   std::unique_ptr<Relay> relay_;

@@ -24,11 +24,16 @@ Station& add_engine(State& state, const void* key, EngineKind kind, std::unique_
   return station;
 }
 
+template <Engine E>
+KOHORT_INLINE constexpr void admit_engine_to_host() {
+  static_assert(!std::same_as<E, engine::Proxy>,
+                "kohort: engine::Proxy serves calls in kernels; on the host use engine::Mpi");
+}
+
 /// The station on which a policy's engine runs. If there is none, the host's, and a refusal.
 template <Engine E>
 Station& station_for(State& state, [[maybe_unused]] Refusal& refusal) {
-  static_assert(!std::same_as<E, engine::Proxy>,
-                "kohort: engine::Proxy serves calls in kernels; on the host use engine::Mpi");
+  admit_engine_to_host<E>();
   if constexpr (std::same_as<E, engine::Shared>) {
     if (state.host->conditions.networked) refusal = {Cause::not_shared};
   } else if constexpr (!DefaultEngine<E>) {
@@ -40,11 +45,6 @@ Station& station_for(State& state, [[maybe_unused]] Refusal& refusal) {
   }
   return *state.host;
 }
-
-template <class B>
-inline constexpr bool on_host = true;
-template <View B>
-inline constexpr bool on_host<B> = host_accessible<typename B::memory_space>;
 
 /// What every host call does for each of its buffers.
 template <class B>
@@ -68,13 +68,15 @@ inline __attribute__((always_inline)) auto aborting_on_throw(State& state, Call&
 }
 
 template <class A>
-__attribute__((noinline)) void call_in_general(State& state, const A& a, const typename A::Reducer& reducer) {
+__attribute__((noinline)) void call_in_general(State& state, const A& a, const typename A::Reducer& reducer,
+                                               const Label& label = {}, ErasedWork work = {}) {
   Refusal no_engine;
   Station& station = station_for<typename A::Engine>(state, no_engine);
   Operation op;
   prepare(op, station, a, reducer, a.policy, station.tables);
   if (no_engine) op.refusal = no_engine;
-  state.run(station, op);
+  label.apply(op.signature);
+  state.run(station, op, work);
 }
 
 template <class A>
@@ -103,7 +105,7 @@ Exchange exchange_over(State& state, Verb verb, std::uint64_t detail = 0) {
     Operation op;
     prepare(op, *state.host, a, none, a.policy, nullptr);
     op.signature = signature_of(verb).set(Signature::count(), detail);
-    state.run(*state.host, op);
+    state.run(*state.host, op, {});
   };
 }
 

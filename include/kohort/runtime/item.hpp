@@ -105,7 +105,7 @@ class CollectiveItem : public Item {
                                 ? Attempt::declined
                                 : aborting_on_throw(state_, [&] { return try_inline(op); });
     if (attempt == Attempt::failed) state_.throw_failure();
-    if (attempt == Attempt::declined) state_.run(station_, op);
+    if (attempt == Attempt::declined) state_.run(station_, op, {});
   }
 
   std::optional<Execution> execution_;
@@ -173,7 +173,7 @@ class MessagesItem final : public Item {
         wrong = substitute(letter.sent, replacements, letter.to != no_rank ? Cause::input_size : Cause::output_size);
       letter.received = letter.sent;
     }
-    state_.deliver(station_, letters, wrong);
+    state_.deliver(station_, letters, wrong, {});
   }
 
   [[nodiscard]] bool has_message_in(const Footprint& range) const override {

@@ -3,6 +3,7 @@
 // The only code that needs Kokkos's library. A program reaches it by using a View, a port or `spawn`, so one
 // that uses ranges and values alone links without it.
 
+#include <kohort/engine/crew.hpp>
 #include <kohort/platform/kokkos.hpp>
 #include <memory>
 #include <mutex>
@@ -76,10 +77,26 @@ class Attachment {
   }
 };
 
+/// What each team of a kernel on the host does. It has no type, so that one kernel serves all.
+struct TeamBody {
+  const void* context;
+  void (*run)(const void*, int, const Crew&);
+
+  template <std::invocable<int, const Crew&> Body>
+  static TeamBody of(const Body& body) {
+    return {&body,
+            [](const void* typed, int team, const Crew& crew) { (*static_cast<const Body*>(typed))(team, crew); }};
+  }
+};
+
 /// A communicator's execution-space instance, attached on first use.
 class Instance : public Attachment {
  public:
   virtual void fence() = 0;
+  /// How many host threads `run_teams` can use; 0 on a device.
+  [[nodiscard]] virtual int threads() const = 0;
+  /// Blocks. The crews have no mailboxes.
+  virtual void run_teams(const char* label, int teams, int team_size, TeamBody body) = 0;
 };
 
 template <class Space>
@@ -88,6 +105,22 @@ struct InstanceOf final : Instance {
 
   explicit InstanceOf(const Space& instance) : space(instance) {}
   void release() override { space.reset(); }
+
+  [[nodiscard]] int threads() const override {
+    return synchronous<Space> && space && !in_parallel_region() ? space->concurrency() : 0;
+  }
+
+  void run_teams([[maybe_unused]] const char* label, [[maybe_unused]] int teams, [[maybe_unused]] int team_size,
+                 [[maybe_unused]] TeamBody body) override {
+    if constexpr (synchronous<Space>) {
+      using Teams = Kokkos::TeamPolicy<Space>;
+      constexpr int largest_team = 64;  // Kokkos's limit on the host
+      Kokkos::parallel_for(label, Teams(*space, teams, lesser(team_size, largest_team)),
+                           [=](const typename Teams::member_type& team) {
+                             body.run(body.context, team.league_rank(), Crew(team, nullptr));
+                           });
+    }
+  }
   void fence() override {
     // Kokkos's default label is long enough to allocate.
 #if KOKKOS_VERSION >= 30600

@@ -53,18 +53,20 @@ class LiveState final : public State {
     throw error(fault);
   }
 
-  void run(Station& station, const Operation& op) override {
+  void run(Station& station, const Operation& op, ErasedWork work) override {
     if (op.refusal) throw_refusal(op.signature, op.refusal);
-    guard(op.signature, [&](Crew& alone) { return station.execute(station, op, alone); });
+    guard(op.signature, [&](Crew& alone) { return station.execute(station, op, alone, work); });
   }
 
-  void deliver(Station& station, std::span<Letter> letters, Refusal refusal) override {
+  void deliver(Station& station, std::span<Letter> letters, Refusal refusal, ErasedWork work) override {
     const int count = static_cast<int>(letters.size());
     if (!refusal) refusal = check_letters(letters.data(), count, rank, size);
     if (refusal) throw_refusal(signature_of(Verb::message), refusal);
     guard(signature_of(Verb::message),
-          [&](Crew& alone) { return detail::deliver(station, letters.data(), count, alone); });
+          [&](Crew& alone) { return detail::deliver(station, letters.data(), count, alone, work); });
   }
+
+  void provide_workspace() override { fabric->provide_workspace(host_workspace_bytes); }
 
   bool listen(const Channel& channel) override {
     Fault notice;
@@ -104,6 +106,7 @@ class LiveState final : public State {
   /// other threads leave this communicator's requests alone.
   std::unique_lock<std::recursive_mutex> take_turn(const Signature& signature) {
     const auto verb = static_cast<Verb>(signature.get(Signature::verb()));
+    if (host->occupied && !roster.board->failed()) throw rejection(signature, {Cause::nested});
     std::unique_lock<std::recursive_mutex> lock;
     if (agenda->has_tasks()) {
       lock = std::unique_lock(agenda->mutex);

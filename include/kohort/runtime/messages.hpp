@@ -168,10 +168,11 @@ class Delivery {
   Nanoseconds began_ = 0;
 };
 
-KOHORT_OUTLINE bool deliver(Station& station, Letter* letters, int count, Crew& crew) {
+template <class W>
+KOHORT_OUTLINE bool deliver(Station& station, Letter* letters, int count, Crew& crew, const W& work) {
   Delivery delivery(station, letters, count, crew);
   const bool succeeded =
-      drive(crew, station.channel, [&] { return delivery.advance(crew); }, [&] { return delivery.stamp(); });
+      drive(crew, station.channel, [&] { return delivery.advance(crew); }, [&] { return delivery.stamp(); }, work);
   if (crew.leads()) delivery.conclude(succeeded);
   return succeeded;
 }

@@ -3,6 +3,7 @@
 #include <kohort/core/fault.hpp>
 #include <kohort/core/fold.hpp>
 #include <kohort/core/memory.hpp>
+#include <kohort/core/progress.hpp>
 #include <kohort/engine/channel.hpp>
 #include <kohort/engine/coding.hpp>
 #include <kohort/engine/crew.hpp>
@@ -41,6 +42,10 @@ struct Operation {
   Coding coding;
 };
 
+/// For the tiles of fused calls. It costs nothing until it is used.
+inline constexpr std::size_t host_workspace_bytes = std::size_t{40} << 20;
+inline constexpr std::size_t team_workspace_bytes = std::size_t{8} << 20;
+
 /// A channel, with the memory that its calls work in.
 struct Station {
   static constexpr int window = 32;
@@ -49,6 +54,7 @@ struct Station {
   RecordedStep* steps = nullptr;  ///< A window for each lane.
   std::byte* scratch = nullptr;
   std::size_t scratch_bytes = 0;
+  std::byte* workspace = nullptr;
   std::size_t* tables = nullptr;  ///< Room for two Tables.
   const Tiers* tiers = nullptr;
   Conditions conditions;
@@ -58,8 +64,9 @@ struct Station {
   bool check = false;
   bool observed = false;
   bool suspended = false;
+  bool occupied = false;  ///< The work of a call is running, and no other call can start.
   /// Runs an operation on the host, blocking. False if the communicator failed.
-  bool (*execute)(Station&, const Operation&, Crew&) = nullptr;
+  bool (*execute)(Station&, const Operation&, Crew&, ErasedWork) = nullptr;
 
   // What a team's threads share during a call.
   Operation operation;
@@ -72,7 +79,7 @@ struct Station {
 /// Records that a call was refused. It takes its turn, so that peers who made it can tell.
 KOHORT_OUTLINE Fault refuse(const Channel& channel, Signature signature, const Refusal& refusal) {
   Stamp stamp{0, signature.set(Signature::refused(), 1)};
-  if (signature.get(Signature::verb()) != static_cast<unsigned>(Verb::message) && refusal.cause != Cause::suspended) {
+  if (signature.get(Signature::verb()) != static_cast<unsigned>(Verb::message) && refusal.cause < Cause::nested) {
     stamp.call = channel.history->begin(stamp.signature);
     channel.history->finish(stamp.call);
   }

@@ -149,6 +149,7 @@ KOKKOS_FUNCTION void prepare(Operation& op, const Station& station, const A& a, 
   op.collective = A::Tag::id;
   op.signature = A::signature();
   op.fold = nullptr;
+
   op.coding.where = Coded::never;
   const typename A::PlainReducer& plain = reducer;
   op.reducer = &plain;

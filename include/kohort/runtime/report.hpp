@@ -96,9 +96,11 @@ std::string describe_disagreement(const Fault& f) {
                        we_did ? f.peer : f.rank);
   }
   if (differ(Signature::verb())) return on("collective", verb_name<>);
+  const std::uint64_t verb = f.mine.get(Signature::verb());
+  if (differ(Signature::root()) && verb >= collective_count)
+    return fmt::format("ranks disagree on the shapes: those of rank {} and rank {} differ", f.rank, f.peer);
   if (differ(Signature::type_kind()) || differ(Signature::type_bytes())) return on("type", type_name<>);
   if (differ(Signature::count())) return on("count", number(Signature::count()));
-  const std::uint64_t verb = f.mine.get(Signature::verb());
   if (differ(Signature::counts()) && (verb >= collective_count || !form_of(static_cast<Collective>(verb)).uneven))
     return fmt::format("ranks disagree on the {}: those of rank {} and rank {} differ",
                        verb >= collective_count ? "shapes or types" : "compression settings", f.rank, f.peer);
@@ -159,9 +161,11 @@ const char* refusal_text(Cause cause) {
     case Cause::no_mpi: return "the engine needs MPI, and the communicator did not come from kohort::mpi::connect";
     case Cause::not_attached: return "the policy's engine has not been attached to the communicator";
     case Cause::bad_group: return "{1} scales do not cut an axis of {0} into equal groups";
-    case Cause::bad_expert: return "a token names expert {1}, and there are {0} experts";
-    case Cause::buffer_full: return "{1} rows are to arrive in a buffer that holds {0}";
-    case Cause::bad_tile: return "a tile of {1} elements is empty, or does not fit the limit of {0}";
+    case Cause::bad_expert: return "a token of rank {2} names expert {1}, and there are {0} experts";
+    case Cause::buffer_full: return "{1} rows are to arrive at rank {2}, whose buffer holds {0}";
+    case Cause::bad_tile: return "the least tile has {1} bytes, and there is room for {0}";
+    case Cause::bad_routing: return "the routing does not come from a dispatch that succeeded with these ranks";
+    case Cause::nested: return "it was made inside the work of another call on the same communicator or team";
     case Cause::suspended: return "the communicator is suspended";
     default: return nullptr;
   }
@@ -183,7 +187,7 @@ std::string describe_wrong_shape(std::uint64_t expected, std::uint64_t found) {
   static constexpr const char* roles[] = {
       "the input",          "the output",        "the scales", "the offsets",        "the weight",
       "the bias",           "the residual",      "gamma",      "the gathered input", "the sum",
-      "the expert indices", "the token weights", "the counts", "the row scales"};
+      "the expert indices", "the token weights", "the counts", "the row scales",     "the normalised output"};
   return fmt::format("the shape of {} is {}, and should be {}", roles[static_cast<int>(Shape::role_in(expected))],
                      describe_shape(Shape::unpack(found)), describe_shape(Shape::unpack(expected)));
 }
@@ -191,8 +195,11 @@ std::string describe_wrong_shape(std::uint64_t expected, std::uint64_t found) {
 KOHORT_LAZY
 std::string describe_refusal(const Refusal& refusal) {
   if (refusal.cause == Cause::wrong_shape) return describe_wrong_shape(refusal.expected, refusal.found);
-  return fmt::format(fmt::runtime(refusal_text(refusal.cause)), static_cast<std::int64_t>(refusal.expected),
-                     static_cast<std::int64_t>(refusal.found));
+  const bool ranked = refusal.cause == Cause::bad_expert || refusal.cause == Cause::buffer_full;
+  const std::uint64_t rank = ranked ? refusal.expected >> Refusal::rank_shift : 0;
+  return fmt::format(fmt::runtime(refusal_text(refusal.cause)),
+                     static_cast<std::int64_t>(refusal.expected - (rank << Refusal::rank_shift)),
+                     static_cast<std::int64_t>(refusal.found), rank);
 }
 
 KOHORT_LAZY

@@ -106,6 +106,8 @@ class Request {
   KOHORT_LAZY
   Request(detail::State& state, std::span<const std::shared_ptr<detail::Item>> items) {
     if (state.roster.board->failed()) state.throw_failure();
+    if (state.host->occupied)
+      throw Error(ErrorCode::invalid_state, "a request cannot start inside the work of another call");
     if (state.host->suspended)
       throw Error(ErrorCode::invalid_state, "a request cannot start while the communicator is suspended");
     task_ = detail::make_pooled<detail::Sequence<>>(state, items);

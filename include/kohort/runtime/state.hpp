@@ -58,7 +58,6 @@ class State : public Services {
   std::unique_ptr<Fabric<>> fabric;
   std::vector<Pinned> pinned;
   std::vector<std::unique_ptr<Fabric<>>> ports;  ///< Null where one was closed.
-  std::shared_ptr<void> own_port;                ///< The Port on which host calls launch kernels.
 
   [[nodiscard]] virtual Error error(const Fault& fault) const = 0;
   /// The communicator's failure, which ranks on other hosts now hear of.
@@ -70,8 +69,10 @@ class State : public Services {
   virtual bool listen(const Channel& channel) = 0;
 
   /// Blocking host calls.
-  virtual void run(Station& station, const Operation& op) = 0;
-  virtual void deliver(Station& station, std::span<Letter> letters, Refusal refusal) = 0;
+  virtual void run(Station& station, const Operation& op, ErasedWork work) = 0;
+  virtual void deliver(Station& station, std::span<Letter> letters, Refusal refusal, ErasedWork work) = 0;
+
+  virtual void provide_workspace() = 0;
 
   virtual void abort() = 0;
 

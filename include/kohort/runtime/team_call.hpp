@@ -23,9 +23,15 @@ KOHORT_INLINE constexpr void admit_to_kernel() {
 }
 
 template <Engine E>
-KOHORT_INLINE Refusal check_port(const Station& station) {
+KOHORT_INLINE constexpr void admit_engine_to_kernel() {
   static_assert(DefaultEngine<E>,
                 "kohort: a call in a kernel cannot drive this engine; use engine::Shared or engine::Proxy");
+}
+
+template <Engine E>
+KOHORT_INLINE Refusal check_port(const Station& station) {
+  admit_engine_to_kernel<E>();
+  if (station.occupied) return {Cause::nested};
   if (station.suspended) return {Cause::suspended};
   const bool relayed = station.channel.errands != nullptr;
   if (std::same_as<E, engine::Shared> ? relayed : std::same_as<E, engine::Proxy> && !relayed)
@@ -69,15 +75,20 @@ KOHORT_INLINE bool taken_by_leader(Crew& crew, Attempt attempt) {
 }
 
 /// The result is the leader's; others return none.
-template <class A>
-KOHORT_OUTLINE ErrorCode call_with_crew(Station& station, Crew& crew, const A& a, const typename A::Reducer& reducer) {
+template <class A, class W = NoWork>
+KOHORT_OUTLINE ErrorCode call_with_crew(Station& station, Crew& crew, const A& a, const typename A::Reducer& reducer,
+                                        const Label& label = {}, const W& work = {}) {
   Operation& op = station.operation;
   ErrorCode code = ErrorCode::none;
   const Signal ready = crew.agree([&] {
     if (station.channel.board->failed()) {
       code = outcome_of(station, false);
+    } else if (station.occupied) {  // its operation is in use
+      code = refuse_in_kernel(station, A::signature(), {Cause::nested});
     } else {
       prepare(op, station, a, reducer, a.policy, station.tables);
+      label.apply(op.signature);
+
       if (const Refusal refusal = check_port<typename A::Engine>(station)) op.refusal = refusal;
       if (op.refusal) code = refuse_in_kernel(station, op.signature, op.refusal);
     }
@@ -87,9 +98,9 @@ KOHORT_OUTLINE ErrorCode call_with_crew(Station& station, Crew& crew, const A& a
 #if KOHORT_DEVICE_PASS
   const auto hooks = typed_hooks(station, op, reducer);
   const TypedSchedule<typename A::Tag, typename A::Algorithm> schedule{a.policy.algorithm, op.query};
-  return outcome_of(station, execute(station, op, crew, hooks, schedule));
+  return outcome_of(station, execute(station, op, crew, hooks, schedule, work));
 #else
-  return outcome_of(station, station.execute(station, op, crew));
+  return outcome_of(station, station.execute(station, op, crew, ErasedWork::of(work)));
 #endif
 }
 
@@ -161,6 +172,21 @@ KOHORT_INLINE bool try_short_as_team(const TeamPort<Member>& port, const ShortLe
   return true;
 }
 
+/// The result is the leader's.
+template <Engine E, class W = NoWork>
+KOKKOS_FUNCTION ErrorCode deliver_with_crew(Station& station, Crew& crew, Letter* letters, int count,
+                                            const W& work = {}) {
+  ErrorCode code = ErrorCode::none;
+  Refusal refusal = check_port<E>(station);
+  if (!refusal) refusal = check_letters(letters, count, station.channel.rank, station.channel.size);
+  const Signal ready = crew.agree([&] {
+    if (station.channel.board->failed()) code = outcome_of(station, false);
+    else if (refusal) code = refuse_in_kernel(station, signature_of(Verb::message), refusal);
+    return Signal{code == ErrorCode::none ? Outcome::done : Outcome::failed};
+  });
+  return ready.outcome == Outcome::done ? outcome_of(station, deliver(station, letters, count, crew, work)) : code;
+}
+
 template <Engine E, class Member>
 KOHORT_OUTLINE Status deliver_as_team(const TeamPort<Member>& port, Letter* letters, int count, bool leader_alone) {
   const Signature signature = signature_of(Verb::message);
@@ -170,18 +196,9 @@ KOHORT_OUTLINE Status deliver_as_team(const TeamPort<Member>& port, Letter* lett
   Crew alone;
   Crew& crew = leader_alone ? alone : team;
   team.sync();
-  ErrorCode code = ErrorCode::none;
-  if (team.leads() || !leader_alone) {
-    Refusal refusal = check_port<E>(station);
-    if (!refusal) refusal = check_letters(letters, count, station.channel.rank, station.channel.size);
-    const Signal ready = crew.agree([&] {
-      if (station.channel.board->failed()) code = outcome_of(station, false);
-      else if (refusal) code = refuse_in_kernel(station, signature, refusal);
-      return Signal{code == ErrorCode::none ? Outcome::done : Outcome::failed};
-    });
-    if (ready.outcome == Outcome::done) code = outcome_of(station, deliver(station, letters, count, crew));
-  }
-  return conclude_in_kernel(station, team, code);
+  const bool takes_part = team.leads() || !leader_alone;
+  return conclude_in_kernel(station, team,
+                            takes_part ? deliver_with_crew<E>(station, crew, letters, count) : ErrorCode::none);
 }
 
 }  // namespace kohort::detail

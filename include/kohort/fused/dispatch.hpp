@@ -1,0 +1,188 @@
+#pragma once
+
+// Sends each token to the ranks of its experts.
+
+#include <kohort/collective/all_to_all.hpp>
+#include <kohort/fused/group_quantizer.hpp>
+#include <kohort/fused/routing.hpp>
+#include <kohort/fused/tiled.hpp>
+
+namespace kohort::detail {
+
+/// Two pairs of buffers for the rounds of an all-to-all of rows, and their counts.
+template <class T>
+struct RowExchange {
+  T* sent[2];
+  T* received[2];
+  std::size_t* send_counts;
+  std::size_t* receive_counts;
+  std::size_t ranks;
+
+  KOKKOS_FUNCTION RowExchange(Site& site, std::size_t sent_room, std::size_t received_room)
+      : sent{site.take<T>(sent_room), site.take<T>(sent_room)},
+        received{site.take<T>(received_room), site.take<T>(received_room)},
+        send_counts(site.take<std::size_t>(site.size())),
+        receive_counts(site.take<std::size_t>(site.size())),
+        ranks(site.size()) {}
+
+  /// `to(rank)` and `from(rank)` give the counts of elements.
+  template <class C, class To, class From, class P>
+  KOKKOS_FUNCTION Status move(const C& caller, Round round, const To& to, const From& from, const P& policy) const {
+    std::size_t out = 0;
+    std::size_t in = 0;
+    for (std::size_t rank = 0; rank < ranks; ++rank) {
+      const std::size_t counts[] = {to(rank), from(rank)};
+      out += counts[0];
+      in += counts[1];
+      if (!caller.caller.crew().leads()) continue;
+      send_counts[rank] = counts[0];
+      receive_counts[rank] = counts[1];
+    }
+    return all_to_all_v(caller, flat(sent[round.buffer], out), flat(send_counts, ranks),
+                        flat(received[round.buffer], in), flat(receive_counts, ranks), policy);
+  }
+};
+
+/// How many rows of `bytes`, for each rank, make a round. 0 if not even one fits.
+KOKKOS_INLINE_FUNCTION std::size_t rows_in_round(const Site& site, std::size_t bytes) {
+  const std::size_t least = greater<std::size_t>(bytes, 1) * site.size();
+  return least > most_summed_bytes(site)
+             ? 0
+             : greater<std::size_t>((site.networked() ? most_summed_bytes(site) : 2 * usual_tile_bytes) / least, 1);
+}
+
+/// The first half: all ranks learn every count, and refuse together if any token could not be delivered.
+template <class I, class P>
+struct RouteJob {
+  using Engine = typename P::Engine;
+  static constexpr Verb verb = Verb::dispatch;
+
+  Routes routes;
+  MatrixRef<const I> chosen;
+  std::size_t room;
+  std::size_t row_bytes;
+  std::uint32_t row_format;
+  Refusal refusal;
+  P policy;
+
+  KOKKOS_FUNCTION void operator()(Site& site) const {
+    if (site.part().index != 0) return;
+    site.label(verb, routes.experts, routes.top_k, row_bytes, row_format);
+    Refusal wrong = refusal;
+    if (!wrong && routes.ranks != static_cast<std::size_t>(site.size())) wrong = {Cause::bad_routing};
+    if (!wrong && rows_in_round(site, row_bytes) == 0)
+      wrong = {Cause::bad_tile, most_summed_bytes(site), row_bytes * site.size()};
+    if (site.crew().leads()) routes.valid() = 0;
+    if (!site.accept(wrong)) return;
+    if (site.crew().leads()) routes.sort(site.rank(), chosen, room);
+    const auto nothing = [](Progress) {};
+    const Policy<topology::Flat, algorithm::Bruck, Engine> few_steps;
+    if (!all_gather(Meanwhile<Site, decltype(nothing)>{site, nothing},
+                    flat(routes.report(0), routes.ranks * routes.report_size()), few_steps))
+      return;
+    if (site.accept(routes.verdict()) && site.crew().leads()) routes.place_rows(site.rank());
+    site.crew().sync();
+  }
+};
+
+/// The second half. A row on the wire is its pair's number, its scales if `X` is not `T`, and its values.
+template <class T, class X, class S, class P>
+struct DispatchJob {
+  using Engine = typename P::Engine;
+  static constexpr Verb verb = Verb::dispatch;
+  static constexpr bool quantizes = !std::same_as<T, X>;
+  static constexpr std::size_t alignment = 16;
+
+  Routes routes;
+  MatrixRef<const T> tokens;
+  MatrixRef<X> received;
+  MatrixRef<S> scales;
+  P policy;
+
+  [[nodiscard]] KOHORT_INLINE std::size_t values_at() const {
+    return round_up(sizeof(std::size_t) + scales.columns * sizeof(S), +alignment);
+  }
+  [[nodiscard]] KOHORT_INLINE std::size_t pitch() const {
+    return values_at() + round_up(tokens.columns * sizeof(X), +alignment);
+  }
+
+  KOKKOS_FUNCTION void operator()(Site& site) const {
+    if (routes.valid() == 0) return;
+    site.label(verb, pitch());
+    const std::size_t rank = site.rank();
+    std::size_t most = 0;
+    for (std::size_t pair = 0; pair < routes.ranks * routes.ranks; ++pair)
+      most = greater(most, routes.rows_between(pair / routes.ranks, pair % routes.ranks));
+    const std::size_t band =
+        lesser(rows_in_round(site, pitch()), greater<std::size_t>(divide_up<std::size_t>(most, site.part().count), 1));
+    const RowExchange<std::byte> exchange(site, band * routes.ranks * pitch(), band * routes.ranks * pitch());
+    const auto rows = [&](Round round, std::size_t from, std::size_t to) {
+      const std::size_t all = routes.rows_between(from, to);
+      return lesser(band, all - lesser(all, round.index * band));
+    };
+    pipeline(
+        site, divide_up(most, band), 1,
+        [&](Round round, Progress progress) {
+          std::byte* wire = exchange.sent[round.buffer];
+          for (std::size_t to = 0; to < routes.ranks; ++to) {
+            const std::size_t first = routes.first_pairs()[routes.experts_of(to).first] + round.index * band;
+            const std::size_t count = rows(round, rank, to);
+            for (const std::size_t i : site.crew().spread(count)) pack(routes.sorted()[first + i], wire + i * pitch());
+            wire += count * pitch();
+            progress();
+          }
+        },
+        [&](Round round, const auto& caller) {
+          return exchange.move(
+              caller, round, [&](std::size_t to) { return rows(round, rank, to) * pitch(); },
+              [&](std::size_t from) { return rows(round, from, rank) * pitch(); }, policy);
+        },
+        [&](Round round, Progress) {
+          std::byte* wire = exchange.received[round.buffer];
+          for (std::size_t from = 0; from < routes.ranks; ++from) {
+            const std::size_t count = rows(round, from, rank);
+            for (const std::size_t i : site.crew().spread(count))
+              unpack(wire + i * pitch(), row_of(rank, from, round.index * band + i));
+            wire += count * pitch();
+          }
+        });
+  }
+
+ private:
+  [[nodiscard]] KOHORT_INLINE MatrixRef<S> scales_in(std::byte* wire) const {
+    return flat(reinterpret_cast<S*>(wire + sizeof(std::size_t)), scales.columns);
+  }
+  [[nodiscard]] KOHORT_INLINE MatrixRef<X> values_in(std::byte* wire) const {
+    return flat(reinterpret_cast<X*>(wire + values_at()), tokens.columns);
+  }
+
+  /// Where the `index`-th row from a rank goes.
+  [[nodiscard]] KOKKOS_FUNCTION std::size_t row_of(std::size_t rank, std::size_t from, std::size_t index) const {
+    std::size_t e = 0;
+    for (const std::size_t* counts = &routes.count(from, routes.experts_of(rank).first); index >= counts[e]; ++e)
+      index -= counts[e];
+    return routes.first_row(from, e) + index;
+  }
+
+  KOKKOS_FUNCTION void pack(std::size_t pair, std::byte* wire) const {
+    write_unaligned(wire, pair);
+    const MatrixRef<const T> token = tokens.block(pair / routes.top_k, 0, 1, tokens.columns);
+    if constexpr (quantizes) {
+      GroupQuantizer<X, S, T> groups;
+      describe(groups.floats, token);
+      describe(groups.codes, values_in(wire));
+      describe(groups.scales, scales_in(wire));
+      groups.quantize(0, scales.columns);
+    } else {
+      copy_matrix(Crew(), token, values_in(wire));
+    }
+  }
+
+  KOKKOS_FUNCTION void unpack(std::byte* wire, std::size_t row) const {
+    routes.origins()[row] = read_unaligned<std::size_t>(wire);
+    copy_matrix(Crew(), values_in(wire), received.block(row, 0, 1, tokens.columns));
+    if constexpr (quantizes) copy_matrix(Crew(), scales_in(wire), scales.block(row, 0, 1, scales.columns));
+  }
+};
+
+}  // namespace kohort::detail
