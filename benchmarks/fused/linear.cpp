@@ -164,6 +164,9 @@ void norm_suite(Setting& setting) {
   fill_normal(gamma, 51);
   const auto pass =
       detail::epilogue_of(y, detail::Extra<detail::Role::bias>{}, residual(skipped), rms_norm(gamma, 1e-6F, expected));
+  const Floats unused("unused", rows, width);
+  auto alone = pass;
+  alone.normed = detail::matrix_of(unused);
   const auto times = race(setting, {[&] {
                                       touch_input(partial);
                                       MPI_Allreduce(partial.data(), y.data(), static_cast<int>(y.size()), MPI_FLOAT,
@@ -175,10 +178,17 @@ void norm_suite(Setting& setting) {
                                       touch_input(partial);
                                       all_reduce_add_norm(setting.comm, partial, skipped, gamma, 1e-6F, y, out);
                                       touch_output(y), touch_output(out);
+                                    },
+                                    [&] {
+                                      touch_input(partial);
+                                      alone(detail::Crew(), detail::matrix_of(partial).as_const(), 0, 0);
+                                      touch_output(y), touch_output(unused);
                                     }});
   setting.check("add and norm", out, expected, 1e-5);
-  setting.print("add and norm of {} x {}: MPI, then a pass {:.0f} us; Kohort {:.0f} us; speed-up {:.2f}\n", rows, width,
-                times[0], times[1], times[0] / times[1]);
+  setting.print(
+      "add and norm of {} x {}: MPI, then a pass {:.0f} us; Kohort {:.0f} us; speed-up {:.2f}; with no sum at all "
+      "{:.2f}\n",
+      rows, width, times[0], times[1], times[0] / times[1], times[0] / times[2]);
 }
 
 const bool linear_suites_listed =

@@ -82,7 +82,7 @@ inline std::vector<double> race(const Setting& setting, const std::vector<std::f
   std::vector<int> iterations;
   for (const auto& run : contestants) {
     time(run, 1);
-    iterations.push_back(std::clamp(static_cast<int>(20000 / time(run, 1)), 2, 5000));
+    iterations.push_back(std::clamp(static_cast<int>(20000 / time(run, 1)), 1, 5000));
   }
   std::vector<std::vector<double>> samples(contestants.size());
   for (int sample = 0; sample < setting.samples; ++sample)

@@ -24,6 +24,9 @@ class Progress {
     return progress;
   }
 
+  /// False where no call is under way.
+  KOHORT_INLINE explicit operator bool() const { return poll_ != nullptr; }
+
   KOHORT_INLINE void operator()() const {
 #if !KOHORT_DEVICE_PASS
     if (poll_ != nullptr) poll_(context_);

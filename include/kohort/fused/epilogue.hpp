@@ -49,7 +49,8 @@ struct Epilogue {
   /// `sums` are for the block of `y` at (row, column). A row's last block must come after its others.
   KOHORT_OUTLINE void operator()(const Crew& crew, const MatrixRef<const float>& sums, std::size_t row,
                                  std::size_t column) const {
-    const bool stored = same_memory(sums, y.block(row, column, sums.rows, sums.columns)) && bias.data == nullptr;
+    const bool stored = same_memory(sums, y.block(row, column, sums.rows, sums.columns)) && bias.data == nullptr &&
+                        residual.data == nullptr;
     const bool ends_rows = norms && column + sums.columns == y.columns;
     // A row is normalised by the thread that has it in its cache.
     const std::size_t length = norms ? greater<std::size_t>(sums.columns, 1) : 16 * run;

@@ -56,7 +56,8 @@ struct Layer {
           // Between hosts, smaller pieces leave less time between polls.
           Tiler pieces{tile.rows, columns(), 1};
           const bool direct = !In::coded && finish.takes_products();
-          pieces.aim(site.networked() ? area / 4 : direct ? tile.rows * columns() + 1 : area, direct ? tile.rows : 512);
+          pieces.aim(direct && !(site.networked() && tile.progress) ? tile.rows * columns() + 1 : area,
+                     direct ? tile.rows : 512);
           for (std::size_t piece = 0; piece < pieces.tiles(); ++piece) {
             const Tile<float> part = tile_at(sums, pieces.rows_of(piece, 0), pieces.columns_of(piece), {});
             MatrixRef<float> out = part;
@@ -161,7 +162,7 @@ struct Layer {
     // Each tile copies its operands again. That costs the same share of any product, while what a small tile saves
     // in the cache, or on the wire at the end, is a share that shrinks with K.
     const std::size_t usual = usual_tile_bytes / sizeof(float);
-    std::size_t area = greater(usual, site.networked() ? 64 * depth : 1024 * depth);
+    std::size_t area = greater(usual, site.networked() ? 320 * depth : 1024 * depth);
     area = lesser(area, most_summed_bytes(site) / sizeof(float));
     Tiler tiler{input.values.rows, columns(), Scatters ? site.size() : 1};
     const auto teams = static_cast<std::size_t>(site.part().count);
@@ -170,6 +171,8 @@ struct Layer {
     tiler.aim(area, lesser<std::size_t>(greater<std::size_t>(depth / 2, 32),
                                         finish.norms ? divide_up(tiler.rows, teams) : 1024));
 
+    if (site.networked() && teams == 1) tiler.taper();
+
     const Multiplier<In, W, Product> multiply(site, product, tiler.area());
     const std::size_t first = Scatters ? share_of(tiler.rows, site.rank(), site.size()).first : 0;
     const auto produce = [&](const Tile<float>& tile) {
@@ -177,7 +180,8 @@ struct Layer {
         tile.progress();
         outer();
       };
-      multiply(input.part({tile.row, tile.rows}), w.part({tile.column, tile.columns}), tile, Progress::of(both));
+      multiply(input.part({tile.row, tile.rows}), w.part({tile.column, tile.columns}), tile,
+               tile.progress || outer ? Progress::of(both) : Progress());
     };
     const auto consume = [&](const Tile<const float>& tile) {
       finish(site.crew(), tile, top + tile.row - first, tile.column);

@@ -62,6 +62,7 @@ struct Tiler {
   int owners;
   std::size_t height = 1;  ///< Of each owner's band.
   std::size_t width = 1;
+  std::size_t halvings = 0;  ///< How often the last strip is cut in two.
 
   /// Tiles of about `area` elements, and at least `tall` rows if there are that many.
   KOKKOS_FUNCTION void aim(std::size_t area, std::size_t tall) {
@@ -74,9 +75,15 @@ struct Tiler {
                                            : round_up<std::size_t>(evenly(columns, width / 32 * 32), 32);
   }
 
+  /// Nothing hides the last tile's journey, so this makes it small.
+  KOKKOS_FUNCTION void taper() {
+    if (tiles() != strips()) return;
+    for (std::size_t last = columns_of(strips() - 1).count; last >= 128 && last * rows >= 32768; last /= 2) ++halvings;
+  }
+
   [[nodiscard]] KOKKOS_FUNCTION std::size_t area() const { return height * owners * width; }
   [[nodiscard]] KOKKOS_FUNCTION std::size_t strips() const {
-    return greater<std::size_t>(divide_up(columns, width), 1);
+    return greater<std::size_t>(divide_up(columns, width), 1) + halvings;
   }
   [[nodiscard]] KOKKOS_FUNCTION std::size_t tiles() const {
     return greater<std::size_t>(divide_up(share_of(rows, 0, owners).count, height), 1) * strips();
@@ -89,8 +96,11 @@ struct Tiler {
   }
 
   [[nodiscard]] KOKKOS_FUNCTION Share columns_of(std::size_t tile) const {
-    const std::size_t first = tile % strips() * width;
-    return {first, lesser(width, columns - first)};
+    const std::size_t strip = tile % strips();
+    const std::size_t last = strips() - halvings - 1;
+    if (strip < last) return {strip * width, width};
+    const std::size_t left = (columns - last * width) >> (strip - last);
+    return {columns - left, strip + 1 == strips() ? left : left - left / 2};
   }
 
   /// The least size of piece that cuts `n` into as few pieces as `limit` does.

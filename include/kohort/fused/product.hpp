@@ -67,8 +67,9 @@ class Multiplier {
   KOKKOS_FUNCTION void accumulate(const In& x, const W& w, const MatrixRef<Sum>& out, Share depth,
                                   Progress progress) const {
     constexpr std::size_t between_polls = std::size_t{1} << 25;
+    const bool polls = site_.networked() && progress;
     const std::size_t step =
-        site_.networked() ? round_up<std::size_t>(between_polls / (out.rows * out.columns) + 1, 256) : depth.count;
+        polls ? round_up<std::size_t>(between_polls / (out.rows * out.columns) + 1, 256) : depth.count;
     std::size_t done = 0;
     do {
       Share ks{depth.first + done, lesser(step, depth.count - done)};
@@ -80,7 +81,7 @@ class Multiplier {
         else site_.with_threads(kernel);
       }
       done += ks.count;
-      if (site_.networked()) progress();
+      if (polls) progress();
     } while (done < depth.count);
   }
 
