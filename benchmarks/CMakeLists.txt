@@ -15,12 +15,27 @@ add_library(kohort_bench_main OBJECT main.cpp)
 target_link_libraries(kohort_bench_main PUBLIC kohort::mpi)
 target_compile_options(kohort_bench_main PUBLIC -O2)
 
+if(Kokkos_ENABLE_CUDA)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
+  if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+    target_include_directories(kohort_bench_main SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+    target_link_libraries(kohort_bench_main PUBLIC ${NCCL_LIBRARY})
+    target_compile_definitions(kohort_bench_main PUBLIC KOHORT_HAVE_NCCL)
+  endif()
+endif()
+
 add_executable(kohort-bench cases_float.cpp cases_other_types.cpp cases_moving.cpp)
 target_link_libraries(kohort-bench PRIVATE kohort_bench_main kohort_bench_driver)
 
 # The demo's table: the float sum alone.
 add_executable(kohort-bench-quick cases_quick.cpp)
 target_link_libraries(kohort-bench-quick PRIVATE kohort_bench_main kohort_bench_driver)
+
+# The rest measure the host.
+if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
+  return()
+endif()
 
 add_executable(kohort-models models.cpp)
 target_link_libraries(kohort-models PRIVATE kohort::kohort)

@@ -9,10 +9,11 @@
 #include <vector>
 
 #include "floor.hpp"
+#include "nccl.hpp"
 
 namespace bench {
 
-enum class Contestant : std::uint8_t { kohort, mpi, floor };
+enum class Contestant : std::uint8_t { kohort, mpi, floor, nccl };
 
 /// What a case runs on.
 struct Arena {
@@ -20,6 +21,8 @@ struct Arena {
   Floor* floor = nullptr;
   std::byte* in = nullptr;
   std::byte* out = nullptr;
+  const Nccl* nccl = nullptr;
+  std::byte* staging = nullptr;        ///< On the host, laid out as `in` and `out`, if MPI cannot take the buffers.
   const std::byte* peer_in = nullptr;  ///< For the floor, if the buffers are shared.
   const std::byte* peer_out = nullptr;
   std::size_t count = 0;  ///< Elements in a block.

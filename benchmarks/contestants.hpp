@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "case.hpp"
+#include "memory.hpp"
 
 namespace bench {
 
@@ -82,29 +83,47 @@ class Contestants {
 
   [[gnu::always_inline]] void kohort([[maybe_unused]] int root) const {
     using namespace kohort;
+    [[maybe_unused]] const auto in = buffer_of(in_);
+    [[maybe_unused]] const auto out = buffer_of(out_);
     if constexpr (is<Barrier>) barrier(comm_);
-    if constexpr (is<Broadcast>) broadcast(comm_, out_, root);
-    if constexpr (is<Reduce>) kohort::reduce(comm_, in_, out_, Op::ours, root);
-    if constexpr (is<AllReduce>) all_reduce(comm_, in_, out_, Op::ours);
-    if constexpr (is<ReduceScatter>) reduce_scatter(comm_, in_, out_, Op::ours);
-    if constexpr (is<Gather>) gather(comm_, in_, out_, root);
-    if constexpr (is<Scatter>) scatter(comm_, in_, out_, root);
-    if constexpr (is<AllGather>) all_gather(comm_, in_, out_);
-    if constexpr (is<AllToAll>) all_to_all(comm_, in_, out_);
-    if constexpr (is<InclusiveScan>) kohort::inclusive_scan(comm_, in_, out_, Op::ours);
-    if constexpr (is<ExclusiveScan>) kohort::exclusive_scan(comm_, in_, out_, Op::ours);
-    if constexpr (is<ReduceScatterV>) reduce_scatter_v(comm_, in_, out_, counts_, Op::ours);
-    if constexpr (is<GatherV>) gather_v(comm_, in_, out_, counts_, root);
-    if constexpr (is<ScatterV>) scatter_v(comm_, in_, out_, counts_, root);
-    if constexpr (is<AllGatherV>) all_gather_v(comm_, in_, out_, counts_);
-    if constexpr (is<AllToAllV>) all_to_all_v(comm_, in_, counts_, out_, counts_);
-    if constexpr (is<SendRecv>) send_recv(comm_, in_, next(), out_, previous());
+    if constexpr (is<Broadcast>) broadcast(comm_, out, root);
+    if constexpr (is<Reduce>) kohort::reduce(comm_, in, out, Op::ours, root);
+    if constexpr (is<AllReduce>) all_reduce(comm_, in, out, Op::ours);
+    if constexpr (is<ReduceScatter>) reduce_scatter(comm_, in, out, Op::ours);
+    if constexpr (is<Gather>) gather(comm_, in, out, root);
+    if constexpr (is<Scatter>) scatter(comm_, in, out, root);
+    if constexpr (is<AllGather>) all_gather(comm_, in, out);
+    if constexpr (is<AllToAll>) all_to_all(comm_, in, out);
+    if constexpr (is<InclusiveScan>) kohort::inclusive_scan(comm_, in, out, Op::ours);
+    if constexpr (is<ExclusiveScan>) kohort::exclusive_scan(comm_, in, out, Op::ours);
+    if constexpr (is<ReduceScatterV>) reduce_scatter_v(comm_, in, out, counts_, Op::ours);
+    if constexpr (is<GatherV>) gather_v(comm_, in, out, counts_, root);
+    if constexpr (is<ScatterV>) scatter_v(comm_, in, out, counts_, root);
+    if constexpr (is<AllGatherV>) all_gather_v(comm_, in, out, counts_);
+    if constexpr (is<AllToAllV>) all_to_all_v(comm_, in, counts_, out, counts_);
+    if constexpr (is<SendRecv>) send_recv(comm_, in, next(), out, previous());
   }
 
-  void mpi([[maybe_unused]] int root) const {
+  /// MPI knows nothing of streams, and may know nothing of devices.
+  void mpi(const Arena& arena, int root) const {
+    await_device();
+    if (!on_device || arena.staging == nullptr) return mpi_on(in_.data(), out_.data(), root);
+    const auto staged = [&](std::span<T> part) {
+      return reinterpret_cast<T*>(arena.staging + (reinterpret_cast<std::byte*>(part.data()) - arena.in));
+    };
+    if (!input(root).empty()) copy_out(staged(input(root)), input(root));
+    mpi_on(staged(in_), staged(out_), root);
+    if (!output(root).empty()) copy_in(output(root), staged(output(root)));
+  }
+
+  void nccl([[maybe_unused]] const Arena& arena, [[maybe_unused]] int root) const {
+#if defined(KOHORT_HAVE_NCCL)
+    if constexpr (nccl_has<Tag>) arena.nccl->call<Tag>(in_.data(), out_.data(), n_, Op::name, root);
+#endif
+  }
+
+  void mpi_on([[maybe_unused]] const T* in, [[maybe_unused]] T* out, [[maybe_unused]] int root) const {
     using namespace kohort;
-    [[maybe_unused]] const T* in = in_.data();
-    [[maybe_unused]] T* out = out_.data();
     [[maybe_unused]] const int n = static_cast<int>(n_);
     [[maybe_unused]] const int* counts = counts_.data();
     [[maybe_unused]] const int* starts = starts_.data();

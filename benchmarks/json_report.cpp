@@ -28,6 +28,7 @@ void write_json(const Settings& s, int ranks, const std::string& mpi_version, co
                        {"kohort_us", row.kohort},
                        {"mpi_us", row.mpi},
                        {"floor_us", row.floor > 0 ? Json(row.floor) : Json()},
+                       {"nccl_us", row.nccl > 0 ? Json(row.nccl) : Json()},
                        {"algbw_gb_s", row.algorithm_bandwidth},
                        {"busbw_gb_s", row.bus_bandwidth},
                        {"wrong", row.wrong}});

@@ -5,12 +5,13 @@
 #include <set>
 
 #include "case.hpp"
+#include "memory.hpp"
 #include "settings.hpp"
 
 namespace bench {
 namespace {
 
-constexpr Contestant contestants[] = {Contestant::kohort, Contestant::mpi, Contestant::floor};
+constexpr Contestant contestants[] = {Contestant::kohort, Contestant::mpi, Contestant::floor, Contestant::nccl};
 
 const Case& find_case(const Settings& s) {
   std::set<std::string_view> collectives;
@@ -51,8 +52,11 @@ Row measure(const Case& c, Arena& arena, const Settings& s, std::size_t bytes) {
       const auto wrong = over_ranks<std::uint64_t>(c.verify(arena, who), MPI_UINT64_T, MPI_SUM);
       if (who == Contestant::kohort) row.wrong += wrong;
       else if (wrong != 0)
-        throw std::runtime_error(
-            fmt::format("{} gave {} wrong elements", who == Contestant::mpi ? "MPI" : "the bare loop", wrong));
+        throw std::runtime_error(fmt::format("{} gave {} wrong elements",
+                                             who == Contestant::mpi    ? "MPI"
+                                             : who == Contestant::nccl ? "NCCL"
+                                                                       : "the bare loop",
+                                             wrong));
     }
   arena.root = 0;
 
@@ -74,6 +78,7 @@ Row measure(const Case& c, Arena& arena, const Settings& s, std::size_t bytes) {
   row.kohort = median(Contestant::kohort);
   row.mpi = median(Contestant::mpi);
   row.floor = median(Contestant::floor);
+  row.nccl = median(Contestant::nccl);
   row.algorithm_bandwidth = static_cast<double>(row.bytes) / row.kohort / 1e3;
   row.bus_bandwidth = row.algorithm_bandwidth * c.bus_factor(ranks);
   return row;
@@ -92,14 +97,19 @@ class Buffers {
         arena.peer_out = arena.peer_in + gap;
       }
     } else {
-      ordinary_ = Kokkos::View<std::byte*, Kokkos::HostSpace>("buffers", gap + bytes);
+      ordinary_ = Kokkos::View<std::byte*>("buffers", gap + bytes);
       arena.in = ordinary_.data();
     }
     arena.out = arena.in + gap;
+    const auto& state = kohort::detail::Access::state(*arena.comm);
+    if (!on_device || state.settings.options.device_mpi.value_or(state.network->takes_device_memory())) return;
+    staging_ = state.platform->allocate(kohort::detail::Residence::pinned, gap + bytes);
+    arena.staging = staging_->data();
   }
 
  private:
-  Kokkos::View<std::byte*, Kokkos::HostSpace> ordinary_;
+  Kokkos::View<std::byte*> ordinary_;
+  std::shared_ptr<kohort::detail::Block> staging_;
 };
 
 std::string mpi_version() {
@@ -124,8 +134,10 @@ int run(const Settings& s, bool speaks) {
                                              : kohort::EngineChoice::automatic;
   auto comm = kohort::mpi::connect(MPI_COMM_WORLD, {.engine = engine, .algorithm = s.algorithm});
   std::optional<Floor> floor;
-  if (comm.size() == 2 && kohort::explain(comm, kohort::Barrier{}, 0).engine == "shared") floor.emplace(comm.rank());
-  Arena arena{.comm = &comm, .floor = floor ? &*floor : nullptr, .idle = s.idle};
+  const Nccl nccl(comm.rank(), comm.size());
+  if (!on_device && comm.size() == 2 && kohort::explain(comm, kohort::Barrier{}, 0).engine == "shared")
+    floor.emplace(comm.rank());
+  Arena arena{.comm = &comm, .floor = floor ? &*floor : nullptr, .nccl = &nccl, .idle = s.idle};
   const Buffers buffers(arena, *std::max_element(s.sizes.begin(), s.sizes.end()) + comm.size() * c.element_bytes,
                         s.buffers == "allocate");
 
@@ -133,7 +145,7 @@ int run(const Settings& s, bool speaks) {
     fmt::print("# {} on {} ranks, {} buffers{}, beside {}\n", s.collective, comm.size(), s.buffers,
                s.idle ? " LEFT IDLE between calls" : "", mpi_version());
     fmt::print("#{:>10} {:>10} {:>6} {:>5} {:>11} {:>7} {:>7} {:>6} {:>11} {:>8} {:>11}  algorithm\n", "size", "count",
-               "type", "redop", "time", "algbw", "busbw", "#wrong", "MPI", "speed-up", "floor");
+               "type", "redop", "time", "algbw", "busbw", "#wrong", "MPI", "speed-up", on_device ? "NCCL" : "floor");
     fmt::print("#{:>10} {:>10} {:>12} {:>11} {:>7} {:>7} {:>18} {:>20}\n", "(B)", "(elements)", "", "(us)", "(GB/s)",
                "(GB/s)", "(us)", "(us)");
   }
@@ -147,8 +159,8 @@ int run(const Settings& s, bool speaks) {
     if (!speaks) continue;
     fmt::print("{:11} {:10} {:>6} {:>5} {:11.3f} {:7.2f} {:7.2f} {:6} {:11.3f} {:8.2f} {:>11}  {}\n", row.bytes,
                row.count, c.type, c.op.empty() ? "none" : c.op, row.kohort, row.algorithm_bandwidth, row.bus_bandwidth,
-               row.wrong, row.mpi, row.mpi / row.kohort, row.floor > 0 ? fmt::format("{:.3f}", row.floor) : "-",
-               row.algorithm);
+               row.wrong, row.mpi, row.mpi / row.kohort,
+               row.floor + row.nccl > 0 ? fmt::format("{:.3f}", row.floor + row.nccl) : "-", row.algorithm);
     std::fflush(stdout);
   }
   if (speaks)
@@ -167,7 +179,10 @@ int run(const Settings& s, bool speaks) {
 }  // namespace bench
 
 int main(int argc, char** argv) {
-  MPI_Init(&argc, &argv);
+  // A device reaches other hosts through a thread.
+  int level = 0;
+  if (bench::on_device) MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
+  else MPI_Init(&argc, &argv);
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   int status = 0;

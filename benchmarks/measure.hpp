@@ -1,7 +1,6 @@
 #pragma once
 
 #include "contestants.hpp"
-#include "touch.hpp"
 
 namespace bench {
 
@@ -18,13 +17,15 @@ struct Measure {
     int root = arena.root;
     const auto began = std::chrono::steady_clock::now();
     for (int i = 0; i < iterations; ++i) {
-      if (touch) write_lines(all.input(root), static_cast<T>(i % 2));
+      if (touch) touch_lines(all.input(root), true, static_cast<T>(i % 2));
       if constexpr (Who == Contestant::kohort) all.kohort(root);
-      if constexpr (Who == Contestant::mpi) all.mpi(root);
+      if constexpr (Who == Contestant::mpi) all.mpi(arena, root);
+      if constexpr (Who == Contestant::nccl) all.nccl(arena, root);
       if constexpr (Who == Contestant::floor) all.floor(root);
-      if (touch) read_lines(all.output(root));
+      if (touch) touch_lines(all.output(root), false);
       if (++root == ranks) root = 0;
     }
+    if constexpr (on_device) arena.comm->fence();
     const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - began;
     return seconds.count();
   }
@@ -32,18 +33,24 @@ struct Measure {
   static double run(Arena& arena, Contestant who, int iterations, bool touch) {
     if (who == Contestant::kohort) return loop<Contestant::kohort>(arena, iterations, touch);
     if (who == Contestant::mpi) return loop<Contestant::mpi>(arena, iterations, touch);
-    return All::has_floor && arena.floor != nullptr ? loop<Contestant::floor>(arena, iterations, touch) : 0;
+    if constexpr (nccl_has<Tag>)
+      if (who == Contestant::nccl) return loop<Contestant::nccl>(arena, iterations, touch);
+    return who == Contestant::floor && All::has_floor && arena.floor != nullptr
+               ? loop<Contestant::floor>(arena, iterations, touch)
+               : 0;
   }
 
   static double time(Arena& arena, Contestant who, int iterations) { return run(arena, who, iterations, !arena.idle); }
 
   static std::size_t verify(Arena& arena, Contestant who) {
     const All all(arena);
-    const std::span<T> input = all.input(arena.root);
-    const std::span<T> output = all.output(arena.root);
-    std::fill(output.begin(), output.end(), T{-1});
+    std::vector<T> input(all.input(arena.root).size());
+    std::vector<T> output(all.output(arena.root).size(), T{-1});
     for (std::size_t i = 0; i < input.size(); ++i) input[i] = All::given(arena.comm->rank(), i);
+    copy_in(all.output(arena.root), output.data());
+    copy_in(all.input(arena.root), input.data());
     if (run(arena, who, 1, false) == 0) return 0;
+    copy_out(output.data(), all.output(arena.root));
     std::size_t wrong = 0;
     for (std::size_t i = 0; i < output.size(); ++i) wrong += output[i] != all.expected(i, arena.root) ? 1 : 0;
     return wrong;

@@ -33,6 +33,7 @@ struct Row {
   double kohort = 0;
   double mpi = 0;
   double floor = 0;
+  double nccl = 0;
   double algorithm_bandwidth = 0;  ///< GB/s.
   double bus_bandwidth = 0;
   std::size_t wrong = 0;

@@ -75,7 +75,10 @@ struct Blocks {
 }  // namespace
 
 Trials::Trials(kohort::Communicator<>& comm, std::size_t largest, int team_size)
-    : comm_(comm), lendable_(comm.allocate<std::byte>("trials", largest).data(), largest), ordinary_(largest) {
+    : comm_(comm),
+      lendable_(comm.allocate<std::byte>("trials", largest).data(), largest),
+      ordinary_("trials", largest),
+      tables_("tables", 4 * comm.size()) {
   if (team_size > 0) port_ = comm.open_port({.team_size = std::min(team_size, comm.space().concurrency())});
 }
 
@@ -97,7 +100,9 @@ bool Trials::run_typed(const Trial& t) {
   const std::size_t total = std::max(in_first + in.size * in_stride, out_first + out.size * out_stride) + 8;
   if (!EXPECT(total * sizeof(T) <= ordinary_.size())) return false;
 
-  T* memory = reinterpret_cast<T*>(t.lendable ? lendable_.data() : ordinary_.data());
+  const Kokkos::View<T*> buffer(reinterpret_cast<T*>(t.lendable ? lendable_.data() : ordinary_.data()), total);
+  const auto mirror = Kokkos::create_mirror_view(buffer);
+  T* memory = mirror.data();
   std::memset(static_cast<void*>(memory), 0x5A, total * sizeof(T));
   const bool broadcast = t.collective == C::broadcast;
   for (std::size_t b = 0; b < in.counts.size() && (!broadcast || rank == t.root); ++b)
@@ -111,21 +116,35 @@ bool Trials::run_typed(const Trial& t) {
     for (std::size_t i = 0; i < out.counts[b]; ++i)
       expected[out_first + (out.starts[b] + i) * out_stride] = m.result<T>(rank, static_cast<int>(b), i);
 
-  using Call = TrialCall<T>;
-  const auto table = [](const std::vector<std::size_t>& v) { return typename Call::Table(v.data(), v.size()); };
-  const typename Call::Data in_view(memory + in_first, Kokkos::LayoutStride(in.size, in_stride));
-  const typename Call::Data out_view(memory + out_first, Kokkos::LayoutStride(out.size, out_stride));
+  const bool mirrored = memory != buffer.data();
+  if (mirrored) Kokkos::deep_copy(buffer, mirror);
+  const typename TrialCall<T>::Data in_view(buffer.data() + in_first, Kokkos::LayoutStride(in.size, in_stride));
+  const typename TrialCall<T>::Data out_view(buffer.data() + out_first, Kokkos::LayoutStride(out.size, out_stride));
   // In place has two spellings: the form with one buffer, and an exact alias.
-  const Call call{t.collective,     t.root,           t.in_place && ++serial_ % 2 == 0,
-                  in_view,          out_view,         m.in_blocks ? in_view : out_view,
-                  table(in.counts), table(in.starts), table(out.counts),
-                  table(out.starts)};
+  const bool one_buffer = t.in_place && ++serial_ % 2 == 0;
+  const auto call_with = [&](const auto& table) {
+    return TrialCall<T, typename decltype(table(in.counts))::memory_space>{
+        t.collective,     t.root,           one_buffer,
+        in_view,          out_view,         m.in_blocks ? in_view : out_view,
+        table(in.counts), table(in.starts), table(out.counts),
+        table(out.starts)};
+  };
+  const auto on_host = [](const std::vector<std::size_t>& v) {
+    return typename TrialCall<T>::Table(v.data(), v.size());
+  };
   if constexpr (std::same_as<T, std::int64_t>) {
-    if (t.way == Way::kernel) call_in_kernel(port_.value(), call);
-    if (t.way == Way::request || t.way == Way::plan) call_later(comm_, t.way, call);
+    std::size_t used = 0;
+    const auto for_kernel = [&](const std::vector<std::size_t>& v) {
+      const Kokkos::View<std::size_t*> copy(tables_.data() + std::exchange(used, used + v.size()), v.size());
+      Kokkos::deep_copy(copy, on_host(v));
+      return copy;
+    };
+    if (t.way == Way::kernel) call_in_kernel(port_.value(), call_with(for_kernel));
+    if (t.way == Way::request || t.way == Way::plan) call_later(comm_, t.way, call_with(on_host));
   }
-  if (t.way == Way::host) call_on_host(comm_, call);
-  if (t.way == Way::kernel) comm_.fence();
+  if (t.way == Way::host) call_on_host(comm_, call_with(on_host));
+  if (t.way == Way::kernel || mirrored) comm_.fence();
+  if (mirrored) Kokkos::deep_copy(mirror, buffer);
 
   if (std::memcmp(memory, expected.data(), total * sizeof(T)) == 0) return EXPECT(true);
   const auto wrong = std::mismatch(expected.begin(), expected.end(), memory).first - expected.begin();

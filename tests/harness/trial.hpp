@@ -53,15 +53,18 @@ class Trials {
   kohort::Communicator<>& comm_;
   std::optional<kohort::Port<>> port_;
   std::span<std::byte> lendable_;
-  std::vector<std::byte> ordinary_;
+  Kokkos::View<std::byte*> ordinary_;
+  Kokkos::View<std::size_t*> tables_;  ///< The counts of a call in a kernel.
   std::uint64_t serial_ = 0;
 };
 
-/// A trial's arguments.
-template <class T>
+using KernelMemory = Kokkos::DefaultExecutionSpace::memory_space;
+
+/// A trial's arguments. Its counts are where the caller can read them.
+template <class T, class CountMemory = Kokkos::HostSpace>
 struct TrialCall {
-  using Data = Kokkos::View<T*, Kokkos::LayoutStride, Kokkos::HostSpace, Kokkos::MemoryUnmanaged>;
-  using Table = Kokkos::View<const std::size_t*, Kokkos::HostSpace, Kokkos::MemoryUnmanaged>;
+  using Data = Kokkos::View<T*, Kokkos::LayoutStride, KernelMemory, Kokkos::MemoryUnmanaged>;
+  using Table = Kokkos::View<const std::size_t*, CountMemory, Kokkos::MemoryUnmanaged>;
 
   kohort::Collective collective;
   int root;
@@ -101,7 +104,7 @@ struct TrialCall {
 void call_on_host(kohort::Communicator<>& comm, const TrialCall<std::int64_t>& call);
 void call_on_host(kohort::Communicator<>& comm, const TrialCall<std::uint8_t>& call);
 void call_on_host(kohort::Communicator<>& comm, const TrialCall<float>& call);
-void call_in_kernel(const kohort::Port<>& port, const TrialCall<std::int64_t>& call);
+void call_in_kernel(const kohort::Port<>& port, const TrialCall<std::int64_t, KernelMemory>& call);
 void call_later(kohort::Communicator<>& comm, Way way, const TrialCall<std::int64_t>& call);
 
 }  // namespace test

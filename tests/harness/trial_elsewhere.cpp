@@ -2,8 +2,8 @@
 
 namespace test {
 
-void call_in_kernel(const kohort::Port<>& port, const TrialCall<std::int64_t>& call) {
-  Kokkos::parallel_for("trial", port.policy(), [&](const kohort::Port<>::Team& team) { call(port(team)); });
+void call_in_kernel(const kohort::Port<>& port, const TrialCall<std::int64_t, KernelMemory>& call) {
+  Kokkos::parallel_for("trial", port.policy(), KOKKOS_LAMBDA(const kohort::Port<>::Team& team) { call(port(team)); });
 }
 
 void call_later(kohort::Communicator<>& comm, Way way, const TrialCall<std::int64_t>& call) {

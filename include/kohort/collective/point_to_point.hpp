@@ -40,12 +40,18 @@ ResultOf<C> post_parcels(C& caller, std::span<Letter> letters, const Parcel<Bs>&
   });
 }
 
+template <class... Bs>
+void locate_all(Letter* letters) {
+  (locate<Bs>(*letters++), ...);
+}
+
 KOHORT_ANY_CALLEE
 template <Engine E, class C, class... Bs>
 KOHORT_OUTLINE ResultOf<C> post_in_general([[maybe_unused]] C& caller, const Parcel<Bs>&... parcels) {
   Letter letters[sizeof...(Bs)];
   int count = 0;
   (letters[count++].address(parcels.buffer, parcels.to, parcels.from), ...);
+  if constexpr (!std::same_as<ResultOf<C>, Status>) locate_all<std::remove_cv_t<Bs>...>(letters);
   if constexpr (is_meanwhile<std::remove_cv_t<C>>) {
     return at_site<E, std::remove_cv_t<Bs>...>(caller.caller, Verb::message,
                                                [&](Site& site) { site.deliver<E>(letters, count, caller.task()); });
@@ -53,11 +59,7 @@ KOHORT_OUTLINE ResultOf<C> post_in_general([[maybe_unused]] C& caller, const Par
     (admit_to_kernel<Bs>(), ...);
     return deliver_as_team<E>(caller, letters, count, (is_one<std::remove_cv_t<Bs>> || ...));
   } else {
-#if KOHORT_DEVICE_PASS
-    return ResultOf<C>();
-#else
     return post_parcels<E>(caller, std::span<Letter>(letters), parcels...);
-#endif
   }
 }
 
@@ -65,7 +67,8 @@ KOHORT_ANY_CALLEE
 template <Engine E, class C, class... Bs>
 KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
   constexpr int count = sizeof...(Bs);
-  if constexpr (ImmediateCaller<C> && OneOf<E, engine::Automatic, engine::Shared> && count <= most_short_letters) {
+  if constexpr (ImmediateCaller<C> && OneOf<E, engine::Automatic, engine::Shared> && count <= most_short_letters &&
+                (Is<C, TeamPort> || (on_host<Bs> && ...))) {
     const ShortLetter letters[] = {ShortLetter::of(parcels.buffer, parcels.to, parcels.from)...};
     if constexpr (Is<C, TeamPort>) {
       if (Status status; try_short_as_team(caller, letters, count, status)) return status;
@@ -177,6 +180,7 @@ class Batch {
   Batch& add(const detail::Parcel<B>& parcel) {
     detail::admit_to_host<B>();
     items_.letters.emplace_back().address(parcel.buffer, parcel.to, parcel.from);
+    detail::locate<std::remove_cv_t<B>>(items_.letters.back());
     if constexpr (detail::View<B>) items_.views.push_back(std::make_shared<std::remove_cv_t<B>>(parcel.buffer));
     return *this;
   }
@@ -191,7 +195,8 @@ template <Caller C, AnyPolicy P = Policy<>>
   requires(detail::Is<C, Communicator> || detail::Is<C, Async> || detail::Is<C, Plan>)
 detail::ResultOf<C> batch(C&& caller, const Batch& parts, P /*policy*/ = {}) {
   const auto& items = detail::Access::items(parts);
-  if (!items.views.empty()) detail::order_after_kernels(caller);
+  if (!items.letters.empty() && items.letters[0].launch != nullptr) detail::require_instance(caller);
+  else if (!items.views.empty()) detail::order_after_kernels(caller);
   std::pmr::vector<detail::Letter> letters(items.letters.begin(), items.letters.end(), detail::pool());
   return detail::post_on_host<typename P::Engine>(caller, std::span(letters), [&] {
     return detail::make_pooled<std::pmr::vector<std::shared_ptr<void>>>(items.views.begin(), items.views.end());

@@ -79,11 +79,23 @@ template <class B>
   requires is_matrix_ref<std::remove_cvref_t<B>>
 inline constexpr int axes_of<B> = 2;
 
-/// Whether the host can reach all the Views in an argument.
+inline constexpr int host_bit = 1;
+inline constexpr int device_bit = 2;
+
+/// Who can reach all the data of an argument.
 template <class B>
-inline constexpr bool on_host = true;
+inline constexpr int reach_of = Range<B> || is_one<B> ? host_bit : host_bit | device_bit;
+template <class MemorySpace>
+inline constexpr int reach_of_space =
+    (host_accessible<MemorySpace> ? host_bit : 0) |
+    (Kokkos::SpaceAccessibility<Kokkos::DefaultExecutionSpace, MemorySpace>::accessible ? device_bit : 0);
 template <View B>
-inline constexpr bool on_host<B> = host_accessible<typename B::memory_space>;
+inline constexpr int reach_of<B> = reach_of_space<typename B::memory_space>;
+
+template <class... Bs>
+inline constexpr int reach_of_all = ((host_bit | device_bit) & ... & reach_of<std::remove_cvref_t<Bs>>);
+template <class B>
+inline constexpr bool on_host = (reach_of_all<B> & host_bit) != 0;
 
 /// Whether logical order is memory order, with no gaps.
 template <class B>

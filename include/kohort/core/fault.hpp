@@ -41,6 +41,9 @@ enum class Cause : std::uint8_t {
   buffer_full,
   bad_tile,
   bad_routing,
+  mixed_memory,
+  long_batch,
+  foreign_placement,
   // These two take no turn.
   nested,
   suspended,

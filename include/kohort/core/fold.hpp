@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <kohort/core/reducer.hpp>
 #include <kohort/platform/simd.hpp>
+#include <kohort/platform/wide_copy.hpp>
 
 namespace kohort::detail {
 
@@ -35,6 +36,35 @@ KOHORT_INLINE void fold_element(const R& reducer, T* to, const Operands& operand
   auto total = R::widen(operands.at<T>(0)[i]);
   for (int k = 1; k < count; ++k) total = reducer(total, R::widen(operands.at<T>(k)[i]));
   R::store(to[i], R::finish(total, operands.finish_for_ranks));
+}
+
+/// One thread's part of a fold on a GPU: neighbours take neighbouring elements, 16 bytes of them where all are aligned.
+template <class R, class T = typename R::Element>
+KOHORT_INLINE void fold_interleaved(const R& reducer, T* to, const Operands& operands, std::size_t n, int thread,
+                                    int threads) {
+  std::size_t done = 0;
+  if constexpr (R::vectorises && sizeof(T) <= sizeof(Quad) / 2) {
+    constexpr std::size_t each = sizeof(Quad) / sizeof(T);
+    const int count = operands.size();
+    auto addresses = reinterpret_cast<std::uintptr_t>(to);
+    for (int k = 0; k < count; ++k) addresses |= reinterpret_cast<std::uintptr_t>(operands.at<T>(k));
+    if (count > 0 && addresses % sizeof(Quad) == 0) done = n - n % each;
+    for (std::size_t i = thread; i < done / each; i += threads) {
+      typename R::Accumulator totals[each];
+      T values[each];
+      Quad quad;
+      for (int k = 0; k < count; ++k) {
+        quad = operands.at<Quad>(k)[i];
+        __builtin_memcpy(static_cast<void*>(values), &quad, sizeof quad);
+        for (std::size_t j = 0; j < each; ++j)
+          totals[j] = k == 0 ? R::widen(values[j]) : reducer(totals[j], R::widen(values[j]));
+      }
+      for (std::size_t j = 0; j < each; ++j) R::store(values[j], R::finish(totals[j], operands.finish_for_ranks));
+      __builtin_memcpy(&quad, values, sizeof quad);
+      reinterpret_cast<Quad*>(to)[i] = quad;
+    }
+  }
+  for (std::size_t i = done + thread; i < n; i += threads) fold_element(reducer, to, operands, i);
 }
 
 // The loops below have fixed lengths, which is what -O2 needs to vectorise them.

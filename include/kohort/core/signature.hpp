@@ -65,7 +65,7 @@ enum class ReductionKind : std::uint8_t {
   user,
 };
 
-enum class EngineKind : std::uint8_t { automatic, shared, mpi, user };
+enum class EngineKind : std::uint8_t { automatic, teams, mpi, user };
 
 /// Everything that ranks must agree on in a call. It travels in each message, beside the flag.
 struct Signature {

@@ -8,6 +8,14 @@
 
 namespace kohort::detail {
 
+/// A long wait of a team on a device, in that device's time.
+struct Wait {
+  std::uint64_t began = 0;
+  std::uint64_t waited = 0;
+  std::uint64_t call = 0;
+  int peer = 0;
+};
+
 /// The last calls on a channel. All zeros is a channel that has made none.
 class alignas(2 * cache_line) History {
  public:
@@ -34,10 +42,43 @@ class alignas(2 * cache_line) History {
     return started() - call < depth - 1;
   }
 
+  /// Counts calls in which this channel had no part.
+  KOHORT_OUTLINE void pass(std::uint64_t calls, const Signature& signature) {
+    if (calls > depth) finish(started() + calls - depth);
+    for (std::uint64_t i = 0; i < lesser(calls, +depth); ++i) finish(begin(signature));
+  }
+
+  /// A launched kernel has ended. One that is replayed from a graph has an old ticket.
+  KOHORT_INLINE void land(std::uint64_t ticket) { store_release(ticket_, greater(ticket, ticket_)); }
+  [[nodiscard]] bool has_landed(std::uint64_t ticket) const { return load_acquire(ticket_) >= ticket; }
+
+  /// The version is odd while the wait is being written.
+  KOKKOS_FUNCTION void show_wait(const Wait& wait) {
+    const std::uint64_t version = wait_version_;
+    store_release(wait_version_, version + 1);
+    store_release(wait_.began, wait.began);
+    store_release(wait_.waited, wait.waited);
+    store_release(wait_.call, wait.call);
+    store_release(wait_.peer, wait.peer);
+    store_release(wait_version_, version + 2);
+  }
+
+  bool read_wait(Wait& wait) const {
+    const std::uint64_t version = load_acquire(wait_version_);
+    wait = {load_acquire(wait_.began), load_acquire(wait_.waited), load_acquire(wait_.call), load_acquire(wait_.peer)};
+    return version % 2 == 0 && load_acquire(wait_version_) == version;
+  }
+
+  /// Not 0 if the station holds a refusal for the host to report.
+  std::uint32_t refused;
+
  private:
   static constexpr std::uint64_t depth = 16;
   std::uint64_t phase_;
   Signature entries_[depth];
+  std::uint64_t ticket_;
+  std::uint64_t wait_version_;
+  Wait wait_;
 };
 
 /// A rank's state in a communicator. All zeros is a healthy rank.
@@ -59,6 +100,7 @@ class alignas(2 * cache_line) Board {
 
   std::uint64_t left;  ///< When it destroyed its communicator.
   std::uint32_t suspended;
+  std::uint32_t unmapped;  ///< It has let go of its neighbours' device memory.
 
   /// Survivors meet here to shrink, since their links may hold the remains of a failed call.
   static constexpr int meeting_rounds = 4;

@@ -59,7 +59,9 @@ struct Channel {
   unsigned spins = 0;            ///< Polls before a wait gives the core away.
   std::size_t inline_below = 0;  ///< Calls of fewer bytes may take the inline path.
   std::size_t slot_bytes = 0;
-  Link* links = nullptr;  ///< By lane, then rank. The ring of a rank's link to itself holds multicast slots.
+  bool launched = false;   ///< It serves host calls, which are counted and logged on the host's channel.
+  bool as_device = false;  ///< It sends packets, and a Watchdog looks into its long waits.
+  Link* links = nullptr;   ///< By lane, then rank. The ring of a rank's link to itself holds multicast slots.
   Roster* roster = nullptr;
   Board* board = nullptr;
   History* history = nullptr;

@@ -27,7 +27,7 @@ class Courier {
   /// Announces the piece in the link's next slot.
   KOKKOS_FUNCTION void send_staged(int peer, std::size_t length, std::size_t bytes) const {
     Link& l = link(peer);
-    l.publish(stamp_, length, Carriage::staged);
+    l.announce(stamp_, length, Carriage::staged, bytes <= Header::inline_bytes);
     if (!l.relayed) return;
     const auto end = static_cast<std::uint32_t>(l.out.slot(l.sent).data(bytes) + bytes -
                                                 reinterpret_cast<std::byte*>(&l.out.slot(l.sent)));
@@ -37,7 +37,7 @@ class Courier {
 
   KOKKOS_FUNCTION void lend(int peer, std::size_t length, const Loan& loan) const {
     __builtin_memcpy(link(peer).next_out().payload, &loan, sizeof loan);
-    link(peer).publish(stamp_, length, Carriage::lent);
+    link(peer).announce(stamp_, length, Carriage::lent, false);
     link(peer).lending = true;
   }
 
@@ -57,7 +57,7 @@ class Courier {
     Header& header = link(peer).next_out();
     const std::ptrdiff_t distance = own.out.slot(own.sent).data(channel_->slot_bytes) - header.payload;
     __builtin_memcpy(header.payload, &distance, sizeof distance);
-    link(peer).publish(stamp_, length, Carriage::multicast);
+    link(peer).announce(stamp_, length, Carriage::multicast, false);
     hold(own.sent, channel_->roster->neighbour_of_rank[peer]) = link(peer).sent;
   }
 
@@ -84,16 +84,18 @@ class Courier {
   [[nodiscard]] KOKKOS_FUNCTION Signal peek(int peer, std::size_t length, std::size_t offset, std::size_t bytes) const {
     const Link& l = link(peer);
     if (!l.has_arrived()) return {Outcome::blocked, peer};
-    Header& header = l.next_in();
+    Header& header = l.arrived();
     if (!header.matches(stamp_, length)) {
       reject(*channel_, stamp_, peer, header, length);
       return {Outcome::failed};
     }
-    if (header.carriage() == Carriage::staged) return {.data = header.data(bytes)};
+    if (header.carriage() == Carriage::staged && bytes <= Header::inline_bytes) return {.data = header.payload};
+    if (l.unpacked != nullptr) load_fence();
+    if (header.carriage() == Carriage::staged) return {.data = l.next_in().data(bytes)};
     if (header.carriage() == Carriage::multicast) {
       std::ptrdiff_t distance = 0;
       __builtin_memcpy(&distance, header.payload, sizeof distance);
-      return {.data = header.data(0) + distance};
+      return {.data = l.next_in().data(0) + distance};
     }
     Loan loan;
     __builtin_memcpy(static_cast<void*>(&loan), header.payload, sizeof loan);
@@ -104,7 +106,7 @@ class Courier {
   /// A loan is one slot for the whole message, so it is given back after the last piece. A lender that has
   /// failed is no longer waiting for that, and may have reused the memory; then this fails too.
   [[nodiscard]] KOKKOS_FUNCTION bool release(int peer, bool last) const {
-    if (link(peer).next_in().carriage() == Carriage::lent) {
+    if (link(peer).arrived().carriage() == Carriage::lent) {
       if (!last) return true;
       const Roster& roster = *channel_->roster;
       const Board& lender = *roster.neighbours[roster.neighbour_of_rank[peer]].board;

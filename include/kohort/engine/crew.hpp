@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <kohort/platform/kokkos.hpp>
 #include <kohort/platform/simd.hpp>
+#include <kohort/platform/wide_copy.hpp>
 #include <kohort/schedule/chunks.hpp>
 
 namespace kohort::detail {
@@ -48,6 +49,13 @@ class Crew {
 #endif
   }
 
+  /// `as_device` has threads of the host share copies as a GPU's do.
+  KOHORT_INLINE void attach(Signal* mailbox, bool as_device) {
+    mailbox_ = mailbox;
+    interleaves_ = as_device;
+  }
+
+  [[nodiscard]] KOHORT_INLINE bool interleaves() const { return KOHORT_DEVICE_PASS || interleaves_; }
   [[nodiscard]] KOHORT_INLINE int rank() const { return rank_; }
   [[nodiscard]] KOHORT_INLINE int size() const { return size_; }
   [[nodiscard]] KOHORT_INLINE bool leads() const { return rank_ == 0; }
@@ -94,14 +102,17 @@ class Crew {
 
   /// This thread's part of a copy between disjoint ranges.
   KOHORT_INLINE void copy(std::byte* to, const std::byte* from, std::size_t bytes) const {
+    if (to == from) return;
+    if (interleaves()) return copy_interleaved(to, from, bytes, rank_, size_);
     const Extent mine = share(bytes);
-    if (to != from) copy_few_bytes(to + mine.begin, from + mine.begin, mine.length);
+    copy_few_bytes(to + mine.begin, from + mine.begin, mine.length);
   }
 
  private:
   int rank_ = 0;
   int size_ = 1;
   int box_ = 0;
+  bool interleaves_ = false;
   Signal* mailbox_ = nullptr;
   const void* team_ = nullptr;
   void (*barrier_)(const void*) = nullptr;

@@ -34,6 +34,31 @@ KOHORT_OUTLINE void reject(const Channel& channel, Stamp stamp, int peer, const 
   channel.board->fail(fault);
 }
 
+/// A launched call also takes a turn on the host's channel. This finds a rank that did something else in one of the
+/// last turns: it refused the call, or ran it on the host.
+inline bool disagrees_on_host(const Channel& host, std::span<const Fault> notices, Fault& fault) {
+  const std::uint64_t last = host.history->started();
+  for (std::uint64_t call = last - lesser<std::uint64_t>(last, 14) + 1; call <= last; ++call) {
+    Fault found = host.fault(Cause::signature, {call, {}}, 0);
+    if (!host.history->recall(call, found.mine) ||
+        found.mine.get(Signature::engine()) != static_cast<unsigned>(EngineKind::teams))
+      continue;
+    const auto blame = [&](int rank) {
+      fault = found;
+      fault.peer = rank;
+      return true;
+    };
+    for (int n = 0; n < host.roster->neighbour_count; ++n)
+      if (host.neighbour_history[n]->recall(call, found.theirs) && !(found.theirs == found.mine))
+        return blame(host.roster->neighbours[n].rank);
+    for (const Fault& notice : notices) {
+      found.theirs = notice.mine;
+      if (is_refusal(notice) && notice.team < 0 && notice.call == call) return blame(notice.rank);
+    }
+  }
+  return false;
+}
+
 /// Reads the boards of a rank's neighbours on its behalf. A verdict stands only if the awaited message is
 /// still missing afterwards, because a peer may have sent it and then moved on.
 class Diagnosis {

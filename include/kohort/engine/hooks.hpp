@@ -82,8 +82,7 @@ struct TypedHooks : PlainBuffers {
   KOKKOS_FUNCTION void fold([[maybe_unused]] const Crew& crew, [[maybe_unused]] std::byte* to,
                             [[maybe_unused]] const Operands& operands, [[maybe_unused]] std::size_t n) const {
     if constexpr (R::kind != ReductionKind::none)
-      for (std::size_t i = crew.rank(); i < n; i += crew.size())
-        fold_element(reducer, reinterpret_cast<typename R::Element*>(to), operands, i);
+      fold_interleaved(reducer, reinterpret_cast<typename R::Element*>(to), operands, n, crew.rank(), crew.size());
   }
 };
 

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <kohort/core/signature.hpp>
+#include <kohort/engine/packets.hpp>
 #include <kohort/platform/atomic.hpp>
 #include <kohort/platform/simd.hpp>
 
@@ -52,24 +53,31 @@ struct alignas(cache_line) Header {
            signature == stamp.signature;
   }
 
+  /// All but the flag and the count, which packets replace.
+  KOHORT_INLINE std::byte* contents() { return reinterpret_cast<std::byte*>(&envelope); }
+
   /// A longer piece starts on the next line.
   KOHORT_INLINE std::byte* data(std::size_t bytes) {
     return bytes <= inline_bytes ? payload : reinterpret_cast<std::byte*>(this + 1);
   }
 };
 static_assert(sizeof(Header) == cache_line);
+static_assert(sizeof(Header) - offsetof(Header, envelope) == Packets::count * sizeof(std::uint32_t));
 
 class Ring {
  public:
   Ring() = default;
-  KOHORT_INLINE constexpr Ring(std::byte* base, std::size_t slot_bytes)
-      : base_(base), pitch_(sizeof(Header) + slot_bytes) {}
+  /// A relay keeps the count apart from the slots, which it never touches itself.
+  KOHORT_INLINE Ring(std::byte* base, std::size_t slot_bytes, std::uint32_t* count = nullptr)
+      : base_(base),
+        pitch_(sizeof(Header) + slot_bytes),
+        taken_(count != nullptr ? count : reinterpret_cast<std::uint32_t*>(base)) {}
 
   static constexpr std::size_t footprint(std::size_t slot_bytes) {
     return control_bytes + ring_depth * (sizeof(Header) + slot_bytes);
   }
 
-  [[nodiscard]] KOHORT_INLINE std::uint32_t& taken() const { return *reinterpret_cast<std::uint32_t*>(base_); }
+  [[nodiscard]] KOHORT_INLINE std::uint32_t& taken() const { return *taken_; }
   [[nodiscard]] KOHORT_INLINE Header& slot(std::uint64_t sequence) const {
     return *reinterpret_cast<Header*>(base_ + control_bytes + sequence % ring_depth * pitch_);
   }
@@ -80,6 +88,7 @@ class Ring {
 
   std::byte* base_ = nullptr;
   std::size_t pitch_ = 0;
+  std::uint32_t* taken_ = nullptr;
 };
 
 /// One rank's end of the two rings. Only 32 bits of each count are shared, and they may wrap.
@@ -93,10 +102,14 @@ struct Link {
   std::uint64_t received = 0;
   std::uint64_t requested = 0;  ///< Pieces that the relay has been asked to receive.
   bool relayed = false;         ///< The rings are private, and a relay carries their slots.
+  bool indirect = false;        ///< It is relayed or sends packets, so a header's own flag is not used.
   bool lending = false;         ///< The message in progress is lent.
   /// Orders the point-to-point messages that are in progress, for sends and for receives.
   std::uint32_t tickets_issued[2] = {};
   std::uint32_t tickets_served[2] = {};
+  Packets* packets_out = nullptr;  ///< For each slot, in the receiver's memory.
+  const Packets* packets_in = nullptr;
+  Header* unpacked = nullptr;
 
   KOHORT_INLINE void acknowledge(std::uint32_t taken) {
     const std::uint32_t outstanding = static_cast<std::uint32_t>(sent) - taken;
@@ -123,10 +136,30 @@ struct Link {
     outgoing = &out.slot(sent + 1);
   }
 
-  [[nodiscard]] KOHORT_INLINE Header& next_in() const { return *incoming; }
-  [[nodiscard]] KOHORT_INLINE bool has_arrived() const {
-    return load_acquire(next_in().sequence) == static_cast<std::uint32_t>(received + 1);
+  /// The same on any link. `beside_flag`: the receiver needs nothing but the header.
+  KOHORT_INLINE void announce(const Stamp& stamp, std::size_t length, Carriage carriage, bool beside_flag) {
+    if (packets_out == nullptr) return publish(stamp, length, carriage);
+    Header& header = next_out();
+    header.envelope = Header::envelope_of(stamp.call, length, carriage);
+    header.signature = stamp.signature;
+    if (!beside_flag) store_fence();  // pairs with the one in Courier::peek
+    ++sent;
+    packets_out[sent % ring_depth].send(header.contents(), static_cast<std::uint32_t>(sent));
+    outgoing = &out.slot(sent + 1);
   }
+
+  [[nodiscard]] KOHORT_INLINE Header& next_in() const { return *incoming; }
+
+  [[nodiscard]] KOHORT_INLINE bool has_arrived() const {
+    const auto expected = static_cast<std::uint32_t>(received + 1);
+    if (!indirect) [[likely]]
+      return load_acquire(next_in().sequence) == expected;
+    if (relayed) return load_acquire(in.taken()) != expected - 1;
+    return packets_in[(received + 1) % ring_depth].receive(unpacked->contents(), expected);
+  }
+
+  /// The header of the piece that has arrived.
+  [[nodiscard]] KOHORT_INLINE Header& arrived() const { return unpacked != nullptr ? *unpacked : next_in(); }
 
   KOHORT_INLINE void release() {
     incoming = &in.slot(++received + 1);

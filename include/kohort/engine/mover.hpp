@@ -67,6 +67,8 @@ struct Mover {
     write(store, extent, temporary, false);
   }
   KOHORT_OUTLINE void read(Store store, Extent extent, std::byte* wire) const {
+    if (const std::byte* whole = crew.interleaves() ? hooks.address(store, extent.begin) : nullptr)
+      return crew.copy(wire, whole, extent.length * hooks.unit_bytes);
     const Extent mine = crew.share(extent.length, hooks.unit_bytes);
     wire += mine.begin * hooks.unit_bytes;
     if (const std::byte* direct = hooks.address(store, extent.begin + mine.begin))
@@ -75,6 +77,8 @@ struct Mover {
   }
 
   KOHORT_OUTLINE void write(Store store, Extent extent, const std::byte* wire, bool streaming) const {
+    if (std::byte* whole = crew.interleaves() ? hooks.address(store, extent.begin) : nullptr)
+      return crew.copy(whole, wire, extent.length * hooks.unit_bytes);
     const Extent mine = crew.share(extent.length, hooks.unit_bytes);
     wire += mine.begin * hooks.unit_bytes;
     std::byte* direct = hooks.address(store, extent.begin + mine.begin);

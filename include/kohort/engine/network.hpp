@@ -21,6 +21,7 @@ class Network {
   /// Whether this thread may call MPI whatever the application's other threads are doing.
   [[nodiscard]] virtual bool safe_at_any_time() const = 0;
   [[nodiscard]] virtual int tags() const = 0;
+  [[nodiscard]] virtual bool takes_device_memory() const = 0;
 
   /// Lets the application's own messages progress, and takes in a peer's notice if there is one. It does
   /// nothing on a thread that may not call MPI.

@@ -15,7 +15,7 @@ class ShortLink {
   /// False if the communicator failed. `length` is `bytes` in the call's units.
   [[nodiscard]] KOHORT_INLINE bool send(const Stamp& stamp, const std::byte* data, std::size_t length,
                                         std::size_t bytes) const {
-    if (link_.relayed || !link_.can_send()) [[unlikely]]
+    if (link_.indirect || !link_.can_send()) [[unlikely]]
       return send_slowly(channel_, lane_, peer_, stamp.call, stamp.signature, data, length, bytes);
     copy_few_bytes(link_.next_out().data(bytes), data, bytes);
     link_.publish(stamp, length, Carriage::staged);
@@ -27,10 +27,11 @@ class ShortLink {
   /// Null if the communicator failed. The data stays until release().
   [[nodiscard]] KOHORT_INLINE const std::byte* receive(const Stamp& stamp, std::size_t length,
                                                        std::size_t bytes) const {
+    if (link_.indirect) [[unlikely]]
+      return receive_slowly(channel_, lane_, peer_, stamp.call, stamp.signature, length, bytes);
     Header& header = link_.next_in();
     const auto expected = static_cast<std::uint32_t>(link_.received + 1);
-    for (unsigned spins = link_.relayed ? 0 : lesser(channel_.spins, 256U); load_acquire(header.sequence) != expected;
-         --spins) {
+    for (unsigned spins = lesser(channel_.spins, 256U); load_acquire(header.sequence) != expected; --spins) {
       if (spins != 0) continue;
       if (!await(Event::arrival, channel_, lane_, peer_, stamp.call, stamp.signature)) return nullptr;
       break;
@@ -43,7 +44,7 @@ class ShortLink {
   }
 
   KOHORT_INLINE void release() const {
-    if (link_.sent - link_.acknowledged >= ring_depth / 2 && !link_.relayed) link_.acknowledge(link_.next_in().taken);
+    if (link_.sent - link_.acknowledged >= ring_depth / 2 && !link_.indirect) link_.acknowledge(link_.next_in().taken);
     link_.release();
   }
 
@@ -81,6 +82,12 @@ class ShortLink {
     copy_bytes(courier.link(peer).next_out().data(bytes), data, bytes);
     courier.send_staged(peer, length, bytes);
     return true;
+  }
+
+  KOHORT_OUTLINE static const std::byte* receive_slowly(const Channel& channel, int lane, int peer, std::uint64_t call,
+                                                        Signature signature, std::size_t length, std::size_t bytes) {
+    if (!await(Event::arrival, channel, lane, peer, call, signature)) return nullptr;
+    return Courier(channel, lane, {call, signature}).peek(peer, length, 0, bytes).data;
   }
 
   const Channel& channel_;

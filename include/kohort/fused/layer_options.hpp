@@ -24,7 +24,7 @@ struct Extra {
 };
 
 template <Role R, class First, class Second>
-inline constexpr bool on_host<Extra<R, First, Second>> = on_host<First> && on_host<Second>;
+inline constexpr int reach_of<Extra<R, First, Second>> = reach_of_all<First, Second>;
 
 template <class T>
 concept AnyExtra = std::same_as<decltype(T::role), const Role>;

@@ -43,11 +43,11 @@ struct Rescaled {
 };
 
 template <class V>
-inline constexpr bool on_host<Transposed<V>> = on_host<V>;
+inline constexpr int reach_of<Transposed<V>> = reach_of<V>;
 template <class C, class S, class O>
-inline constexpr bool on_host<Dequantized<C, S, O>> = on_host<C> && on_host<S> && on_host<O>;
+inline constexpr int reach_of<Dequantized<C, S, O>> = reach_of_all<C, S, O>;
 template <class C, class S>
-inline constexpr bool on_host<Rescaled<C, S>> = on_host<C> && on_host<S>;
+inline constexpr int reach_of<Rescaled<C, S>> = reach_of_all<C, S>;
 
 /// Scales or offsets: a row for each group along K, or a single value.
 template <class T>

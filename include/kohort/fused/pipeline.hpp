@@ -42,13 +42,13 @@ KOKKOS_FUNCTION bool pipeline(Site& site, std::size_t rounds, std::size_t togeth
     const Crew& crew = site.crew();
     if (turn > 0) consume(round(turn - 1), progress);
     crew.sync();
-    if (begun && round(turn).index < rounds) during(round(turn), progress);
+    if (begun && rounds > round(turn).index) during(round(turn), progress);
     crew.sync();
-    if (const Round next = round(begun ? turn + 1 : 0); next.index < rounds) produce(next, progress);
+    if (const Round next = round(begun ? turn + 1 : 0); rounds > next.index) produce(next, progress);
   };
   const OutlinedWork<decltype(work)> outlined{work};
   site.aside([&] { outlined({}); });
-  for (begun = true; round(turn).index < rounds; ++turn)
+  for (begun = true; rounds > round(turn).index; ++turn)
     if (!move(round(turn), Meanwhile<Site, decltype(outlined)>{site, outlined})) return false;
   site.aside([&] { outlined({}); });
   return true;

@@ -97,6 +97,7 @@ struct QuantizedArguments {
   static constexpr bool in_place = false;
   static constexpr bool ordered = true;
   static constexpr bool coded = true;
+  static constexpr bool counts_on_host = true;
   static constexpr bool scatters = form.uneven;
 
   static constexpr bool writable = !std::is_const_v<AccessOf<Out>>;

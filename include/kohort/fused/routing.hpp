@@ -165,7 +165,7 @@ Routing(const Communicator<Space>&, const RoutingOptions&) -> Routing<typename S
 
 namespace detail {
 template <class MemorySpace>
-inline constexpr bool on_host<Routing<MemorySpace>> = host_accessible<MemorySpace>;
+inline constexpr int reach_of<Routing<MemorySpace>> = reach_of_space<MemorySpace>;
 }  // namespace detail
 
 }  // namespace kohort

@@ -3,7 +3,8 @@
 // The differences between the Kokkos versions and back ends that we support.
 
 #include <Kokkos_Core.hpp>
-#include <kohort/platform/compiler.hpp>
+#include <kohort/platform/atomic.hpp>
+#include <kohort/platform/gpu_platform.hpp>
 #include <type_traits>
 
 namespace kohort::detail {
@@ -43,16 +44,57 @@ inline bool kokkos_has_started() {
 #endif
 }
 
-/// `threads` of 0 leaves the count to Kokkos and its environment variables.
+/// The vendor of a device's execution space, and void for any other.
+template <class Space>
+struct VendorOf {
+  using Type = void;
+};
+#if defined(KOKKOS_ENABLE_CUDA) && defined(__CUDACC__)
+template <>
+struct VendorOf<Kokkos::Cuda> {
+  using Type = CudaVendor;
+};
+#endif
+#if defined(KOKKOS_ENABLE_HIP) && defined(__HIPCC__)
+template <>
+struct VendorOf<Kokkos::HIP> {
+  using Type = HipVendor;
+};
+#endif
+
+template <class Space>
+concept GpuSpace = !std::is_void_v<typename VendorOf<Space>::Type>;
+
+/// Whether all that was queued on an instance has ended. Without a vendor to ask, a fence will tell.
+template <class Space>
+bool is_idle([[maybe_unused]] const Space& space) {
+  using Vendor = typename VendorOf<Space>::Type;
+  if constexpr (GpuSpace<Space>)
+    return check_vendor<Vendor>(Vendor::query(space), "ask whether a stream is idle", Vendor::busy);
+  else return true;
+}
+
+/// The device of a host's n-th rank; -1 if there are none.
+template <class Space = Kokkos::DefaultExecutionSpace>
+int device_for([[maybe_unused]] int local_rank) {
+  using Vendor = typename VendorOf<Space>::Type;
+  int devices = 0;
+  if constexpr (GpuSpace<Space>) check_vendor<Vendor>(Vendor::count_devices(devices), "count its devices");
+  return devices > 0 ? local_rank % devices : -1;
+}
+
+/// `threads` of 0 leaves the count to Kokkos and its environment variables, as a `device` of -1 does the device.
 KOHORT_LAZY
-void initialize_kokkos(int threads) {
+void initialize_kokkos(int threads, int device) {
 #if KOKKOS_VERSION >= 30700
   Kokkos::InitializationSettings settings;
   if (threads > 0) settings.set_num_threads(threads);
+  if (device >= 0) settings.set_device_id(device);
   settings.set_disable_warnings(true);
 #else
   Kokkos::InitArguments settings;
   if (threads > 0) settings.num_threads = threads;
+  if (device >= 0) settings.device_id = device;
   settings.disable_warnings = true;
 #endif
   Kokkos::initialize(settings);

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <kohort/platform/block.hpp>
 #include <kohort/platform/descriptor.hpp>
 #include <kohort/platform/lazy.hpp>
 #include <memory>
@@ -20,17 +21,10 @@ inline constexpr std::size_t page_bytes = 4096;
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched. A shared segment has no name in any
 /// file system, so it is not bound by /dev/shm's size and dies with its last user.
-class Segment : public std::enable_shared_from_this<Segment> {
+class Segment final : public Block {
  public:
-  /// What another process of the same user needs to map a segment, until the owner calls seal().
-  struct Handle {
-    int pid = 0;
-    int fd = -1;
-    std::size_t bytes = 0;
-    Segment* address = nullptr;
-  };
-
-  Segment(Descriptor file, std::size_t bytes) : file_(std::move(file)), bytes_(bytes == 0 ? 1 : bytes) {
+  Segment(Descriptor file, std::size_t bytes) : file_(std::move(file)) {
+    bytes_ = bytes == 0 ? 1 : bytes;
     // Huge pages need an aligned address, so reserve a longer range and map inside it.
     reserved_bytes_ = bytes_ + (bytes_ >= huge_page ? huge_page : 0);
     reserved_ = mmap(nullptr, reserved_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -44,9 +38,10 @@ class Segment : public std::enable_shared_from_this<Segment> {
       throw_errno("mmap", cause);
     }
   }
-  Segment(const Segment&) = delete;
-  Segment& operator=(const Segment&) = delete;
-  ~Segment() { munmap(reserved_, reserved_bytes_); }
+  ~Segment() override {
+    pin.reset();
+    munmap(reserved_, reserved_bytes_);
+  }
 
   KOHORT_LAZY
   static std::shared_ptr<Segment> make_private(std::size_t bytes) {
@@ -68,12 +63,8 @@ class Segment : public std::enable_shared_from_this<Segment> {
   }
 
   KOHORT_LAZY
-  static std::shared_ptr<Segment> map(const Handle& handle) {
-    // Ranks that are threads use one mapping, which lets ThreadSanitizer follow the protocol.
-    if (handle.pid == getpid()) {
-      const std::lock_guard acquire(handover());
-      return handle.address->shared_from_this();
-    }
+  static std::shared_ptr<Block> map(const Handle& handle) {
+    if (handle.pid == getpid()) return of_this_process(handle);
     char path[48];
     std::snprintf(path, sizeof path, "/proc/%d/fd/%d", handle.pid, handle.fd);
     Descriptor file(open(path, O_RDWR | O_CLOEXEC));
@@ -83,19 +74,17 @@ class Segment : public std::enable_shared_from_this<Segment> {
     return segment;
   }
 
-  [[nodiscard]] std::byte* data() const { return data_; }
-  [[nodiscard]] std::size_t size() const { return bytes_; }
-  [[nodiscard]] Handle handle() { return {getpid(), file_.get(), bytes_, this}; }
+  [[nodiscard]] Handle handle() override { return {getpid(), file_.get(), bytes_, this}; }
 
   /// Closes the descriptor. Nobody can map the segment afterwards.
-  void seal() { file_ = Descriptor(); }
+  void seal() override { file_ = Descriptor(); }
 
-  /// Takes the memory now, so that a shortage is an error here and not a signal later.
-  void commit() {
+  void commit() override {
     struct sysinfo memory = {};
     if (sysinfo(&memory) == 0 && bytes_ / memory.mem_unit > memory.totalram) throw_errno("fallocate", ENOMEM);
     while (file_ && fallocate(file_.get(), 0, 0, static_cast<off_t>(bytes_)) != 0)
       if (errno != EINTR) throw_errno("fallocate");
+    prefer_huge_pages();
   }
 
   /// Asks for huge pages. MADV_COLLAPSE (Linux 6.1) gives them even where shared memory gets none by default.
@@ -118,16 +107,9 @@ class Segment : public std::enable_shared_from_this<Segment> {
  private:
   static constexpr std::size_t huge_page = std::size_t{2} << 20;
 
-  static std::mutex& handover() {
-    static std::mutex mutex;
-    return mutex;
-  }
-
   Descriptor file_;
-  std::size_t bytes_;
   std::size_t reserved_bytes_;
   void* reserved_;
-  std::byte* data_;
 };
 
 }  // namespace kohort::detail

@@ -21,6 +21,14 @@ struct Access {
     return *owner.comm_;
   }
   template <class Owner>
+  static void wait_for_kernels(Owner& owner) {
+    owner.wait_for_kernels();
+  }
+  template <class Owner>
+  static void require_instance(Owner& owner) {
+    static_cast<void>(owner.instance());
+  }
+  template <class Owner>
   static void attach_if_running(Owner& owner) {
     owner.attach_if_running();
   }

@@ -31,6 +31,11 @@ struct MatrixCounts {
 
 struct NoCounts {};
 
+template <class C, class D>
+inline constexpr int reach_of<Displaced<C, D>> = reach_of_all<C, D>;
+template <class Matrix>
+inline constexpr int reach_of<MatrixCounts<Matrix>> = reach_of_all<Matrix>;
+
 }  // namespace detail
 
 /// The counts of a `_v` call: a buffer of integers, one for each rank, or `displaced(counts, displacements)`.
@@ -96,6 +101,7 @@ struct Arguments {
   static constexpr Form form = form_of(Tag::id);
   static constexpr bool ordered = is_ordered<Op>;
   static constexpr bool coded = false;
+  static constexpr bool counts_on_host = on_host<InCountsType> && on_host<OutCountsType>;
   using Side = std::nullptr_t;  ///< A coded call's third buffer.
   using Binary = BinaryOf<Op>;
   using Reducer = detail::Reducer<std::conditional_t<form.reduces, Element, std::byte>, Binary>;

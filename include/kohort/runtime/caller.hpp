@@ -70,18 +70,35 @@ using ResultOf = typename Result<std::remove_cvref_t<C>>::Type;
 /// A host call on Views comes after earlier work on the communicator's instance.
 template <class Space>
 void order_after_kernels([[maybe_unused]] Communicator<Space>& comm) {
-  if constexpr (!synchronous<Space>) comm.space().fence();
+  Access::wait_for_kernels(comm);
 }
 template <class C>
 void order_after_kernels(C& caller) {
   order_after_kernels(Access::communicator(caller));
 }
 
+template <class C>
+void require_instance(C& caller) {
+  if constexpr (Is<C, Communicator>) Access::require_instance(caller);
+  else Access::require_instance(Access::communicator(caller));
+}
+
 template <class... Buffers, class Space>
 inline __attribute__((always_inline)) State& enter(Communicator<Space>& comm) {
-  (admit_to_host<Buffers>(), ...);
-  if constexpr ((View<Buffers> || ...)) order_after_kernels(comm);
+  admit_to_host<Buffers...>();
+  // Work on device Views is queued behind it anyway.
+  if constexpr (!(on_host<Buffers> && ...)) Access::require_instance(comm);
+  else if constexpr ((View<Buffers> || ...)) order_after_kernels(comm);
+  if constexpr ((View<Buffers> || ...))
+    if (Access::state(comm).own_port) [[unlikely]]
+      Access::attach_if_running(comm);
   return Access::state(comm);
+}
+
+template <class... Buffers, class Space, class Body>
+void at_host_site(Communicator<Space>& comm, Verb verb, const Body& body) {
+  Site site(enter<Buffers...>(comm));
+  if (site.admit(verb)) body(site);
 }
 
 /// Runs `body(site)` where the caller is. `Arguments` are those that may hold Views.
@@ -99,10 +116,7 @@ KOHORT_INLINE ResultOf<C> at_site([[maybe_unused]] C& caller, [[maybe_unused]] V
     return site.status();
   } else {
     admit_engine_to_host<E>();
-#if !KOHORT_DEVICE_PASS
-    Site site(enter<Buffers...>(caller));
-    if (site.admit(verb)) body(site);
-#endif
+    at_host_site<Buffers...>(caller, verb, body);
   }
 }
 
@@ -128,6 +142,14 @@ ResultOf<C> call_later(C& caller, const Args& a) {
   return defer(caller, state, item, item->operation().signature, item->operation().refusal);
 }
 
+/// A compiler's device pass must see this too, or it would not know of the kernels that it launches.
+template <class C, class Args>
+inline __attribute__((always_inline)) ResultOf<C> submit_on_host(C& caller, const Args& a) {
+  if constexpr (Is<C, Communicator>)
+    return call_on_host(enter<typename Args::In, typename Args::Out, typename Args::Side>(caller), a);
+  else return call_later(caller, a);
+}
+
 KOHORT_ANY_CALLEE
 template <class C, class W, class Args>
 KOHORT_INLINE ResultOf<C> call_around(const Meanwhile<C, W>& around, const Args& a) {
@@ -148,13 +170,7 @@ KOHORT_INLINE ResultOf<C> submit([[maybe_unused]] C& caller, [[maybe_unused]] co
   if constexpr (!Args::valid) return ResultOf<C>();
   else if constexpr (Is<C, TeamPort>) return call_as_team(caller, a);
   else if constexpr (is_meanwhile<std::remove_cv_t<C>>) return call_around(caller, a);
-#if !KOHORT_DEVICE_PASS
-  else if constexpr (Is<C, Communicator>)
-    return call_on_host(enter<typename Args::In, typename Args::Out, typename Args::Side>(caller), a);
-  else return call_later(caller, a);
-#else
-  else return ResultOf<C>();
-#endif
+  else return submit_on_host(caller, a);
 }
 
 /// A call from one buffer to another.

@@ -4,6 +4,7 @@
 #include <kohort/engine/relay/pump.hpp>
 #include <kohort/runtime/access.hpp>
 #include <kohort/runtime/port.hpp>
+#include <kohort/runtime/ports.hpp>
 #include <kohort/runtime/regroup.hpp>
 #include <kohort/runtime/resources.hpp>
 #include <memory>
@@ -55,8 +56,10 @@ class Communicator {
     counters.calls = state().host->channel.history->started();
     state().for_each_station([&](const detail::Station& station) {
       const detail::Channel& channel = station.channel;
-      counters.calls += (channel.team >= 0 ? channel.history->started() : 0) + detail::load_acquire(channel.messages);
-      counters.bytes += detail::load_acquire(channel.bytes);
+      if (!station.channel.launched) {
+        counters.calls += (channel.team >= 0 ? channel.history->started() : 0) + detail::load_acquire(channel.messages);
+        counters.bytes += detail::load_acquire(channel.bytes);
+      }
       for (int peer = 0; peer < size(); ++peer)
         counters.waited[peer] += std::chrono::nanoseconds(detail::load_acquire(channel.waited[peer]));
     });
@@ -75,7 +78,7 @@ class Communicator {
   /// Waits for the work on the instance, and throws if a call in a kernel failed or was refused.
   void fence() {
     wait_for_kernels();
-    detail::report_kernels(state());
+    state().report_kernels(false);
   }
 
   [[nodiscard]] Async<Space> async() { return Async<Space>(*this); }
@@ -93,7 +96,8 @@ class Communicator {
     ((overflow = __builtin_mul_overflow(count, extents, &count) || overflow), ...);
     wait_for_kernels();
     auto* data = reinterpret_cast<T*>(detail::allocate(state(), label, overflow ? ~std::size_t{0} : count, sizeof(T)));
-    return Kokkos::View<Data, Kokkos::LayoutRight, Kokkos::HostSpace>(data, static_cast<std::size_t>(extents)...);
+    return Kokkos::View<Data, Kokkos::LayoutRight, typename Space::memory_space>(data,
+                                                                                 static_cast<std::size_t>(extents)...);
   }
 
   /// Collective.
@@ -106,15 +110,14 @@ class Communicator {
   /// Collective. Pinning engine::Proxy sends even neighbours' messages through MPI.
   template <detail::DefaultEngine E = engine::Automatic>
   [[nodiscard]] Port<Space> open_port(const PortOptions& options = {}, E /*engine*/ = {}) {
-    if (!detail::host_accessible<typename Space::memory_space>)
-      throw Error(ErrorCode::unavailable, "open_port: ports in device memory are not implemented");
+    if (!detail::host_accessible<typename Space::memory_space> && !detail::GpuSpace<Space>)
+      throw Error(ErrorCode::unavailable, "open_port: Kohort has no platform for this execution space");
     Port<Space> port;
     port.instance_ = &instance();
     constexpr EngineChoice choice = std::same_as<E, engine::Proxy>    ? EngineChoice::mpi
                                     : std::same_as<E, engine::Shared> ? EngineChoice::shared
                                                                       : EngineChoice::automatic;
-    const std::size_t index = detail::open_port(state(), options, choice, space().concurrency());
-    port.stations_ = state().ports[index]->stations().data();
+    port.stations_ = detail::open_port(state(), {options, choice, space().concurrency()});
     port.rank_ = rank();
     port.size_ = size();
     port.teams_ = options.teams;
@@ -161,7 +164,14 @@ class Communicator {
 
  private:
   friend struct detail::Access;
-  explicit Communicator(std::unique_ptr<detail::State> state) : state_(std::move(state)) {}
+  explicit Communicator(std::unique_ptr<detail::State> state) : state_(std::move(state)) {
+    std::unique_ptr<detail::Platform> (*make_platform)() = nullptr;
+    if constexpr (detail::GpuSpace<Space>)
+      make_platform = []() -> std::unique_ptr<detail::Platform> {
+        return std::make_unique<detail::GpuPlatform<typename detail::VendorOf<Space>::Type>>();
+      };
+    if (state_) detail::prepare_for_kernels(*state_, make_platform);
+  }
 
   [[nodiscard]] detail::State& state() const {
     if (!state_) [[unlikely]]
@@ -183,8 +193,13 @@ class Communicator {
     return *attached;
   }
 
+  /// A peer may need this rank's MPI to move before it can do its part of a kernel here.
   void wait_for_kernels() {
-    if constexpr (!detail::synchronous<Space>) instance().fence();
+    if constexpr (!detail::synchronous<Space>) {
+      for (const detail::Nanoseconds began = detail::now(); !instance().idle();)
+        if (!state().idle(state().host->channel)) detail::stand_aside(detail::now() - began);
+      instance().fence();
+    }
   }
 
   std::unique_ptr<detail::State> state_;

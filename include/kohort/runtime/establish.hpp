@@ -23,7 +23,9 @@ struct Card {
                                                  "engine (KOHORT_ENGINE)",
                                                  "algorithm (KOHORT_ALGORITHM)",
                                                  "hosts (KOHORT_HOSTS)",
-                                                 "pods (KOHORT_PODS)"};
+                                                 "pods (KOHORT_PODS)",
+                                                 "teams (KOHORT_TEAMS)",
+                                                 "KOHORT_HOST_AS_DEVICE"};
   std::uint64_t shared[std::size(shared_names)] = {};
 
   template <class S>
@@ -40,7 +42,9 @@ struct Card {
                                     static_cast<std::uint64_t>(o.engine),
                                     hash(requested),
                                     hash(o.hosts),
-                                    hash(o.pods)};
+                                    hash(o.pods),
+                                    static_cast<std::uint64_t>(o.teams),
+                                    static_cast<std::uint64_t>(settings.host_as_device)};
     std::copy(std::begin(values), std::end(values), shared);
   }
 };
@@ -71,7 +75,8 @@ class Establishment {
     if (engine != EngineChoice::mpi) {
       find_neighbours(true);
       const std::size_t bytes = blueprint().window_bytes();
-      windows = Windows::share(exchange_, s.size, s.neighbours, [&] { return Segment::make_shared(bytes); });
+      windows =
+          Windows::share(exchange_, s.size, s.neighbours, s.host_platform, [&] { return Segment::make_shared(bytes); });
       if (windows.problem.empty() && !s.strangers.empty() && (engine == EngineChoice::shared || !s.network))
         throw Error(ErrorCode::unavailable,
                     fmt::format("rank {} and rank {} are on different hosts, and {}", s.rank, s.strangers.front(),
@@ -164,7 +169,8 @@ class Establishment {
     const Options& o = s.settings.options;
     const bool networked = !s.strangers.empty();
     return {.model = s.model({.networked = networked, .groups_networked = networked && !sharing_}, s.cores_each > 0),
-            .budget = Budget::divide(o.staging_bytes, 1, s.crowd)};
+            .budget = Budget::divide(o.staging_bytes, 1, s.crowd),
+            .platform = &s.host_platform};
   }
 
   void build(Windows windows) {

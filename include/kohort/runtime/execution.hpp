@@ -11,7 +11,8 @@ namespace kohort::detail {
 /// Every thread of a crew has a copy, and they stay in step.
 class Execution {
  public:
-  KOHORT_OUTLINE Execution(Station& station, const Operation& op, Crew& crew) : station_(&station), op_(&op) {
+  KOHORT_OUTLINE Execution(Station& station, const Operation& op, Crew& crew)
+      : station_(&station), op_(&op), column_(op.first_column) {
     Channel& channel = station.channel;
     stamp_.signature = op.signature;
     if (crew.leads()) {
@@ -42,7 +43,7 @@ class Execution {
     if (lanes_[0].next < lanes_[0].total || lanes_[1].next < lanes_[1].total) return result;
     tile_open_ = false;
     column_ += op_->tile;
-    return {column_ < op_->call.width() ? Outcome::moved : Outcome::done};
+    return {column_ < op_->end_column ? Outcome::moved : Outcome::done};
   }
 
   /// For the leader, once advance() has ended one way or the other.
@@ -96,8 +97,9 @@ class Execution {
         if (only < 0 || only == index)
           windows[index] = {station_->steps + index * Station::window, Station::window, lanes_[index].next};
       Steps steps(windows);
-      if (op_->tile >= op_->call.width()) emit_tile(op_->call, schedule, steps);
-      else emit_tile(op_->call.columns(column_, op_->tile), schedule, steps);
+      const std::size_t width = lesser(op_->tile, op_->end_column - column_);
+      if (width >= op_->call.width()) emit_tile(op_->call, schedule, steps);
+      else emit_tile(op_->call.columns(column_, width), schedule, steps);
       for (int index = 0; index < schedule_lanes; ++index) station_->step_totals[index] = windows[index].seen;
     }
     crew.sync();
@@ -109,7 +111,7 @@ class Execution {
   KOHORT_OUTLINE void emit_tile(const Call& call, const Schedule& schedule, Steps& steps) const {
     // Under the checking option each rank hears from all before it writes, and again before it returns.
     const auto roll_call = [&] { steps({.to = call.group.all(), .from = call.group.all()}); };
-    if (station_->check && column_ == 0) roll_call();
+    if (station_->check && column_ == op_->first_column) roll_call();
     if (op_->coding && op_->coding.at_top) {
       const Encoding encoding(op_->collective, call, op_->coding.decodes_last, steps);
       schedule(encoding.call(), steps);
@@ -119,7 +121,7 @@ class Execution {
     }
     if (op_->finish_after || op_->fills_identity)
       steps.record({.with = op_->finish_after ? call.out : Chunks{}, .into = call.out}, true);
-    if (station_->check && column_ + op_->tile >= op_->call.width()) roll_call();
+    if (station_->check && column_ + op_->tile >= op_->end_column) roll_call();
   }
 
   Station* station_;
@@ -127,7 +129,7 @@ class Execution {
   Stamp stamp_;
   Nanoseconds began_ = 0;
 
-  std::size_t column_ = 0;
+  std::size_t column_;
   bool tile_open_ = false;
   Lane lanes_[schedule_lanes];
 };

@@ -2,9 +2,9 @@
 
 // Blocking calls from the host.
 
+#include <kohort/runtime/launch.hpp>
 #include <kohort/runtime/messages.hpp>
 #include <kohort/runtime/short_call.hpp>
-#include <kohort/runtime/state.hpp>
 
 namespace kohort::detail {
 
@@ -14,6 +14,7 @@ Station& add_engine(State& state, const void* key, EngineKind kind, std::unique_
   Blueprint blueprint{
       .model = state.model({.networked = true, .groups_networked = true}, state.host->channel.spins != 0),
       .budget = {state.host->channel.slot_bytes, state.host->scratch_bytes},
+      .platform = &state.host_platform,
       .shares_data = false,
       .host = state.host};
   blueprint.model.engine = kind;
@@ -46,13 +47,13 @@ Station& station_for(State& state, [[maybe_unused]] Refusal& refusal) {
   return *state.host;
 }
 
-/// What every host call does for each of its buffers.
-template <class B>
+/// What every host call does for its buffers.
+template <class... Bs>
 KOHORT_INLINE constexpr void admit_to_host() {
-  static_assert(on_host<std::remove_cv_t<B>>,
-                "kohort: a host call needs Views that the host can access; make the call in a kernel");
+  static_assert(reach_of_all<Bs...> != 0,
+                "kohort: the buffers of a host call must be all on the host or all on the device");
 #if !KOHORT_DEVICE_PASS
-  if constexpr (View<B>) static_cast<void>(&tools_linked<void>);
+  if constexpr ((View<Bs> || ...)) static_cast<void>(&tools_linked<void>);
 #endif
 }
 
@@ -74,6 +75,7 @@ __attribute__((noinline)) void call_in_general(State& state, const A& a, const t
   Station& station = station_for<typename A::Engine>(state, no_engine);
   Operation op;
   prepare(op, station, a, reducer, a.policy, station.tables);
+  locate<A>(op, station.tables);
   if (no_engine) op.refusal = no_engine;
   label.apply(op.signature);
   state.run(station, op, work);
@@ -82,7 +84,8 @@ __attribute__((noinline)) void call_in_general(State& state, const A& a, const t
 template <class A>
 inline __attribute__((always_inline)) void call_on_host(State& state, const A& a) {
   const typename A::Reducer reducer = a.reducer();
-  if constexpr (MayBeShort<A> && !std::same_as<typename A::Engine, engine::Proxy>) {
+  if constexpr (MayBeShort<A> && on_host<typename A::In> && on_host<typename A::Out> &&
+                !std::same_as<typename A::Engine, engine::Proxy>) {
     if (!state.agenda->has_tasks()) [[likely]] {
       const Attempt attempt =
           aborting_on_throw(state, [&]() __attribute__((always_inline)) { return try_short(*state.host, a, reducer); });

@@ -47,6 +47,8 @@ class Item {
   /// Blocks.
   virtual void run(Replacements replacements) = 0;
 
+  /// Whether `begin` launches a kernel, which keeps its own order among others.
+  [[nodiscard]] virtual bool queues() const = 0;
   /// Takes its turn. Then `advance` until it ends, and `conclude`.
   virtual void begin() = 0;
   virtual Signal advance() = 0;
@@ -57,7 +59,16 @@ class Item {
 
   const bool collective;
 
+  /// Its waits are a kernel's, which bounds them.
+  [[nodiscard]] bool is_launched() const { return ticket_ != 0; }
+
  protected:
+  [[nodiscard]] Signal landing(int teams) const {
+    if (!state_.has_landed(ticket_, teams)) return {Outcome::blocked};
+    return {state_.roster.board->failed() ? Outcome::failed : Outcome::done};
+  }
+
+  std::uint64_t ticket_ = 0;
   State& state_;
   Station& station_;
   Crew alone_;
@@ -87,9 +98,21 @@ class CollectiveItem : public Item {
     run(op);
   }
 
-  void begin() override { execution_.emplace(station_, op_, alone_); }
-  Signal advance() override { return execution_->advance(alone_, erased_hooks(station_, op_), ErasedSchedule{op_}); }
-  void conclude(bool succeeded) override { execution_->conclude(succeeded); }
+  /// Threads of the host take only blocking calls.
+  [[nodiscard]] bool queues() const override {
+    return (op_.launch != nullptr || state_.pretends) && state_.launches(station_, op_);
+  }
+  void begin() override {
+    if (queues()) ticket_ = state_.launch(op_);
+    else execution_.emplace(station_, op_, alone_);
+  }
+  Signal advance() override {
+    if (is_launched()) return landing(state_.own_teams());
+    return execution_->advance(alone_, erased_hooks(station_, op_), ErasedSchedule{op_});
+  }
+  void conclude(bool succeeded) override {
+    if (execution_) execution_->conclude(succeeded);
+  }
   [[nodiscard]] const Stamp& stamp() const override { return execution_->stamp(); }
 
  protected:
@@ -101,7 +124,7 @@ class CollectiveItem : public Item {
 
  private:
   void run(const Operation& op) {
-    const Attempt attempt = op.refusal || state_.agenda->has_tasks()
+    const Attempt attempt = op.refusal || op.launch != nullptr || state_.agenda->has_tasks()
                                 ? Attempt::declined
                                 : aborting_on_throw(state_, [&] { return try_inline(op); });
     if (attempt == Attempt::failed) state_.throw_failure();
@@ -129,6 +152,8 @@ class TypedItem final : public CollectiveItem<> {
         policy_(a.policy),
         tables_(A::form.uneven ? 4 * static_cast<std::size_t>(state.size) : 0, pool()) {
     prepare(op_, station, a, reducer_, policy_, tables_.data());
+    locate<A>(op_, tables_.data());
+    if (!op_.refusal) op_.refusal = check_launch(state, op_);
     if (no_engine) op_.refusal = no_engine;
     in_place_ = A::in_place;
     has_side_ = A::coded && !op_.refusal && op_.coding.side.size > 0;
@@ -158,7 +183,9 @@ class MessagesItem final : public Item {
         addressed_(letters.begin(), letters.end(), pool()),
         letters_(addressed_, pool()),
         views_(std::move(views)),
-        refusal(no_engine ? no_engine : check_letters(letters_.data(), count(), state.rank, state.size)) {}
+        refusal(no_engine ? no_engine : check_letters(letters_.data(), count(), state.rank, state.size)) {
+    if (!refusal) refusal = check_launch(letters_);
+  }
 
   [[nodiscard]] bool uses(const Replacement& r) const override {
     return std::any_of(addressed_.begin(), addressed_.end(),
@@ -181,9 +208,15 @@ class MessagesItem final : public Item {
                        [&](const Letter& letter) { return letter.sent.footprint().meets(range); });
   }
 
-  void begin() override { delivery_.emplace(station_, letters_.data(), count(), alone_); }
-  Signal advance() override { return delivery_->advance(alone_); }
-  void conclude(bool succeeded) override { delivery_->conclude(succeeded); }
+  [[nodiscard]] bool queues() const override { return state_.launches(station_, letters_); }
+  void begin() override {
+    if (queues()) ticket_ = state_.launch(letters_);
+    else delivery_.emplace(station_, letters_.data(), count(), alone_);
+  }
+  Signal advance() override { return is_launched() ? landing(1) : delivery_->advance(alone_); }
+  void conclude(bool succeeded) override {
+    if (delivery_) delivery_->conclude(succeeded);
+  }
   [[nodiscard]] const Stamp& stamp() const override { return delivery_->stamp(); }
 
  private:
@@ -195,7 +228,7 @@ class MessagesItem final : public Item {
   std::optional<Delivery> delivery_;
 
  public:
-  const Refusal refusal;
+  Refusal refusal;
 };
 
 }  // namespace kohort::detail

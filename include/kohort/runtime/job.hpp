@@ -10,9 +10,14 @@ namespace kohort::detail {
 KOHORT_ANY_CALLEE
 template <class... Arguments, class C, class Job>
 KOHORT_INLINE ResultOf<C> run_here(C& caller, const Job& job) {
+  if constexpr (Is<C, Communicator>) {
+    static_assert(
+        (on_host<Arguments> && ...),
+        "kohort: a tiled call from the host has its tiles on the host; for device Views, make it in a kernel");
 #if !KOHORT_DEVICE_PASS
-  if constexpr (Is<C, Communicator>) Access::attach_if_running(caller);
+    Access::attach_if_running(caller);
 #endif
+  }
   return at_site<typename Job::Engine, Arguments...>(caller, Job::verb, job);
 }
 
@@ -40,10 +45,71 @@ KOHORT_INLINE ResultOf<C> run_here(C& caller, const Job& job, D& other) {
   }
 }
 
+template <class Job>
+struct LaunchedJob {
+  Job job;
+
+  KOKKOS_FUNCTION void operator()(Station& station, Crew& crew, Part part) const {
+    Site site(station, crew, part);
+    job(site);
+  }
+};
+
+template <class Job>
+struct LaunchedJobOfTwo {
+  Job job;
+  Departure other;
+
+  KOKKOS_FUNCTION void operator()(Station& station, Crew& crew, Part part) const {
+    Crew again = crew;
+    Station& next = other.board(part.index, again);
+    Site first(station, crew, part);
+    Site site(next, again, part);
+    job(first, site);
+    other.alight(next, again);
+  }
+};
+
+template <class Space, class Job>
+void launch_job(const Job& job, State& state) {
+  state.launch_alone(signature_of(Job::verb), [&] {
+    launch<Space>(state, "kohort::fused", state.depart(signature_of(Job::verb), state.own_teams()),
+                  LaunchedJob<Job>{job});
+  });
+}
+
+/// The kernel is on the first communicator's instance.
+template <class Space, class Job>
+void launch_job(const Job& job, State& state, State& other) {
+  const Signature signature = signature_of(Job::verb);
+  if (&state == &other) throw state.rejection(signature, {Cause::nested});
+  other.launch_alone(signature, [&] {
+    state.launch_alone(signature, [&] {
+      const int teams = lesser(state.own_teams(), other.own_teams());
+      launch<Space>(state, "kohort::fused", state.depart(signature, teams),
+                    LaunchedJobOfTwo<Job>{job, other.depart(signature, teams)});
+    });
+  });
+}
+
+template <class... Arguments, class Space, class Job, class... D>
+void run_from_host(Communicator<Space>& comm, const Job& job, D&... other) {
+  if constexpr ((on_host<Arguments> && ...)) {
+    if (!Access::state(comm).pretends || !DefaultEngine<typename Job::Engine>)
+      return run_here<Arguments...>(comm, job, other...);
+    launch_job<HostTeams>(job, enter<Arguments...>(comm), Access::state(other)...);
+  } else {
+    admit_engine_to_kernel<typename Job::Engine>();
+    launch_job<Space>(job, enter<Arguments...>(comm), Access::state(other)...);
+  }
+}
+
+/// A host call on device Views becomes a kernel whose teams share the job.
 KOHORT_ANY_CALLEE
 template <class... Arguments, class C, class Job, class... D>
 KOHORT_INLINE ResultOf<C> run_job(C& caller, const Job& job, D&... other) {
-  return run_here<Arguments...>(caller, job, other...);
+  if constexpr (Is<C, TeamPort>) return run_here<Arguments...>(caller, job, other...);
+  else run_from_host<Arguments...>(caller, job, other...);
 }
 
 }  // namespace kohort::detail

@@ -93,6 +93,7 @@ struct TeamBody {
 class Instance : public Attachment {
  public:
   virtual void fence() = 0;
+  [[nodiscard]] virtual bool idle() const = 0;
   /// How many host threads `run_teams` can use; 0 on a device.
   [[nodiscard]] virtual int threads() const = 0;
   /// Blocks. The crews have no mailboxes.
@@ -106,6 +107,7 @@ struct InstanceOf final : Instance {
   explicit InstanceOf(const Space& instance) : space(instance) {}
   void release() override { space.reset(); }
 
+  [[nodiscard]] bool idle() const override { return !space || is_idle(*space); }
   [[nodiscard]] int threads() const override {
     return synchronous<Space> && space && !in_parallel_region() ? space->concurrency() : 0;
   }

@@ -18,14 +18,16 @@ class LiveState final : public State {
 
   ~LiveState() override {
     if (host == nullptr) return;
-    if (const std::lock_guard lock(agenda->mutex); agenda->has_tasks()) abort();
+    if (const std::lock_guard lock(agenda->mutex); agenda->has_tasks() || has_kernels()) abort();
     agenda->abandon_all();
     // Ranks on other hosts are told only of an untimely end.
     if (roster.board->failed()) tell_failure();
     else if (std::uncaught_exceptions() > exceptions_at_birth_)
       notify(host->channel.fault(Cause::left, {host->channel.history->finished() + 1, {}}, rank));
     store_release(roster.board->left, now());
-    ports.clear();  // their proxies use the rest
+    if (device_tables) release_device();
+    own_port.reset();
+    ports.clear();  // their threads use the rest
   }
 
   void start_observing() {
@@ -43,6 +45,7 @@ class LiveState final : public State {
   void throw_failure() override {
     for (const auto& port : ports)
       if (port) port->stop();
+    if (own_port) own_port->stop();
     throw failure();
   }
 
@@ -55,18 +58,101 @@ class LiveState final : public State {
 
   void run(Station& station, const Operation& op, ErasedWork work) override {
     if (op.refusal) throw_refusal(op.signature, op.refusal);
+    // Threads of the host would leave nobody to do the work meanwhile.
+    if (launches(station, op) && (device_tables || !has_work(work))) {
+      if (const Refusal refusal = check_launch(*this, op)) throw_refusal(op.signature, refusal);
+      launch_alone(op.signature, [&] { launch(op); });
+      return has_work(work) ? work({}) : void();
+    }
     guard(op.signature, [&](Crew& alone) { return station.execute(station, op, alone, work); });
   }
 
   void deliver(Station& station, std::span<Letter> letters, Refusal refusal, ErasedWork work) override {
     const int count = static_cast<int>(letters.size());
     if (!refusal) refusal = check_letters(letters.data(), count, rank, size);
+    if (!refusal) refusal = check_launch(letters);
     if (refusal) throw_refusal(signature_of(Verb::message), refusal);
+    if (launches(station, letters)) {
+      launch_alone(signature_of(Verb::message), [&] { launch(letters); });
+      return has_work(work) ? work({}) : void();
+    }
     guard(signature_of(Verb::message),
           [&](Crew& alone) { return detail::deliver(station, letters.data(), count, alone, work); });
   }
 
   void provide_workspace() override { fabric->provide_workspace(host_workspace_bytes); }
+
+  [[nodiscard]] bool launches(const Station& station, const Operation& op) const override {
+    if (op.launch != nullptr) return true;
+    if (!own_port || on_gpu || &station != host) return false;
+    if (pretends) return op.on_views;
+    const auto verb = static_cast<Verb>(op.signature.get(Signature::verb()));
+    const bool users =
+        verb < Verb::message || verb == Verb::quantized_all_reduce || verb == Verb::quantized_reduce_scatter;
+    return users && !form_of(op.collective).private_counts && op.call.bytes() >= 2 * least_share;
+  }
+
+  [[nodiscard]] bool launches(const Station& station, std::span<const Letter> letters) const override {
+    const auto on_view = [](const Letter& letter) { return letter.on_view; };
+    return !letters.empty() && (letters[0].launch != nullptr ||
+                                (pretends && &station == host && std::all_of(letters.begin(), letters.end(), on_view)));
+  }
+
+  std::uint64_t launch(const Operation& op) override {
+    const Nanoseconds began = observed ? now() : 0;
+    if (op.launch != nullptr) op.launch(*this, op);
+    else launch_operation<HostTeams, ErasedCollective>(*this, op);
+    count_up(host->channel.bytes, greater(op.in.bytes(), op.out.bytes()));
+    if (observed) observe(host->channel, {last_launch_, op.signature}, op.algorithm_name, began);
+    return ticket_;
+  }
+
+  std::uint64_t launch(std::span<const Letter> letters) override {
+    (letters[0].launch != nullptr ? letters[0].launch : &launch_letters<HostTeams>)(*this, letters);
+    count_up(host->channel.messages, 1);
+    for (const Letter& letter : letters)
+      count_up(host->channel.bytes, letter.to != no_rank || letter.from != no_rank ? letter.sent.bytes() : 0);
+    return ticket_;
+  }
+
+  void launch_in_turn(const Signature& signature, ErasedWork queue) override {
+    static_cast<void>(own_teams());
+    guard(signature, [&](Crew&) { return queue({}), true; });
+    if (!on_gpu) report_kernels(true);
+  }
+
+  Departure depart(const Signature& signature, int teams) override {
+    Departure departure{own_port->table(), last_teams_ = teams, 0, ++ticket_};
+    if (signature == signature_of(Verb::message)) return departure;
+    const std::uint64_t call =
+        host->channel.history->begin(Signature(signature).set(Signature::engine(), EngineKind::teams));
+    host->channel.history->finish(call);
+    departure.skipped = call - std::exchange(last_launch_, call) - 1;
+    return departure;
+  }
+
+  /// Teams talk only to their namesakes, so one thread can play them in turn.
+  void run_teams(const char* label, int teams, TeamBody body) override {
+    const int threads = instance ? instance->threads() : 0;
+    if (threads > 0) return instance->run_teams(label, teams, pretends ? lesser(threads, 2) : 1, body);
+    for (int team = 0; team < teams; ++team) body.run(body.context, team, Crew());
+  }
+
+  void report_kernels(bool only_own) override {
+    if (roster.board->failed()) throw_failure();
+    Fault first;
+    const auto collect = [&](const std::unique_ptr<Fabric<>>& port) {
+      for (std::size_t team = 0; port && team < port->stations().size(); ++team) {
+        if (std::exchange(port->histories()[team]->refused, 0U) == 0) continue;
+        const Fault refusal = std::exchange(port->stations()[team]->refusal, {});
+        if (first.cause == Cause::none) first = refusal;
+        if (refusal.call != 0) notify(refusal);
+      }
+    };
+    collect(own_port);
+    if (!only_own) std::for_each(ports.begin(), ports.end(), collect);
+    if (first.cause != Cause::none) throw error(first);
+  }
 
   bool listen(const Channel& channel) override {
     Fault notice;
@@ -92,8 +178,10 @@ class LiveState final : public State {
   }
 
   bool diagnose(const Channel& channel, const Stamp& stamp, int peer, Nanoseconds waited, Fault& fault) override {
+    if (on_gpu && channel.team >= 0) listen(channel);
     const Diagnosis diagnosis(channel, stamp, peer, waited);
     const std::lock_guard lock(notices_mutex_);
+    if (channel.launched && stamp.call != 0 && disagrees_on_host(host->channel, notices_, fault)) return true;
     return diagnosis.finds(notices_, fault);
   }
 
@@ -125,12 +213,41 @@ class LiveState final : public State {
     if (!aborting_on_throw(*this, [&] { return call(alone); })) throw_failure();
   }
 
+  [[nodiscard]] bool has_kernels() const noexcept {
+    try {
+      return on_gpu && instance && (ticket_ != 0 || !ports.empty()) && !instance->idle() && kernels_in_calls();
+    } catch (const std::exception&) {
+      return true;
+    }
+  }
+
+  /// Kernels of ports cannot be counted.
+  [[nodiscard]] bool kernels_in_calls() const { return !ports.empty() || !has_landed(ticket_, last_teams_); }
+
+  void release_device() {
+    std::vector<std::shared_ptr<Block>> own;
+    const int index = neighbour_of_rank[rank];
+    try {
+      if (on_gpu && instance && roster.board->failed()) instance->fence();  // an abort ends every wait
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the device has failed, and runs nothing
+    }
+    for (Allocation& allocation : allocations) own.push_back(allocation.windows.keep_own(index));
+    ports.push_back(std::move(own_port));
+    for (const auto& port : ports)
+      if (port) own.push_back(port->device_windows().keep_own(index));
+    store_release(roster.board->unmapped, 1U);
+    retire_windows(std::move(own), fabric->windows().of_neighbour);
+  }
+
   void tell_failure() {
     if (roster.board->fault().rank == rank && compare_and_set(failure_told_, 0U, 1U)) notify(roster.board->fault());
   }
 
   std::unique_ptr<Observer<>> observer_;
   std::uint32_t failure_told_ = 0;
+  std::uint64_t ticket_ = 0;  ///< That of the last kernel launched.
+  int last_teams_ = 0;
+  std::uint64_t last_launch_ = 0;  ///< The last host call that was launched.
   int exceptions_at_birth_ = std::uncaught_exceptions();
   std::mutex notices_mutex_;
   std::vector<Fault> notices_;

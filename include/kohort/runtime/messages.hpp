@@ -5,6 +5,7 @@
 
 #include <kohort/core/buffer.hpp>
 #include <kohort/runtime/execution.hpp>
+#include <span>
 
 namespace kohort {
 
@@ -29,6 +30,9 @@ struct Letter {
   int to = no_rank;
   int from = no_rank;
   Signature signature;
+
+  bool on_view = false;
+  void (*launch)(State&, std::span<const Letter>) = nullptr;  ///< Set if the buffer is on a device.
 
   enum class Stage : std::uint8_t { waiting, running, done } stage = Stage::waiting;
   std::uint32_t tickets[2] = {};

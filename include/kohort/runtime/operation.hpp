@@ -17,6 +17,8 @@ struct Table {
   std::size_t* counts = nullptr;
 };
 
+class State;
+
 /// A collective call after its arguments have been checked and its algorithm chosen. It has no types left.
 struct Operation {
   Collective collective;
@@ -29,6 +31,8 @@ struct Operation {
   Call call;
   Tiers tiers;
   Query query;
+  std::size_t first_column;  ///< With `end_column`, this station's part of every chunk.
+  std::size_t end_column;
   std::size_t tile;     ///< How many columns to schedule at a time.
   bool finish_in_fold;  ///< A fold of all ranks' data also finishes the reduction.
   bool finish_after;    ///< A last pass over the output does.
@@ -40,6 +44,11 @@ struct Operation {
   const void* reducer;
   FoldFunction fold;
   Coding coding;
+
+  // For a host call that may become a kernel.
+  bool on_views;
+  const std::size_t* tables;
+  void (*launch)(State&, const Operation&);  ///< Set if the buffers are on a device.
 };
 
 /// For the tiles of fused calls. It costs nothing until it is used.
@@ -64,6 +73,7 @@ struct Station {
   bool check = false;
   bool observed = false;
   bool suspended = false;
+
   bool occupied = false;  ///< The work of a call is running, and no other call can start.
   /// Runs an operation on the host, blocking. False if the communicator failed.
   bool (*execute)(Station&, const Operation&, Crew&, ErasedWork) = nullptr;

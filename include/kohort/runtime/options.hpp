@@ -31,6 +31,12 @@ struct Options {
   std::vector<int> hosts{};
   /// A label for each rank, which groups hosts. KOHORT_PODS.
   std::vector<int> pods{};
+  /// The most teams that a host call launches. On a device 0 means 16. On the host, 2 or more lets large blocking calls
+  /// use that many threads. KOHORT_TEAMS.
+  int teams = 0;
+  /// Whether MPI takes device pointers; by default, if it says so. KOHORT_DEVICE_MPI.
+  std::optional<bool> device_mpi{};
+
   /// Prints each call to standard error. KOHORT_LOG.
   bool log = false;
   /// The file to which a timeline is added. KOHORT_TRACE.

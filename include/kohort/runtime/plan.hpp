@@ -12,6 +12,8 @@ template <Buffer Recorded, Buffer Substitute>
                 "kohort: a replacement must have the element type of the buffer that it replaces");
   static_assert(std::is_const_v<detail::AccessOf<Recorded>> || !std::is_const_v<detail::AccessOf<Substitute>>,
                 "kohort: a const buffer can replace only one that is given as const");
+  static_assert(detail::on_host<Recorded> == detail::on_host<Substitute>,
+                "kohort: a replacement must be in the memory of the buffer that it replaces");
   detail::admit_to_host<std::remove_cvref_t<Substitute>>();
   detail::Replacement replacement;
   detail::describe(replacement.recorded, recorded);
@@ -51,7 +53,9 @@ class Plan {
 
   void get_ready() {
     last_.wait();
-    if constexpr (!detail::synchronous<Space>) comm_->space().fence();
+    if constexpr (!detail::synchronous<Space>)
+      if (!std::all_of(items_.begin(), items_.end(), [](const auto& item) { return item->queues(); }))
+        detail::Access::wait_for_kernels(*comm_);
   }
 
   Communicator<Space>* comm_;

@@ -80,7 +80,8 @@ KOHORT_OUTLINE Refusal adopt(Operation& op, const Station& station, const Chosen
   Needs needs = chosen.needs;
   std::size_t unit = call.context.unit_bytes;
   if (op.coding) adopt_coded(op, needs, chosen.by_levels, chosen.name_hash == name_hash<algorithm::OneShot>);
-  op.tile = call.width();
+  op.first_column = 0;
+  op.tile = op.end_column = call.width();
   if (needs.tile_bytes != 0 && needs.tile_bytes < call.bytes())
     op.tile = greater<std::size_t>(needs.tile_bytes / unit, 1);
   if (needs.scratch > 0) {
@@ -149,6 +150,9 @@ KOKKOS_FUNCTION void prepare(Operation& op, const Station& station, const A& a, 
   op.collective = A::Tag::id;
   op.signature = A::signature();
   op.fold = nullptr;
+  op.on_views = false;
+  op.tables = nullptr;
+  op.launch = nullptr;
 
   op.coding.where = Coded::never;
   const typename A::PlainReducer& plain = reducer;

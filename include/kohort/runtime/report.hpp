@@ -71,7 +71,7 @@ std::string reduction_name(const Signature& signature) {
 
 KOHORT_LAZY
 std::string policy_name(const Signature& signature) {
-  static constexpr const char* engines[] = {"", " on shared", " on mpi", " on a user's engine"};
+  static constexpr const char* engines[] = {"", " in a kernel", " on mpi", " on a user's engine"};
   std::string name = fmt::format("a user's algorithm ({:x})", signature.get(Signature::algorithm()));
   for (const Listing& listing : catalogue)
     if (Signature().set(Signature::algorithm(), hash_of(listing.name)).get(Signature::algorithm()) ==
@@ -165,6 +165,10 @@ const char* refusal_text(Cause cause) {
     case Cause::buffer_full: return "{1} rows are to arrive at rank {2}, whose buffer holds {0}";
     case Cause::bad_tile: return "the least tile has {1} bytes, and there is room for {0}";
     case Cause::bad_routing: return "the routing does not come from a dispatch that succeeded with these ranks";
+    case Cause::mixed_memory: return "some of its buffers are on the host, and some on the device";
+    case Cause::long_batch: return "a batch on device Views has {1} parts, and can have {0}";
+    case Cause::foreign_placement:
+      return "a device cannot read the tables of a Placement; use Options::hosts or a Grid";
     case Cause::nested: return "it was made inside the work of another call on the same communicator or team";
     case Cause::suspended: return "the communicator is suspended";
     default: return nullptr;

@@ -16,8 +16,12 @@ class Sequence final : public Task {
     const std::lock_guard lock(state.agenda->mutex);
     for (const auto& item : items) {
       if (item->collective) collective = true;
-      else item->begin();
+      else if (!item->queues()) item->begin();
     }
+    // A list of kernels is queued at once, unless it must follow earlier collectives that are not queued yet.
+    if (state.agenda->has_collectives()) return;
+    for (; begun_ < items.size() && items[begun_]->queues(); ++begun_) items[begun_]->begin();
+    if (begun_ == items.size()) collective = false;
   }
 
   Outcome advance() override {
@@ -45,11 +49,15 @@ class Sequence final : public Task {
       if (next_ == items_.size()) return Outcome::done;
       if (state_.roster.board->failed()) return fail();
       Item& item = *items_[next_];
-      if (!running_ && item.collective) item.begin();
+      if (!running_ && next_ >= begun_ && (item.collective || item.queues())) item.begin();
       running_ = true;
       const Signal signal = item.advance();
       if (signal.outcome == Outcome::failed) return fail();
       if (signal.outcome == Outcome::blocked) {
+        if (item.is_launched()) {
+          state_.listen(item.channel());
+          return moved ? Outcome::moved : Outcome::blocked;
+        }
         if (!waiter_.watch(item.channel(), item.stamp(), signal.peer)) return fail();
         if (waiter_.waited() > 20 * microsecond) state_.listen(item.channel());
         return moved ? Outcome::moved : Outcome::blocked;
@@ -71,6 +79,7 @@ class Sequence final : public Task {
   State& state_;
   std::pmr::vector<std::shared_ptr<Item>> items_;
   std::size_t next_ = 0;
+  std::size_t begun_ = 0;  ///< How many were queued at the start.
   bool running_ = false;
   Waiter waiter_;
 };

@@ -12,6 +12,9 @@
 
 namespace kohort::detail {
 
+/// For tests, the host can be treated as a device, or as one that reaches no other.
+enum class Pretence : std::uint8_t { none, connected, isolated };
+
 /// One environment variable. An empty one counts as unset.
 KOHORT_LAZY
 class Variable {
@@ -37,6 +40,16 @@ class Variable {
     double value = 0;
     if (!read(word(), value) || !(value >= 0)) fail("a number of seconds, or 0 for never");
     return value;
+  }
+
+  [[nodiscard]] int count() const {
+    int value = 0;
+    if (!read(word(), value) || value < 0) fail("a whole number");
+    return value;
+  }
+
+  [[nodiscard]] Pretence pretence() const {
+    return word() == "isolated" ? Pretence::isolated : flag() ? Pretence::connected : Pretence::none;
   }
 
   [[nodiscard]] std::size_t bytes() const {
@@ -94,6 +107,7 @@ struct Settings {
   Options options;
   Nanoseconds timeout = 0;
   RequestedAlgorithms requested{};
+  Pretence host_as_device = Pretence::none;
 
   Settings() = default;
 
@@ -102,6 +116,10 @@ struct Settings {
     if (const Variable v("KOHORT_TIMEOUT"); v && !o.timeout) o.timeout.emplace(v.seconds());
     if (const Variable v("KOHORT_STAGING_BYTES"); v && !o.staging_bytes) o.staging_bytes = v.bytes();
     if (const Variable v("KOHORT_ENGINE"); v && o.engine == EngineChoice::automatic) o.engine = v.engine();
+    if (const Variable v("KOHORT_TEAMS"); v && o.teams == 0) o.teams = v.count();
+    if (o.teams < 0) throw Error(ErrorCode::invalid_setting, "Options::teams is negative");
+    if (const Variable v("KOHORT_DEVICE_MPI"); v && !o.device_mpi) o.device_mpi = v.flag();
+    host_as_device = Variable("KOHORT_HOST_AS_DEVICE").pretence();
     if (o.trace.empty()) o.trace = Variable("KOHORT_TRACE").text();
     o.ordered = Variable("KOHORT_ORDERED").flag() || o.ordered;
     o.check = Variable("KOHORT_CHECK").flag() || o.check;

@@ -5,12 +5,6 @@
 
 namespace kohort::detail {
 
-/// Which of several teams this is, when they share a call.
-struct Part {
-  int index = 0;
-  int count = 1;
-};
-
 /// Where a call that is made of other calls runs: on the host's thread, or on a team. It gives both one interface,
 /// so that such a call is written once. Every thread of a team has a copy. On the host, errors are thrown.
 class Site {

@@ -2,6 +2,8 @@
 
 #include <kohort/engine/network.hpp>
 #include <kohort/runtime/agenda.hpp>
+#include <kohort/runtime/departure.hpp>
+#include <kohort/runtime/device_tables.hpp>
 #include <kohort/runtime/fabric.hpp>
 #include <kohort/runtime/kokkos_runtime.hpp>
 #include <kohort/runtime/messages.hpp>
@@ -52,12 +54,22 @@ class State : public Services {
   std::shared_ptr<Network> network;
   std::shared_ptr<Instance> instance;
 
+  HostPlatform<> host_platform;
+  /// That of ports and of `allocate`.
+  std::shared_ptr<Platform> platform{std::shared_ptr<Platform>(), &host_platform};
+  std::unique_ptr<DeviceTables<>> device_tables;  ///< Null unless that is a device, or is treated as one.
+  std::exception_ptr device_problem;
+  bool on_gpu = false;
+  bool pretends = false;        ///< The host is treated as a device.
+  std::size_t least_share = 0;  ///< The fewest bytes that are worth a team of a launched call.
+
   std::vector<Allocation> allocations;
   std::vector<Lendable::Entry> lendable;
 
   std::unique_ptr<Fabric<>> fabric;
   std::vector<Pinned> pinned;
   std::vector<std::unique_ptr<Fabric<>>> ports;  ///< Null where one was closed.
+  std::unique_ptr<Fabric<>> own_port;            ///< For host calls that run as kernels.
 
   [[nodiscard]] virtual Error error(const Fault& fault) const = 0;
   /// The communicator's failure, which ranks on other hosts now hear of.
@@ -73,6 +85,43 @@ class State : public Services {
   virtual void deliver(Station& station, std::span<Letter> letters, Refusal refusal, ErasedWork work) = 0;
 
   virtual void provide_workspace() = 0;
+
+  /// Whether a host call becomes a kernel. If so, `launch` queues it and returns its ticket.
+  [[nodiscard]] virtual bool launches(const Station& station, const Operation& op) const = 0;
+  [[nodiscard]] virtual bool launches(const Station& station, std::span<const Letter> letters) const = 0;
+  virtual std::uint64_t launch(const Operation& op) = 0;
+  virtual std::uint64_t launch(std::span<const Letter> letters) = 0;
+  /// Runs `queue`, which launches a kernel, as a blocking host call.
+  virtual void launch_in_turn(const Signature& signature, ErasedWork queue) = 0;
+  /// Takes the host's turn for a kernel that is about to be launched.
+  virtual Departure depart(const Signature& signature, int teams) = 0;
+  virtual void run_teams(const char* label, int teams, TeamBody body) = 0;
+  /// Throws what went wrong in kernels: the communicator's failure, or else the first refusal, once.
+  virtual void report_kernels(bool only_own) = 0;
+
+  template <std::invocable Queue>
+  void launch_alone(const Signature& signature, const Queue& queue) {
+    const auto work = [&](Progress) { queue(); };
+    launch_in_turn(signature, ErasedWork::of(work));
+  }
+
+  [[nodiscard]] int own_teams() const {
+    require_platform();
+    if (!own_port)
+      throw Error(ErrorCode::unavailable,
+                  "a call on device Views needs a communicator of that device's execution space");
+    return static_cast<int>(own_port->stations().size());
+  }
+
+  [[nodiscard]] bool has_landed(std::uint64_t ticket, int teams) const {
+    for (int team = 0; team < teams; ++team)
+      if (!own_port->histories()[team]->has_landed(ticket)) return false;
+    return true;
+  }
+
+  void require_platform() const {
+    if (device_problem) std::rethrow_exception(device_problem);
+  }
 
   virtual void abort() = 0;
 
@@ -94,6 +143,7 @@ class State : public Services {
   void for_each_station(Visit&& visit) const {
     visit(*host);
     for (const auto& entry : pinned) visit(entry.fabric->front());
+    for (Station* station : own_port ? own_port->stations() : std::span<Station* const>()) visit(*station);
     for (const auto& port : ports)
       for (Station* station : port ? port->stations() : std::span<Station* const>()) visit(*station);
   }
@@ -113,10 +163,10 @@ class State : public Services {
   /// Opens or closes the inline path of a station, after anything that it depends on has changed.
   void refresh(Station& station) const {
     const bool on_host = station.channel.team < 0;
-    station.observed = observed;
+    station.observed = observed && !station.channel.launched && !(on_gpu && !on_host);
     station.requested = on_host ? settings.requested.data() : nullptr;
     const bool open = station.engine == EngineKind::automatic && !station.check && !observed && !station.suspended &&
-                      !(profiled && on_host);
+                      !((profiled || pretends) && on_host);
     station.channel.inline_below = open ? lesser(station.channel.slot_bytes, short_message_bytes) + 1 : 0;
     const bool obvious =
         is_obvious(size, station.conditions.networked) && (!on_host || settings.options.algorithm.empty());

@@ -43,6 +43,7 @@ KOHORT_INLINE Refusal check_port(const Station& station) {
 KOHORT_OUTLINE ErrorCode refuse_in_kernel(Station& station, const Signature& signature, const Refusal& refusal) {
   const Fault fault = refuse(station.channel, signature, refusal);
   if (station.refusal.cause == Cause::none) station.refusal = fault;
+  store_release(station.channel.history->refused, 1U);
   return code_of(refusal.cause);
 }
 
@@ -78,6 +79,7 @@ KOHORT_INLINE bool taken_by_leader(Crew& crew, Attempt attempt) {
 template <class A, class W = NoWork>
 KOHORT_OUTLINE ErrorCode call_with_crew(Station& station, Crew& crew, const A& a, const typename A::Reducer& reducer,
                                         const Label& label = {}, const W& work = {}) {
+  crew.attach(station.mailbox, station.channel.as_device);
   Operation& op = station.operation;
   ErrorCode code = ErrorCode::none;
   const Signal ready = crew.agree([&] {
@@ -90,6 +92,9 @@ KOHORT_OUTLINE ErrorCode call_with_crew(Station& station, Crew& crew, const A& a
       label.apply(op.signature);
 
       if (const Refusal refusal = check_port<typename A::Engine>(station)) op.refusal = refusal;
+      if (!op.refusal && KOHORT_DEVICE_PASS && op.tiers.has_tables() &&
+          op.tiers.tier[0].starts != station.tiers->tier[0].starts)
+        op.refusal = {Cause::foreign_placement};
       if (op.refusal) code = refuse_in_kernel(station, op.signature, op.refusal);
     }
     return Signal{code == ErrorCode::none ? Outcome::done : Outcome::failed};
@@ -177,6 +182,7 @@ template <Engine E, class W = NoWork>
 KOKKOS_FUNCTION ErrorCode deliver_with_crew(Station& station, Crew& crew, Letter* letters, int count,
                                             const W& work = {}) {
   ErrorCode code = ErrorCode::none;
+  crew.attach(station.mailbox, station.channel.as_device);
   Refusal refusal = check_port<E>(station);
   if (!refusal) refusal = check_letters(letters, count, station.channel.rank, station.channel.size);
   const Signal ready = crew.agree([&] {

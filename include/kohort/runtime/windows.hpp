@@ -4,8 +4,9 @@
 
 #include <cstring>
 #include <functional>
+#include <kohort/core/error.hpp>
 #include <kohort/engine/channel.hpp>
-#include <kohort/platform/segment.hpp>
+#include <kohort/platform/platform.hpp>
 #include <span>
 #include <string>
 #include <vector>
@@ -35,18 +36,39 @@ struct Complaint {
   explicit operator bool() const { return text[0] != 0; }
 };
 
-/// A segment of each neighbour's, mapped here. All ranks have theirs, or all know the same `problem`.
+/// Collective. If `action` throws on any rank, all throw.
+template <std::invocable Action>
+void attempt_together(const Exchange& exchange, int ranks, const char* subject, const Action& action) {
+  Complaint<120> problem;
+  try {
+    action();
+  } catch (const std::exception& error) {
+    problem.set(error.what());
+  }
+  const auto problems = exchange_all(exchange, ranks, problem);
+  for (int rank = 0; rank < ranks; ++rank)
+    if (problems[rank])
+      throw Error(ErrorCode::unavailable, fmt::format("{}: on rank {}, {}", subject, rank, problems[rank].text));
+}
+
+/// A block of each neighbour's, mapped here. All ranks have theirs, or all know the same `problem`.
 struct Windows {
-  std::vector<std::shared_ptr<Segment>> of_neighbour;
+  std::vector<std::shared_ptr<Block>> of_neighbour;
   std::string problem;
+
+  /// Unmaps all, and returns this rank's own if there was one.
+  std::shared_ptr<Block> keep_own(int own) {
+    const auto all = std::exchange(of_neighbour, {});
+    return all.empty() ? nullptr : all[own];
+  }
 
   /// Collective, in two exchanges. `make` returns this rank's segment.
   KOHORT_LAZY
-  static Windows share(const Exchange& exchange, int ranks, std::span<const Neighbour> neighbours,
-                       const std::function<std::shared_ptr<Segment>()>& make) {
+  static Windows share(const Exchange& exchange, int ranks, std::span<const Neighbour> neighbours, Platform& platform,
+                       const std::function<std::shared_ptr<Block>()>& make) {
     Windows windows;
-    std::shared_ptr<Segment> own;
-    Complaint<64> problem;
+    std::shared_ptr<Block> own;
+    Complaint<120> problem;
     const auto attempt = [&](const auto& action) {
       try {
         if (!problem) action();
@@ -55,10 +77,15 @@ struct Windows {
       }
     };
     attempt([&] { own = make(); });
-    const auto handles = exchange_all(exchange, ranks, own ? own->handle() : Segment::Handle{});
+    const auto handles = exchange_all(exchange, ranks, own ? own->handle() : Block::Handle{});
     for (const Neighbour& neighbour : neighbours)
-      if (const Segment::Handle& handle = handles[neighbour.rank]; handle.address != nullptr)
-        attempt([&] { windows.of_neighbour.push_back(Segment::map(handle)); });
+      if (const Block::Handle& handle = handles[neighbour.rank]; handle.address != nullptr)
+        attempt([&] {
+          if (neighbours.size() == 1) return windows.of_neighbour.push_back(own);
+          if (!platform.reaches(handle))
+            throw std::runtime_error(fmt::format("its device cannot reach that of rank {}", neighbour.rank));
+          windows.of_neighbour.push_back(platform.map(handle));
+        });
 
     const auto problems = exchange_all(exchange, ranks, problem);
     if (own) own->seal();

@@ -45,6 +45,8 @@ struct Tiers {
   const std::size_t* position = nullptr;  ///< The inverse of `order`.
   std::uint32_t fingerprint = 0;
 
+  [[nodiscard]] KOKKOS_FUNCTION constexpr bool has_tables() const { return tier[0].starts != nullptr; }
+
   KOKKOS_FUNCTION static constexpr Tiers flat(int ranks) { return {.ranks = ranks}; }
 
   /// Consecutive groups of `inner` ranks, and optionally consecutive groups of `middle` of those. A call

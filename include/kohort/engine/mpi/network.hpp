@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <mpi.h>
 
@@ -69,6 +70,14 @@ class MpiNetwork final : public Network, public std::enable_shared_from_this<Mpi
     return thread_level_ != MPI_THREAD_SERIALIZED && may_call(true);
   }
   [[nodiscard]] int tags() const override { return notice_tag_; }
+
+  /// Open MPI and MPICH say so through extensions, which other libraries lack.
+  [[nodiscard]] bool takes_device_memory() const override {
+    for (const char* name : {"MPIX_Query_cuda_support", "MPIX_Query_rocm_support", "MPIX_Query_hip_support"})
+      if (void* query = dlsym(RTLD_DEFAULT, name); query != nullptr && reinterpret_cast<int (*)()>(query)() != 0)
+        return true;
+    return false;
+  }
 
   bool poll(bool in_kernel, Fault& notice) override {
     const std::unique_lock lock(mutex_, std::try_to_lock);

@@ -14,7 +14,8 @@ namespace kohort::detail {
 KOHORT_LAZY
 class Proxy {
  public:
-  Proxy(Relay& relay, std::vector<const Channel*> channels)
+  /// The channels are copies, because the originals may be in a device's memory.
+  Proxy(Relay& relay, std::vector<Channel> channels)
       : relay_(relay), channels_(std::move(channels)), thread_([this] { run(); }) {}
   Proxy(const Proxy&) = delete;
   Proxy& operator=(const Proxy&) = delete;
@@ -25,11 +26,11 @@ class Proxy {
 
  private:
   void run() {
-    const Channel& first = *channels_.front();
+    const Channel& first = channels_.front();
     try {
       for (Nanoseconds active = now(); load_acquire(stopping_) == 0 && !first.board->failed();) {
         bool moved = false;
-        for (const Channel* channel : channels_) moved = relay_.accept(*channel->errands) || moved;
+        for (const Channel& channel : channels_) moved = relay_.accept(*channel.errands) || moved;
         if (relay_.advance() || moved) active = now();
         else stand_aside(now() - active);
       }
@@ -39,7 +40,7 @@ class Proxy {
   }
 
   Relay& relay_;
-  std::vector<const Channel*> channels_;
+  std::vector<Channel> channels_;
   std::uint32_t stopping_ = 0;
   std::thread thread_;
 };

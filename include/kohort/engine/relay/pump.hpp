@@ -18,7 +18,8 @@ class Pump final : public Relay {
   bool accept(ErrandQueue& queue) override {
     bool any = false;
     for (Errand errand; queue.pop(errand); any = true) {
-      // The flag stays behind: a transport writes in any order, so the receiver's is set afterwards.
+      // The flag stays behind: a transport writes in any order, so the receiver goes by the count of errands that
+      // ended.
       constexpr std::size_t skipped = offsetof(Header, envelope);
       const std::span wire(reinterpret_cast<std::byte*>(&errand.ring.slot(errand.sequence)) + skipped,
                            errand.bytes - skipped);
@@ -35,7 +36,7 @@ class Pump final : public Relay {
       // On a relayed ring, `taken` counts the errands that ended. They end in order.
       const Errand& errand = flight.errand;
       if (errand.ring.taken() + 1 != errand.sequence || !transport_.done(flight.ticket)) continue;
-      if (!errand.sending) store_release(errand.ring.slot(errand.sequence).sequence, errand.sequence);
+      if (!errand.sending && before_delivery) before_delivery();
       store_release(errand.ring.taken(), errand.sequence);
       flight.ended = true;
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <kohort/engine/link.hpp>
 
 namespace kohort::detail {
@@ -51,6 +52,9 @@ class Relay {
   virtual bool advance() = 0;
   /// Abandons all errands. False if their rings must never be freed.
   virtual bool cancel() = 0;
+
+  /// If set, it runs when a piece has arrived, before the channel is told.
+  std::function<void()> before_delivery;
 };
 
 }  // namespace kohort::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <condition_variable>
+#include <kohort/engine/channel.hpp>
+#include <kohort/platform/lazy.hpp>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace kohort::detail {
+
+/// A kernel on a device cannot ask why a peer keeps it waiting. It shows the wait in its history, and this thread asks.
+KOHORT_LAZY
+class Watchdog {
+ public:
+  /// They are copies, because the originals are in the device's memory.
+  explicit Watchdog(std::vector<Channel> channels)
+      : channels_(std::move(channels)), cases_(channels_.size()), thread_([this] { run(); }) {}
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+
+  ~Watchdog() {
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+    }
+    wake_.notify_one();
+    thread_.join();
+  }
+
+ private:
+  struct Case {
+    Wait wait;
+    Cause cause = Cause::none;
+    int strikes = 0;
+  };
+
+  void run() {
+    std::unique_lock lock(mutex_);
+    while (!wake_.wait_for(lock, std::chrono::milliseconds(5), [&] { return stopping_; }) &&
+           !channels_.front().board->failed())
+      for (std::size_t i = 0; i < channels_.size(); ++i) examine(channels_[i], cases_[i]);
+  }
+
+  /// A peer may have sent what is awaited just before it gave cause. The team has polled since the first verdict only
+  /// once it has shown the same wait twice more.
+  static void examine(const Channel& channel, Case& known) {
+    Wait wait;
+    if (!channel.history->read_wait(wait) || (wait.began == known.wait.began && wait.waited == known.wait.waited))
+      return;
+    Stamp stamp{wait.call, signature_of(Verb::message)};
+    if (wait.call != 0 && !channel.history->recall(wait.call, stamp.signature)) return;
+    Fault fault;
+    const bool found = channel.roster->services->diagnose(channel, stamp, wait.peer, wait.waited, fault);
+    const bool same = wait.began == known.wait.began && wait.peer == known.wait.peer && fault.cause == known.cause;
+    known = {wait, fault.cause, !found ? 0 : same ? known.strikes + 1 : 1};
+    if (known.strikes >= 3) channel.board->fail(fault);
+  }
+
+  std::vector<Channel> channels_;
+  std::vector<Case> cases_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace kohort::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+// What a communicator's host code needs of a memory space. The part for kernels is in atomic.hpp and clock.hpp.
+
+#include <climits>
+#include <kohort/platform/segment.hpp>
+
+namespace kohort::detail {
+
+/// Who works in a block. All but scratch memory is zeroed.
+enum class Residence : std::uint8_t {
+  window,   ///< Kernels, of this rank and of those that map it.
+  device,   ///< This rank's kernels, and an MPI that takes their pointers.
+  local,    ///< This rank's kernels; the host sets it up, and seldom looks at it.
+  scratch,  ///< This rank's kernels, or perhaps nobody, so it costs nothing until it is used.
+  pinned,   ///< The host and kernels at once.
+};
+
+/// Failures are exceptions.
+class Platform {
+ public:
+  virtual ~Platform() = default;
+
+  [[nodiscard]] virtual std::shared_ptr<Block> allocate(Residence residence, std::size_t bytes) = 0;
+  [[nodiscard]] virtual bool reaches(const Block::Handle& window) = 0;
+  [[nodiscard]] virtual std::shared_ptr<Block> map(const Block::Handle& window) = 0;
+  /// Kernels can use a block of the host's, at the same address, while the result lives.
+  [[nodiscard]] virtual std::shared_ptr<void> pin(std::shared_ptr<Block> block, std::size_t bytes) = 0;
+  /// How many teams are sure to run side by side. A `team_size` of 0 is any.
+  [[nodiscard]] virtual int resident_teams(int team_size) = 0;
+  /// Makes what MPI has received into device memory visible to running kernels. Any thread may call this.
+  virtual void flush_remote_writes() {}
+};
+
+KOHORT_LAZY
+class HostPlatform : public Platform {
+ public:
+  std::shared_ptr<Block> allocate(Residence residence, std::size_t bytes) override {
+    return residence == Residence::window ? Segment::make_shared(bytes) : Segment::make_private(bytes);
+  }
+  bool reaches(const Block::Handle& /*window*/) override { return true; }
+  std::shared_ptr<Block> map(const Block::Handle& window) override { return Segment::map(window); }
+  std::shared_ptr<void> pin(std::shared_ptr<Block> block, std::size_t /*bytes*/) override { return block; }
+  /// Teams of the host wait for each other in the same order on all ranks, so they need not.
+  int resident_teams(int /*team_size*/) override { return INT_MAX; }
+};
+
+/// The host, where tests treat it as a device.
+KOHORT_LAZY
+class PretendPlatform final : public HostPlatform<> {
+ public:
+  explicit PretendPlatform(bool isolated) : isolated_(isolated) {}
+  bool reaches(const Block::Handle& window) override { return !isolated_ || window.pid == getpid(); }
+  int resident_teams(int /*team_size*/) override { return 128; }
+
+ private:
+  bool isolated_;
+};
+
+}  // namespace kohort::detail

@@ -1,0 +1,260 @@
+#pragma once
+
+// Host calls that run as kernels, on a port of the communicator's own.
+
+#include <cstring>
+#include <kohort/runtime/state.hpp>
+#include <kohort/runtime/team_call.hpp>
+
+namespace kohort::detail {
+
+/// Stands for any execution space of the host, where one kernel with no types serves all calls.
+struct HostTeams {};
+
+inline constexpr int device_team_size = 256;
+
+template <class Body>
+struct Launched {
+  Departure departure;
+  Body body;
+
+  KOKKOS_FUNCTION void run(int team, Crew crew) const {
+    Station& station = departure.board(team, crew);
+    body(station, crew, Part{team, departure.teams});
+    departure.alight(station, crew);
+  }
+
+  template <class Member>
+  KOKKOS_FUNCTION void operator()(const Member& member) const {
+    run(member.league_rank(), Crew(member, nullptr));
+  }
+};
+
+template <class Space, class Functor>
+void queue_on_device(State& state, const char* label, int teams, int team_size, const Functor& functor) {
+  const auto* instance = static_cast<const InstanceOf<Space>*>(state.instance.get());
+  using Teams = Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<device_team_size, 1>>;
+  Kokkos::parallel_for(label, Teams(*instance->space, teams, team_size), functor);
+}
+
+/// Has each of the departure's teams run `body(station, crew, part)`. On a device it returns at once.
+template <class Space, class Body>
+void launch(State& state, const char* label, const Departure& departure, const Body& body,
+            [[maybe_unused]] int team_size = device_team_size) {
+  const Launched<Body> kernel{departure, body};
+  if constexpr (std::same_as<Space, HostTeams>) {
+    const auto team = [&](int index, const Crew& crew) { kernel.run(index, crew); };
+    state.run_teams(label, departure.teams, TeamBody::of(team));
+  } else {
+    queue_on_device<Space>(state, label, departure.teams, team_size, kernel);
+  }
+}
+
+/// Bytes that travel as a kernel's argument, which needs no allocation and can be captured in a graph.
+struct Upload {
+  Station* const* stations;
+  std::byte* Station::* base;  ///< Null for the tables.
+  std::size_t offset;
+  std::size_t bytes;
+  alignas(Quad) std::byte data[3072];
+
+  KOKKOS_FUNCTION void run(int team, const Crew& crew) const {
+    const Station& station = *stations[team];
+    std::byte* const to = (base != nullptr ? station.*base : reinterpret_cast<std::byte*>(station.tables)) + offset;
+    for (const std::size_t i : crew.spread(bytes)) to[i] = data[i];
+  }
+
+  template <class Member>
+  KOKKOS_FUNCTION void operator()(const Member& member) const {
+    run(member.league_rank(), Crew(member, nullptr));
+  }
+};
+
+template <class Space>
+void upload(State& state, int teams, std::byte* Station::* base, std::span<const std::byte> bytes) {
+  Upload part{state.own_port->table(), base, 0, 0, {}};
+  for (; part.offset < bytes.size(); part.offset += part.bytes) {
+    part.bytes = lesser(sizeof part.data, bytes.size() - part.offset);
+    std::memcpy(part.data, bytes.data() + part.offset, part.bytes);
+    if constexpr (std::same_as<Space, HostTeams>)
+      for (int team = 0; team < teams; ++team) part.run(team, Crew());
+    else queue_on_device<Space>(state, "kohort::upload", teams, device_team_size, part);
+  }
+}
+
+/// An operation that the host has prepared. Each team takes a stretch of the columns.
+struct SharedOperation {
+  Operation op;
+  const std::size_t* tables;  ///< The host's, of which each station has a copy.
+  int teams;                  ///< Those that have a part.
+
+  /// The whole crew gets the station's own copy, or null if it has nothing to do.
+  KOHORT_OUTLINE const Operation* adopt(Station& station, const Crew& crew, int team) const {
+    if (team >= teams) {
+      if (crew.leads()) station.channel.history->pass(1, op.signature);
+      return nullptr;
+    }
+    Operation& own = station.operation;
+    if (crew.leads()) {
+      own = op;
+      own.call.group.mapping.tiers = &own.tiers;
+      rebase(own.call.in.cut, station);
+      rebase(own.call.out.cut, station);
+      if (op.collective == Collective::all_to_all_v) {
+        narrow(own.call.in.cut, team);
+        narrow(own.call.out.cut, team);
+      } else if (teams > 1) {
+        const std::size_t each = stretch(op, teams);
+        own.first_column = each * team;
+        own.end_column = lesser(op.end_column, each * (team + 1));
+      }
+    }
+    crew.sync();
+    return &own;
+  }
+
+  KOKKOS_FUNCTION static std::size_t stretch(const Operation& op, int teams) {
+    return round_up(divide_up<std::size_t>(op.call.width(), teams), op.call.context.granule);
+  }
+
+  /// The same on all ranks. Each team is to have at least `least` bytes of a chunk.
+  static int teams_for(const Operation& op, int most, std::size_t least) {
+    if (form_of(op.collective).private_counts) return op.collective == Collective::all_to_all_v ? most : 1;
+    const int wanted = static_cast<int>(lesser<std::size_t>(op.call.bytes() / least, most));
+    return wanted <= 1 ? 1 : static_cast<int>(divide_up(op.call.width(), stretch(op, wanted)));
+  }
+
+ private:
+  KOKKOS_FUNCTION void rebase(Cut& cut, const Station& station) const {
+    if (cut.counts == nullptr) return;
+    cut.starts = station.tables + (cut.starts - tables);
+    cut.counts = station.tables + (cut.counts - tables);
+  }
+
+  /// Only the two ends of a block know its length, so each block is divided on its own.
+  KOKKOS_FUNCTION void narrow(const Cut& cut, int team) const {
+    for (int rank = 0; rank < op.call.group.size; ++rank) {
+      auto& count = const_cast<std::size_t&>(cut.counts[rank]);
+      const std::size_t each = round_up<std::size_t>(divide_up<std::size_t>(count, teams), sizeof(Quad));
+      const std::size_t skipped = lesser(count, each * team);
+      const_cast<std::size_t&>(cut.starts[rank]) += skipped;
+      count = lesser(each, count - skipped);
+    }
+  }
+};
+
+struct ErasedCollective {
+  SharedOperation shared;
+
+  KOKKOS_FUNCTION void operator()(Station& station, Crew& crew, Part part) const {
+    if (const Operation* op = shared.adopt(station, crew, part.index)) station.execute(station, *op, crew, {});
+  }
+};
+
+template <class Tag, class R, class A>
+struct TypedCollective {
+  SharedOperation shared;
+  R reducer;
+  A algorithm;
+
+  KOKKOS_FUNCTION void operator()(Station& station, Crew& crew, Part part) const {
+    if (const Operation* op = shared.adopt(station, crew, part.index))
+      execute(station, *op, crew, typed_hooks(station, *op, reducer), TypedSchedule<Tag, A>{algorithm, op->query},
+              NoWork{});
+  }
+};
+
+/// `typed` is what the kernel needs beyond the operation.
+template <class Space, class Kernel, class... Typed>
+void launch_operation(State& state, const Operation& op, const Typed&... typed) {
+  const Departure departure = state.depart(op.signature, state.own_teams());
+  SharedOperation shared{op, op.tables, SharedOperation::teams_for(op, departure.teams, state.least_share)};
+  if (state.device_tables && op.tiers.fingerprint == state.tiers.fingerprint)
+    shared.op.tiers = state.device_tables->tiers();
+  if (op.tables != nullptr)
+    upload<Space>(state, shared.teams, nullptr,
+                  std::as_bytes(std::span(op.tables, 4 * static_cast<std::size_t>(state.size))));
+  launch<Space>(state, "kohort::collective", departure, Kernel{shared, typed...});
+}
+
+template <class Space, class Tag, class R, class Plain, class A>
+void launch_typed(State& state, const Operation& op) {
+  launch_operation<Space, TypedCollective<Tag, R, A>>(
+      state, op, static_cast<const R&>(*static_cast<const Plain*>(op.reducer)), *static_cast<const A*>(op.algorithm));
+}
+
+/// Messages are one team's work. They have been uploaded to its workspace, and each thread takes a copy.
+struct LaunchedLetters {
+  int count;
+
+  /// The largest team that has room for that; 0 if none has.
+  static int team_size(std::size_t count) {
+    constexpr std::size_t warp = 64;
+    const std::size_t copies = team_workspace_bytes / (greater<std::size_t>(count, 1) * sizeof(Letter));
+    return static_cast<int>(lesser<std::size_t>((greater<std::size_t>(copies, 1) - 1) / warp * warp, device_team_size));
+  }
+  static constexpr std::size_t most = team_workspace_bytes / sizeof(Letter) / 65;
+
+  KOKKOS_FUNCTION void operator()(Station& station, Crew& crew, Part) const {
+    auto* const uploaded = reinterpret_cast<Letter*>(station.workspace);
+    Letter* const own = uploaded + static_cast<std::size_t>(count) * (1 + crew.rank());
+    for (int i = 0; i < count; ++i) own[i] = uploaded[i];
+    deliver(station, own, count, crew, NoWork{});
+  }
+};
+
+inline Refusal check_launch(const State& state, const Operation& op) {
+  const bool foreign = op.launch != nullptr && op.tiers.has_tables() && op.tiers.fingerprint != state.tiers.fingerprint;
+  return foreign ? Refusal{Cause::foreign_placement} : Refusal{};
+}
+
+inline Refusal check_launch(std::span<const Letter> letters) {
+  for (const Letter& letter : letters)
+    if (letter.launch != letters[0].launch) return {Cause::mixed_memory};
+  const bool too_long = letters.size() > LaunchedLetters::most && letters[0].launch != nullptr;
+  return too_long ? Refusal{Cause::long_batch, LaunchedLetters::most, letters.size()} : Refusal{};
+}
+
+template <class Space>
+void launch_letters(State& state, std::span<const Letter> letters) {
+  const Departure departure = state.depart(signature_of(Verb::message), 1);
+  upload<Space>(state, 1, &Station::workspace, std::as_bytes(letters));
+  launch<Space>(state, "kohort::messages", departure, LaunchedLetters{static_cast<int>(letters.size())},
+                LaunchedLetters::team_size(letters.size()));
+}
+
+/// The execution space of the first argument that the host cannot reach.
+template <class... Bs>
+struct DeviceOf {
+  using Type = void;
+};
+template <class B, class... Rest>
+struct DeviceOf<B, Rest...> : DeviceOf<Rest...> {};
+template <View B, class... Rest>
+  requires(!on_host<B>)
+struct DeviceOf<B, Rest...> {
+  using Type = typename B::execution_space;
+};
+
+/// Notes where a prepared host call's buffers are.
+template <class A>
+void locate(Operation& op, [[maybe_unused]] const std::size_t* tables) {
+  using Space = typename DeviceOf<std::remove_cv_t<typename A::Out>, std::remove_cv_t<typename A::In>>::Type;
+  op.on_views = View<typename A::Out> && View<typename A::In>;
+  if constexpr (A::form.uneven) op.tables = tables;
+  if constexpr (!std::is_void_v<Space>) {
+    static_assert(A::counts_on_host, "kohort: a host call reads its counts on the host");
+    static_assert(OneOf<typename A::Engine, engine::Automatic, engine::Shared>,
+                  "kohort: a host call on device Views takes no other engine than Shared");
+    op.launch =
+        &launch_typed<Space, typename A::Tag, typename A::Reducer, typename A::PlainReducer, typename A::Algorithm>;
+  }
+}
+
+template <class B>
+void locate(Letter& letter) {
+  letter.on_view = View<B>;
+  if constexpr (!on_host<B>) letter.launch = &launch_letters<typename B::execution_space>;
+}
+
+}  // namespace kohort::detail

@@ -1,0 +1,22 @@
+// The HIP platform on its own, since Debian's hipcc is too old for Kokkos. It is not run.
+
+#include <kohort/platform/gpu_platform.hpp>
+#include <kohort/platform/vendor/hip.hpp>
+
+using kohort::detail::HipVendor;
+
+template class kohort::detail::GpuPlatform<HipVendor>;
+
+struct Space {
+  hipStream_t hip_stream() const { return nullptr; }
+};
+
+bool idle() { return kohort::detail::check_vendor<HipVendor>(HipVendor::query(Space{}), "ask", HipVendor::busy); }
+
+__global__ void every_primitive(std::uint64_t* words, std::uint32_t* flag) {
+  HipVendor::store_relaxed(words[0], HipVendor::load_relaxed(words[1]) + HipVendor::now());
+  HipVendor::release_fence();
+  HipVendor::store_release(*flag, HipVendor::load_acquire(*flag) + 1);
+  HipVendor::acquire_fence();
+  while (!HipVendor::compare_and_set(*flag, 0U, 1U)) HipVendor::pause(100);
+}
