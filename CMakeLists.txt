@@ -5,6 +5,7 @@ option(KOHORT_ENABLE_MPI "Provide kohort::mpi if MPI and Boost.MPI are found" ON
 option(KOHORT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(KOHORT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(KOHORT_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(KOHORT_BUILD_PRELOAD "Build and install libkohort_mpi.so, which serves an MPI program's collectives" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -38,8 +39,11 @@ endif()
 
 include(cmake/Install.cmake)
 
-if(KOHORT_BUILD_TESTS OR KOHORT_BUILD_EXAMPLES OR KOHORT_BUILD_BENCHMARKS)
+if(KOHORT_BUILD_TESTS OR KOHORT_BUILD_EXAMPLES OR KOHORT_BUILD_BENCHMARKS OR KOHORT_BUILD_PRELOAD)
   include(cmake/Programs.cmake)
+endif()
+if(KOHORT_BUILD_PRELOAD AND TARGET MPI::MPI_CXX AND KOHORT_ENABLE_MPI AND NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP)
+  add_subdirectory(examples/preload)
 endif()
 if(KOHORT_BUILD_EXAMPLES)
   add_subdirectory(examples)

@@ -11,22 +11,27 @@ target_link_libraries(kohort_bench_driver PUBLIC CLI11::CLI11 nlohmann_json::nlo
 target_compile_features(kohort_bench_driver PUBLIC cxx_std_20)
 target_compile_options(kohort_bench_driver PRIVATE -O0)
 
-add_library(kohort_bench_main OBJECT main.cpp)
-target_link_libraries(kohort_bench_main PUBLIC kohort::mpi)
-target_compile_options(kohort_bench_main PUBLIC -O2)
+add_library(kohort_bench_settings INTERFACE)
+target_link_libraries(kohort_bench_settings INTERFACE kohort::mpi)
+target_compile_options(kohort_bench_settings INTERFACE -O2)
 
 if(Kokkos_ENABLE_CUDA)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
   find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
   if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
-    target_include_directories(kohort_bench_main SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
-    target_link_libraries(kohort_bench_main PUBLIC ${NCCL_LIBRARY})
-    target_compile_definitions(kohort_bench_main PUBLIC KOHORT_HAVE_NCCL)
+    target_include_directories(kohort_bench_settings SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
+    target_link_libraries(kohort_bench_settings INTERFACE ${NCCL_LIBRARY})
+    target_compile_definitions(kohort_bench_settings INTERFACE KOHORT_HAVE_NCCL)
   endif()
 endif()
 
-add_executable(kohort-bench cases_float.cpp cases_other_types.cpp cases_moving.cpp)
-target_link_libraries(kohort-bench PRIVATE kohort_bench_main kohort_bench_driver)
+add_library(kohort_bench_main OBJECT main.cpp)
+target_link_libraries(kohort_bench_main PUBLIC kohort_bench_settings)
+add_library(kohort_bench_cases OBJECT cases_float.cpp cases_moving.cpp)
+target_link_libraries(kohort_bench_cases PUBLIC kohort_bench_settings)
+
+add_executable(kohort-bench cases_other_types.cpp)
+target_link_libraries(kohort-bench PRIVATE kohort_bench_main kohort_bench_cases kohort_bench_driver)
 
 # The demo's table: the float sum alone.
 add_executable(kohort-bench-quick cases_quick.cpp)
@@ -36,6 +41,9 @@ target_link_libraries(kohort-bench-quick PRIVATE kohort_bench_main kohort_bench_
 if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
   return()
 endif()
+
+add_executable(kohort-tune tune/main.cpp)
+target_link_libraries(kohort-tune PRIVATE kohort_bench_cases CLI11::CLI11)
 
 add_executable(kohort-models models.cpp)
 target_link_libraries(kohort-models PRIVATE kohort::kohort)

@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <kohort/platform/simd.hpp>
+#include <kohort/engine/shared/slot_stores.hpp>
 
 namespace bench {
 
@@ -118,9 +118,16 @@ class Floor {
       for (std::size_t i = 0; i < n; ++i) to[i] = op(with[i], arrived[i]);
   }
 
+  [[gnu::noinline]] void fill(Slot& slot, const void* data, std::size_t bytes) {
+    stores_(bytes, [&](bool streaming) {
+      kohort::detail::copy_bytes(slot.after, static_cast<const std::byte*>(data), bytes, streaming);
+    });
+  }
+
   [[gnu::always_inline]] void post(const void* data, std::size_t bytes) {
     Slot& slot = out_->slots[++sent_ % depth];
-    copy(bytes <= 32 ? slot.beside : slot.after, data, bytes);
+    if (bytes <= 4096) copy(bytes <= 32 ? slot.beside : slot.after, data, bytes);
+    else fill(slot, data, bytes);
     slot.sequence.store(sent_, std::memory_order_release);
     if (bytes > 32 && bytes <= 4096) kohort::detail::claim_lines(out_->slots[(sent_ + 1) % depth].after, bytes);
   }
@@ -138,6 +145,7 @@ class Floor {
   Ring* in_ = nullptr;
   std::uint32_t sent_ = 0;
   std::uint32_t received_ = 0;
+  kohort::detail::SlotStores stores_;
 };
 
 }  // namespace bench

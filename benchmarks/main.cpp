@@ -4,8 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "case.hpp"
-#include "memory.hpp"
+#include "sampling.hpp"
 #include "settings.hpp"
 
 namespace bench {
@@ -25,19 +24,6 @@ const Case& find_case(const Settings& s) {
   if (!variants.empty()) throw std::runtime_error(fmt::format("{} is built for{}", s.collective, variants));
   for (const std::string_view name : collectives) variants += fmt::format(" {}", name);
   throw std::runtime_error(fmt::format("\"{}\" is not one of{}", s.collective, variants));
-}
-
-template <class T>
-T over_ranks(T value, MPI_Datatype type, MPI_Op op) {
-  MPI_Allreduce(MPI_IN_PLACE, &value, 1, type, op, MPI_COMM_WORLD);
-  return value;
-}
-
-/// Microseconds a call, on the slowest rank.
-double sample(const Case& c, Arena& arena, Contestant who, int iterations) {
-  if (arena.floor != nullptr) arena.floor->settle();
-  MPI_Barrier(MPI_COMM_WORLD);
-  return 1e6 * over_ranks(c.time(arena, who, iterations), MPI_DOUBLE, MPI_MAX) / iterations;
 }
 
 Row measure(const Case& c, Arena& arena, const Settings& s, std::size_t bytes) {
@@ -62,55 +48,20 @@ Row measure(const Case& c, Arena& arena, const Settings& s, std::size_t bytes) {
 
   for (const Contestant who : contestants)
     if (s.warmup > 0) sample(c, arena, who, s.warmup);
-  // Whole turns of the root, and enough of them to dwarf the skew with which the ranks start.
-  const int iterations =
-      s.iterations > 0 ? s.iterations
-                       : ranks * static_cast<int>(1 + 2000 / sample(c, arena, Contestant::kohort, 2 * ranks) / ranks);
+  const int iterations = s.iterations > 0 ? s.iterations : iterations_for(c, arena, 2000);
   std::vector<double> times[std::size(contestants)];
   for (int i = 0; i < s.samples; ++i)
     for (const Contestant who : contestants) times[static_cast<int>(who)].push_back(sample(c, arena, who, iterations));
 
-  const auto median = [&](Contestant who) {
-    std::vector<double>& values = times[static_cast<int>(who)];
-    std::sort(values.begin(), values.end());
-    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-  };
-  row.kohort = median(Contestant::kohort);
-  row.mpi = median(Contestant::mpi);
-  row.floor = median(Contestant::floor);
-  row.nccl = median(Contestant::nccl);
+  const auto median_of = [&](Contestant who) { return median(times[static_cast<int>(who)]); };
+  row.kohort = median_of(Contestant::kohort);
+  row.mpi = median_of(Contestant::mpi);
+  row.floor = median_of(Contestant::floor);
+  row.nccl = median_of(Contestant::nccl);
   row.algorithm_bandwidth = static_cast<double>(row.bytes) / row.kohort / 1e3;
   row.bus_bandwidth = row.algorithm_bandwidth * c.bus_factor(ranks);
   return row;
 }
-
-/// All contestants use the same two buffers.
-class Buffers {
- public:
-  Buffers(Arena& arena, std::size_t bytes, bool shared) {
-    // Half a page between the offsets of the two, so that loads and stores do not alias.
-    const std::size_t gap = kohort::detail::round_up<std::size_t>(bytes, 4096) + 2048;
-    if (shared) {
-      arena.in = arena.comm->allocate<std::byte>("buffers", gap + bytes).data();
-      if (arena.floor != nullptr) {
-        arena.peer_in = kohort::detail::Access::state(*arena.comm).allocations.back().bases[1 - arena.comm->rank()];
-        arena.peer_out = arena.peer_in + gap;
-      }
-    } else {
-      ordinary_ = Kokkos::View<std::byte*>("buffers", gap + bytes);
-      arena.in = ordinary_.data();
-    }
-    arena.out = arena.in + gap;
-    const auto& state = kohort::detail::Access::state(*arena.comm);
-    if (!on_device || state.settings.options.device_mpi.value_or(state.network->takes_device_memory())) return;
-    staging_ = state.platform->allocate(kohort::detail::Residence::pinned, gap + bytes);
-    arena.staging = staging_->data();
-  }
-
- private:
-  Kokkos::View<std::byte*> ordinary_;
-  std::shared_ptr<kohort::detail::Block> staging_;
-};
 
 std::string mpi_version() {
   char text[MPI_MAX_LIBRARY_VERSION_STRING] = {};
@@ -121,14 +72,9 @@ std::string mpi_version() {
 
 int run(const Settings& s, bool speaks) {
   const Case& c = find_case(s);
-  std::string problem;
-  try {
-    if (speaks && !s.json.empty()) check_json_path(s.json);
-  } catch (const std::exception& error) {
-    problem = error.what();
-  }
-  if (over_ranks<int>(problem.empty() ? 0 : 1, MPI_INT, MPI_MAX) != 0) throw std::runtime_error(problem);
-
+  on_first_rank([&] {
+    if (!s.json.empty()) check_json_path(s.json);
+  });
   const auto engine = s.engine == "mpi"      ? kohort::EngineChoice::mpi
                       : s.engine == "shared" ? kohort::EngineChoice::shared
                                              : kohort::EngineChoice::automatic;

@@ -5,3 +5,12 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${KOHORT_WARNINGS_AS_ERRORS}>:-Werror>)
+
+# Kohort with Kokkos's headers and flags, and not its library: enough for calls on ranges and values.
+add_library(kohort_without_kokkos_library INTERFACE)
+target_include_directories(kohort_without_kokkos_library SYSTEM INTERFACE
+  $<TARGET_PROPERTY:Kokkos::kokkos,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(kohort_without_kokkos_library INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(kohort_without_kokkos_library INTERFACE $<TARGET_PROPERTY:Kokkos::kokkos,INTERFACE_COMPILE_OPTIONS>)
+target_compile_features(kohort_without_kokkos_library INTERFACE cxx_std_20)
+target_link_libraries(kohort_without_kokkos_library INTERFACE fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})

@@ -51,5 +51,9 @@ int main() {
     }
   }
   // [check]
+  // [draw]
+  fmt::print("{}", kohort::draw(kohort::algorithm::Ring{}, kohort::AllGather{}, 3));
+  // [draw]
+  std::fflush(stdout);
   return kohort::spawn(4, run);
 }

@@ -58,7 +58,7 @@ test_objects(tests_for_any_engine
 test_objects(tests_on_one_host harness/spawn_main.cpp
   algorithms_test.cpp checker_test.cpp connect_test.cpp environment_test.cpp lost_peers_test.cpp numbers_test.cpp
   observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
-  device/parts_test.cpp)
+  device/parts_test.cpp tuning/tuning_test.cpp)
 
 add_executable(kohort-tests)
 target_link_libraries(kohort-tests PRIVATE tests_on_one_host tests_for_any_engine tests_for_any_memory test_trials test_session)
@@ -70,7 +70,7 @@ target_link_libraries(kohort-core-tests PRIVATE test_trials test_session)
 target_precompile_headers(kohort-core-tests REUSE_FROM test_trials)
 
 foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
-    policies failures environment connect observing stress numbers checker rank_table quantized fused device)
+    policies failures environment connect observing stress numbers checker rank_table quantized fused device tuning)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
 # The same tests again, with every call on Views launched as a kernel.
@@ -120,6 +120,17 @@ if(TARGET kohort::mpi)
       kohort_test(benchmark-${suite} example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-fused> ${suite} 9 70 33 --samples 1)
     endforeach()
   endif()
+  if(TARGET kohort-tune)
+    kohort_test(tune example ${CMAKE_CURRENT_SOURCE_DIR}/tuning/check.sh ${mpiexec} 2 $<TARGET_FILE:kohort-tune>)
+  endif()
+  if(TARGET kohort_preload)
+    add_executable(plain_mpi standalone/plain_mpi.cpp)
+    target_link_libraries(plain_mpi PRIVATE MPI::MPI_CXX)
+    target_compile_features(plain_mpi PRIVATE cxx_std_20)
+    target_compile_options(plain_mpi PRIVATE -O1)
+    kohort_test(preload example ${CMAKE_CURRENT_SOURCE_DIR}/standalone/check_preload.sh $<TARGET_FILE:kohort_preload>
+      $<TARGET_FILE:plain_mpi> ${mpiexec} 4)
+  endif()
   if(TARGET kohort-bench)
     kohort_test(benchmark example ${CMAKE_CURRENT_SOURCE_DIR}/standalone/check_benchmark.sh ${mpiexec} 2 $<TARGET_FILE:kohort-bench>)
   endif()
@@ -134,16 +145,9 @@ if(KOHORT_BUILD_EXAMPLES)
   endif()
 endif()
 
-# Kokkos's headers and flags, and not its library.
-add_library(kokkos_headers INTERFACE)
-target_include_directories(kokkos_headers SYSTEM INTERFACE $<TARGET_PROPERTY:Kokkos::kokkos,INTERFACE_INCLUDE_DIRECTORIES>)
-target_include_directories(kokkos_headers INTERFACE ../include)
-target_compile_options(kokkos_headers INTERFACE $<TARGET_PROPERTY:Kokkos::kokkos,INTERFACE_COMPILE_OPTIONS> -O1)
-target_compile_features(kokkos_headers INTERFACE cxx_std_20)
-target_link_libraries(kokkos_headers INTERFACE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
-
 add_executable(spans_only standalone/spans_only.cpp)
-target_link_libraries(spans_only PRIVATE kokkos_headers)
+target_link_libraries(spans_only PRIVATE kohort_without_kokkos_library)
+target_compile_options(spans_only PRIVATE -O1)
 kohort_test(spans-only standalone spans_only)
 
 if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize")

@@ -224,7 +224,7 @@ TEST_CASE("hooks may give the buffers another type than the wire", "[buffers]") 
     prepare(op, station, arguments, reducer, arguments.policy, nullptr);
     Crew alone;
     EXPECT(execute(station, op, alone, Converting{{buffers_of(station, op), {}}, in.data(), out.data()},
-                   ErasedSchedule{op}));
+                   ErasedSchedule{op}, NoWork{}));
     int wrong = 0;
     for (int i = 0; i < 50000; ++i) wrong += out[i] != 3 * i + 3 ? 1 : 0;
     EXPECT_EQ(wrong, 0);

@@ -123,3 +123,19 @@ TEST_CASE("the checker predicts the textbook time of a ring", "[checker]") {
   CHECK(report.bytes_sent == 14000000);
   CHECK(std::abs(report.seconds - 14 * (1e-5 + 1e-3)) < 1e-9);
 }
+
+TEST_CASE("a schedule is drawn by rank and step", "[checker]") {
+  const Sketch star{[](Call& c, const Group& g, Steps& step) {
+    if (g.rank == 0) step({.from = g.all(), .with = c.in, .into = c.out});
+    else step({.to = g.peer(0), .send = c.in});
+    const Chunks halves = c.split(c.out, 2);
+    if (g.rank == 0) step({.to = g.peer(2), .send = halves(1)});
+    if (g.rank == 2) step({.from = g.peer(0), .into = halves(1)});
+  }};
+  CHECK(draw(star, AllReduce{}, 3) ==
+        "step | rank 0      | rank 1 | rank 2\n"
+        "1    | out=in+<1,2 | in>0   | in>0\n"
+        "2    | out[1]>2    |        | out[1]=<0\n");
+  const Sketch stuck{[](Call& c, const Group& g, Steps& step) { step({.from = g.peer(1 - g.rank), .into = c.out}); }};
+  CHECK(draw(stuck, AllReduce{}, 2).find("deadlock: rank 0") != std::string::npos);
+}

@@ -133,8 +133,8 @@ TEST_CASE("a malformed setting names its variable", "[connect]") {
 
   const WithVariable staging("KOHORT_STAGING_BYTES", " 2m "), timeout("KOHORT_TIMEOUT", ""),
       check("KOHORT_CHECK", "ON");
-  const detail::Settings settings({}, 1);
+  const detail::Settings<> settings({}, 1, nullptr);
   CHECK((settings.options.staging_bytes == 2 << 20 && settings.options.check &&
          settings.timeout == 1800 * detail::second));
-  CHECK(detail::Settings({.staging_bytes = 9999}, 1).options.staging_bytes == 9999);
+  CHECK(detail::Settings<>({.staging_bytes = 9999}, 1, nullptr).options.staging_bytes == 9999);
 }

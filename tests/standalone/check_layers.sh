@@ -15,5 +15,5 @@ for layer in "${layers[@]}"; do
 done
 # Only these may need MPI, Boost or JSON.
 if grep -rlE '#include <(mpi\.h|boost/|nlohmann/|kohort/engine/mpi/)' . |
-  grep -vE '^./(mpi.hpp|engine/mpi/|runtime/(json_file|rank_table_reader).hpp)'; then status=1; fi
+  grep -vE '^./(mpi.hpp|engine/mpi/|runtime/(json_file|rank_table_reader|mpi_connect).hpp)'; then status=1; fi
 exit $status

@@ -41,6 +41,9 @@ void misuse(Communicator<>& comm, const Port<>& port, const Port<>::Team& team) 
   all_to_all(comm, floats, compressed<Half>().between_hosts()); // kohort: all_to_all has no levels
   quantized_all_reduce(comm, codes, wide, matrix);              // kohort: scales are float, or Float8E8M0
   quantized_all_reduce(comm, codes, matrix, matrix, Ring{});    // kohort: a quantized sum rounds once
+  linear_all_reduce(comm, codes, matrix, matrix);               // kohort: a linear layer multiplies float, Half or BFloat16
+  linear_all_reduce(comm, matrix, matrix, matrix, sum, sum);    // kohort: a linear layer takes each kind of option once
+  all_gather_linear(comm, matrix, matrix, matrix, sum);         // kohort: all_gather_linear takes no sum
   // clang-format on
 }
 

@@ -41,11 +41,11 @@ std::vector<std::pair<std::string, double>> estimates_of(Candidates<As...>, cons
 }
 
 template <class A>
-std::string reason_for(const Query& query, const std::string& chosen) {
+std::string reason_for(const Query& query, const std::string& chosen, bool pinned) {
   if (!Selector<A>) return "the policy pins it";
   if (!std::same_as<A, algorithm::Automatic>) return "the policy's selector chose it";
   if (query.requested == requested_direct || (query.requested >= 0 && chosen == catalogue[query.requested].name))
-    return "KOHORT_ALGORITHM or Options::algorithm asks for it";
+    return pinned ? "KOHORT_ALGORITHM or Options::algorithm asks for it" : "the tuning table has it";
   if (form_of(query.collective).uneven) return "selectors do not see counts, and a direct exchange suits any";
   if (is_obvious(query.ranks, query.networked)) return "a few ranks do best to exchange directly";
   return query.ordered ? "it is the cheapest that keeps rank order" : "the cost model finds it cheapest";
@@ -76,7 +76,8 @@ template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
                      : !op.query.networked                      ? "shared"
                      : mixed                                    ? "shared and mpi"
                                                                 : "mpi",
-                     detail::reason_for<typename P::Algorithm>(op.query, op.algorithm_name),
+                     detail::reason_for<typename P::Algorithm>(
+                         op.query, op.algorithm_name, state.settings.requested[static_cast<int>(Tag::id)].call >= 0),
                      {}};
   if (!state.fallback.empty()) result.reason += "; the engine fell back to mpi because " + state.fallback;
   if (!state.port_fallback.empty()) result.reason += "; a port fell back to the proxy because " + state.port_fallback;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <kohort/core/signature.hpp>
 #include <kohort/engine/packets.hpp>
+#include <kohort/engine/shared/slot_stores.hpp>
 #include <kohort/platform/atomic.hpp>
 #include <kohort/platform/simd.hpp>
 
@@ -110,6 +111,7 @@ struct Link {
   Packets* packets_out = nullptr;  ///< For each slot, in the receiver's memory.
   const Packets* packets_in = nullptr;
   Header* unpacked = nullptr;
+  SlotStores stores{};
 
   KOHORT_INLINE void acknowledge(std::uint32_t taken) {
     const std::uint32_t outstanding = static_cast<std::uint32_t>(sent) - taken;

@@ -12,11 +12,11 @@ struct Mover {
   const H& hooks;
   std::byte* temporary;
 
-  KOHORT_OUTLINE void pack(const Message& message, Extent piece, std::byte* wire) const {
+  KOHORT_OUTLINE void pack(const Message& message, Extent piece, std::byte* wire, bool streaming = false) const {
     Walk from(message, piece.begin);
     for (std::size_t done = 0; done < piece.length;) {
       const std::size_t n = lesser(piece.length - done, from.stretch().length);
-      read(message.store(), {from.stretch().begin, n}, wire + done * hooks.unit_bytes);
+      read(message.store(), {from.stretch().begin, n}, wire + done * hooks.unit_bytes, streaming);
       if ((done += n) < piece.length) from.advance(n);
     }
     crew.sync();
@@ -66,14 +66,15 @@ struct Mover {
     crew.sync();
     write(store, extent, temporary, false);
   }
-  KOHORT_OUTLINE void read(Store store, Extent extent, std::byte* wire) const {
+  KOHORT_OUTLINE void read(Store store, Extent extent, std::byte* wire, bool streaming = false) const {
     if (const std::byte* whole = crew.interleaves() ? hooks.address(store, extent.begin) : nullptr)
       return crew.copy(wire, whole, extent.length * hooks.unit_bytes);
     const Extent mine = crew.share(extent.length, hooks.unit_bytes);
     wire += mine.begin * hooks.unit_bytes;
-    if (const std::byte* direct = hooks.address(store, extent.begin + mine.begin))
-      copy_few_bytes(wire, direct, mine.length * hooks.unit_bytes);
-    else hooks.load(store, {extent.begin + mine.begin, mine.length}, wire);
+    const std::byte* direct = hooks.address(store, extent.begin + mine.begin);
+    if (direct == nullptr) hooks.load(store, {extent.begin + mine.begin, mine.length}, wire);
+    else if (streaming) copy_bytes(wire, direct, mine.length * hooks.unit_bytes, true);
+    else copy_few_bytes(wire, direct, mine.length * hooks.unit_bytes);
   }
 
   KOHORT_OUTLINE void write(Store store, Extent extent, const std::byte* wire, bool streaming) const {

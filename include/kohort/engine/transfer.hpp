@@ -87,7 +87,7 @@ class Transfer {
       const Extent piece = piece_at(sent_, length);
       const Signal slot = mover.crew.agree([&] { return reserve(peer, message, length, piece, mover.hooks); });
       if (slot.outcome == Outcome::blocked) return slot;
-      if (slot.data != nullptr) mover.pack(message, piece, slot.data);
+      if (slot.data != nullptr) fill(slot.data, peer, mover, message, piece);
       if (mover.crew.leads()) announce(peer, length, piece.length * mover.hooks.unit_bytes);
       moved_ = true;
     }
@@ -97,6 +97,19 @@ class Transfer {
     sending_ = sent_ < shape_.longest_sent;
     moved_ = true;
     return {};
+  }
+
+  template <class H>
+  KOHORT_INLINE void fill(std::byte* slot, [[maybe_unused]] int peer, const Mover<H>& mover, const Message& message,
+                          Extent piece) const {
+#if !KOHORT_DEVICE_PASS
+    const std::size_t bytes = piece.length * mover.hooks.unit_bytes;
+    Link& link = courier_.link(peer);
+    if (bytes >= short_message_bytes && mover.crew.size() == 1 && !link.indirect &&
+        mover.hooks.address(message.store(), 0) != nullptr)
+      return link.stores(bytes, [&](bool streaming) { mover.pack(message, piece, slot, streaming); });
+#endif
+    mover.pack(message, piece, slot);
   }
 
   /// Chooses a piece's carriage, and returns the memory to pack it into, if any.
@@ -214,8 +227,9 @@ class Transfer {
 
   template <class H>
   [[nodiscard]] KOHORT_INLINE bool streams(const H& hooks) const {
-    // Only where buffers may be lent: staged copies already run at the pace of memory, and lose by it.
-    return step_->into.store == Store::out && courier_.channel().roster->lendable.count > 0 && streaming_pays() &&
+    // A staged reduction already runs at the pace of memory, and loses by it.
+    const bool helps = hooks.unit_bytes == 1 || courier_.channel().roster->lendable.count > 0;
+    return step_->into.store == Store::out && helps && streaming_pays() &&
            hooks.size(Store::out) * hooks.unit_bytes >= streaming_bytes;
   }
 

@@ -70,11 +70,12 @@ KOHORT_WIDE inline void copy_lines(std::byte* to, const std::byte* from, std::si
   std::size_t i = -reinterpret_cast<std::uintptr_t>(to) % cache_line;
   if (i != 0) copy_line(to, from);
   if (streaming) {
-    for (; i < last; i += cache_line) {
+    for (; i <= last; i += cache_line) {
       stream_half_line(to + i, from + i);
       stream_half_line(to + i + 32, from + i + 32);
     }
     __builtin_ia32_sfence();  // a release store does not order non-temporal stores
+    if (i == bytes) return;
   }
   for (; i + ahead < last; i += cache_line) {
     __builtin_prefetch(to + i + ahead, 1);

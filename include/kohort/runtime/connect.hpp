@@ -26,7 +26,7 @@ std::unique_ptr<State> connect_locally(const UniqueId& id, int rank, int size, c
   Nanoseconds timeout = 5 * second;
   std::exception_ptr malformed;
   try {
-    timeout = Settings(options, size).timeout;
+    timeout = Settings<>(options, size, nullptr).timeout;
   } catch (const Error&) {
     malformed = std::current_exception();
   }

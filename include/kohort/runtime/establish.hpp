@@ -22,6 +22,7 @@ struct Card {
                                                  "check (KOHORT_CHECK)",
                                                  "engine (KOHORT_ENGINE)",
                                                  "algorithm (KOHORT_ALGORITHM)",
+                                                 "tuning (KOHORT_TUNING): their tables differ",
                                                  "hosts (KOHORT_HOSTS)",
                                                  "pods (KOHORT_PODS)",
                                                  "teams (KOHORT_TEAMS)",
@@ -41,6 +42,7 @@ struct Card {
                                     o.check,
                                     static_cast<std::uint64_t>(o.engine),
                                     hash(requested),
+                                    hash(settings.tuning.to_string()),
                                     hash(o.hosts),
                                     hash(o.pods),
                                     static_cast<std::uint64_t>(o.teams),
@@ -99,7 +101,7 @@ class Establishment {
     Card card{.host = host_key(), .process = Process::self(), .cores = allowed_cores(), .problem = {}};
     card.multithreaded = s.network && s.network->multithreaded();
     try {
-      s.settings = Settings(options, s.size);
+      s.settings = Settings<>(options, s.size, parent_ != nullptr ? &parent_->settings : nullptr);
       card.describe(s.settings);
       state_->start_observing();
     } catch (const Error& error) {

@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <kohort/core/error.hpp>
+#include <kohort/platform/text_file.hpp>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <string>
@@ -68,22 +67,12 @@ inline nlohmann::json load_json(const std::filesystem::path& path, const std::se
   const auto fail = [&](const std::string& problem) {
     throw Error(ErrorCode::invalid_setting, fmt::format("{}: {}", path.string(), problem));
   };
-  constexpr std::size_t limit = std::size_t{64} << 20;
-  std::error_code no_size;
-  const std::uintmax_t size = std::filesystem::file_size(path, no_size);
-  std::ifstream file(path, std::ios::binary);
-  if (!file) fail(std::strerror(errno));
   std::string text;
-  // A pipe has no size to ask for.
-  for (std::vector<char> block(1 << 16); (no_size || size <= limit) && text.size() <= limit && file;) {
-    file.read(block.data(), static_cast<std::streamsize>(block.size()));
-    text.append(block.data(), static_cast<std::size_t>(file.gcount()));
+  try {
+    text = read_text(path.c_str(), 64);
+  } catch (const std::runtime_error& error) {
+    fail(error.what());
   }
-  if (file.bad()) fail(std::strerror(errno));
-  if (text.size() > limit || (!no_size && size > limit)) fail("it is larger than 64 MiB");
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) fail("it is UTF-16; save it as UTF-8");
-  // The parser would take a NUL for the end, and ignore the rest.
-  if (text.find('\0') != std::string::npos) fail("it holds a NUL byte, so it is not UTF-8 JSON");
 
   JsonGuard guard(significant);
   if (!nlohmann::json::sax_parse(text, &guard, nlohmann::json::input_format_t::json, true, true)) fail(guard.problem);

@@ -177,10 +177,22 @@ void launch_operation(State& state, const Operation& op, const Typed&... typed) 
   launch<Space>(state, "kohort::collective", departure, Kernel{shared, typed...});
 }
 
+/// What the automatic selector picks nearly always on one host. Its kernel is far smaller than the one with all.
+struct ChosenDirect {
+  using Candidates = algorithm::Direct::Candidates;
+  int choice;
+
+  [[nodiscard]] KOKKOS_FUNCTION int select(const Query&) const { return choice; }
+};
+
 template <class Space, class Tag, class R, class Plain, class A>
 void launch_typed(State& state, const Operation& op) {
-  launch_operation<Space, TypedCollective<Tag, R, A>>(
-      state, op, static_cast<const R&>(*static_cast<const Plain*>(op.reducer)), *static_cast<const A*>(op.algorithm));
+  const auto& reducer = static_cast<const R&>(*static_cast<const Plain*>(op.reducer));
+  const A& chooser = *static_cast<const A*>(op.algorithm);
+  if constexpr (std::same_as<A, algorithm::Automatic>)
+    if (const int choice = chooser.select(op.query); choice < ChosenDirect::Candidates::size)
+      return launch_operation<Space, TypedCollective<Tag, R, ChosenDirect>>(state, op, reducer, ChosenDirect{choice});
+  launch_operation<Space, TypedCollective<Tag, R, A>>(state, op, reducer, chooser);
 }
 
 /// Messages are one team's work. They have been uploaded to its workspace, and each thread takes a copy.

@@ -19,7 +19,7 @@ class Observer {
  public:
   explicit Observer(const Options& options)
       : name_(options.name),
-        log_(options.log),
+        log_(options.log.value_or(false)),
         trace_(options.trace.empty() ? nullptr : std::make_unique<Trace<>>(options.trace)) {}
 
   [[nodiscard]] bool active() const { return log_ || trace_; }

@@ -8,6 +8,7 @@
 #include <kohort/engine/coding.hpp>
 #include <kohort/engine/crew.hpp>
 #include <kohort/schedule/algorithm.hpp>
+#include <kohort/select/tuning.hpp>
 
 namespace kohort::detail {
 
@@ -69,7 +70,9 @@ struct Station {
   Conditions conditions;
   const Requested* requested = nullptr;       ///< By collective; null in kernels.
   EngineKind engine = EngineKind::automatic;  ///< Not automatic for the links of a pinned engine.
-  std::size_t obvious_below = 0;              ///< For fewer bytes, the default policy is known to pick OneShot.
+  Tuning tuning;
+  /// By collective: for fewer bytes, the default policy is known to pick OneShot.
+  std::size_t obvious_below[collective_count] = {};
   bool check = false;
   bool observed = false;
   bool suspended = false;

@@ -27,6 +27,8 @@ struct Options {
   EngineChoice engine = EngineChoice::automatic;
   /// Overrides the automatic choice in host calls. KOHORT_ALGORITHM.
   std::string algorithm{};
+  /// A table from `kohort-tune`, which steers the automatic choice in host calls. KOHORT_TUNING.
+  std::string tuning{};
   /// A label for each rank. Ranks with different labels are treated as on different hosts. KOHORT_HOSTS.
   std::vector<int> hosts{};
   /// A label for each rank, which groups hosts. KOHORT_PODS.
@@ -38,7 +40,7 @@ struct Options {
   std::optional<bool> device_mpi{};
 
   /// Prints each call to standard error. KOHORT_LOG.
-  bool log = false;
+  std::optional<bool> log{};
   /// The file to which a timeline is added. KOHORT_TRACE.
   std::string trace{};
 };

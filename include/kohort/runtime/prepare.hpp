@@ -8,10 +8,17 @@
 
 namespace kohort::detail {
 
-KOHORT_INLINE Conditions conditions_of(const Station& station, Collective collective, bool ordered) {
+/// `as_tuned`: the call is of the kind that a tuning table has measured, uncompressed and on the usual topology.
+KOHORT_INLINE Conditions conditions_of(const Station& station, Collective collective, std::size_t bytes, bool ordered,
+                                       bool as_tuned) {
   Conditions conditions = station.conditions;
   conditions.ordered = form_of(collective).reduces && (ordered || conditions.ordered);
   if (station.requested != nullptr) conditions.requested = station.requested[static_cast<int>(collective)];
+  if (station.tuning.count > 0 && as_tuned && 0 > conditions.requested.call) {
+    const int choice = station.tuning.choice(collective, bytes);
+    // The first two candidates are the direct ones, which keep rank order.
+    if (!conditions.ordered || choice < 2) conditions.requested.call = static_cast<std::int8_t>(choice);
+  }
   return conditions;
 }
 
@@ -59,10 +66,11 @@ KOHORT_OUTLINE Refusal pose_query(Operation& op, const Station& station, bool or
   if (context.unit_bytes > channel.slot_bytes)
     return {Cause::element_too_large, channel.slot_bytes, context.unit_bytes};
   context.granule = greater(static_cast<unsigned>(cache_line) / static_cast<unsigned>(context.unit_bytes), 1U);
-  context.conditions = conditions_of(station, op.collective, ordered);
+  const bool usual_topology = op.tiers.fingerprint == station.tiers->fingerprint;
+  context.conditions =
+      conditions_of(station, op.collective, form.uneven ? 0 : op.call.bytes(), ordered, usual_topology && !op.coding);
   // The groups of some other topology may span hosts.
-  if (op.tiers.fingerprint != station.tiers->fingerprint)
-    context.conditions.groups_networked = context.conditions.networked;
+  if (!usual_topology) context.conditions.groups_networked = context.conditions.networked;
   op.call.group.mapping.tiers = &op.tiers;
   if (op.coding)
     if (const Refusal refusal = pose_coded(op, station)) return refusal;

@@ -2,12 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <cstdlib>
 #include <kohort/core/error.hpp>
 #include <kohort/platform/clock.hpp>
 #include <kohort/runtime/options.hpp>
-#include <kohort/select/names.hpp>
+#include <kohort/select/tuning_table.hpp>
 #include <string_view>
 
 namespace kohort::detail {
@@ -21,7 +20,7 @@ class Variable {
  public:
   explicit Variable(const char* name) : name_(name) {
     if (const char* value = std::getenv(name)) text_ = value;
-    if (text_.find_first_not_of(" \t\r\n") == std::string_view::npos) text_ = {};
+    if (trimmed(text_).empty()) text_ = {};
   }
   Variable(const char* name, std::string_view text) : name_(name), text_(text) {}
 
@@ -38,13 +37,13 @@ class Variable {
 
   [[nodiscard]] double seconds() const {
     double value = 0;
-    if (!read(word(), value) || !(value >= 0)) fail("a number of seconds, or 0 for never");
+    if (!read_number(word(), value) || !(value >= 0)) fail("a number of seconds, or 0 for never");
     return value;
   }
 
   [[nodiscard]] int count() const {
     int value = 0;
-    if (!read(word(), value) || value < 0) fail("a whole number");
+    if (!read_number(word(), value) || value < 0) fail("a whole number");
     return value;
   }
 
@@ -58,7 +57,7 @@ class Variable {
     const std::size_t shift = suffix == std::string::npos ? 0 : 10 * (suffix + 1);
     if (shift != 0) digits.pop_back();
     std::size_t value = 0;
-    if (!read(digits, value) || (value << shift) >> shift != value)
+    if (!read_number(digits, value) || (value << shift) >> shift != value)
       fail("a number of bytes, which may end in K, M or G");
     return value << shift;
   }
@@ -66,7 +65,7 @@ class Variable {
   [[nodiscard]] std::vector<int> labels() const {
     std::vector<int> labels;
     for (const std::string_view piece : split_text(text_, ','))
-      if (!read(piece, labels.emplace_back())) fail("an integer for each rank, with commas between");
+      if (!read_number(piece, labels.emplace_back())) fail("an integer for each rank, with commas between");
     return labels;
   }
 
@@ -80,17 +79,10 @@ class Variable {
  private:
   /// In lower case, without the blanks around it.
   [[nodiscard]] std::string word() const {
-    const std::size_t begin = lesser(text_.find_first_not_of(" \t\r\n"), text_.size());
-    std::string result(text_.substr(begin, text_.find_last_not_of(" \t\r\n") + 1 - begin));
+    std::string result(trimmed(text_));
     for (char& c : result)
       if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
     return result;
-  }
-
-  template <class T>
-  static bool read(std::string_view text, T& value) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    return error == std::errc() && end == text.data() + text.size();
   }
 
   [[noreturn]] void fail(const char* expected) const {
@@ -107,13 +99,15 @@ struct Settings {
   Options options;
   Nanoseconds timeout = 0;
   RequestedAlgorithms requested{};
+  TuningTable<> tuning;
   Pretence host_as_device = Pretence::none;
 
   Settings() = default;
 
-  Settings(Options given, int ranks) : options(std::move(given)) {
+  /// A communicator that is made from another keeps that one's tuning table.
+  Settings(Options given, int ranks, const Settings* parent) : options(std::move(given)), timeout(timeout_of(options)) {
     Options& o = options;
-    if (const Variable v("KOHORT_TIMEOUT"); v && !o.timeout) o.timeout.emplace(v.seconds());
+    o.timeout = std::chrono::nanoseconds(timeout);
     if (const Variable v("KOHORT_STAGING_BYTES"); v && !o.staging_bytes) o.staging_bytes = v.bytes();
     if (const Variable v("KOHORT_ENGINE"); v && o.engine == EngineChoice::automatic) o.engine = v.engine();
     if (const Variable v("KOHORT_TEAMS"); v && o.teams == 0) o.teams = v.count();
@@ -123,7 +117,7 @@ struct Settings {
     if (o.trace.empty()) o.trace = Variable("KOHORT_TRACE").text();
     o.ordered = Variable("KOHORT_ORDERED").flag() || o.ordered;
     o.check = Variable("KOHORT_CHECK").flag() || o.check;
-    o.log = Variable("KOHORT_LOG").flag() || o.log;
+    o.log = o.log.value_or(Variable("KOHORT_LOG").flag());
     fill_labels(o.hosts, "Options::hosts", "KOHORT_HOSTS", ranks);
     fill_labels(o.pods, "Options::pods", "KOHORT_PODS", ranks);
 
@@ -131,14 +125,30 @@ struct Settings {
     if (o.algorithm.empty()) o.algorithm = Variable(source).text();
     requested = AlgorithmParser(source).parse(o.algorithm);
 
-    const double seconds = o.timeout.value_or(std::chrono::minutes(30)).count();
-    if (!(seconds >= 0)) throw Error(ErrorCode::invalid_setting, "Options::timeout is negative");
-    constexpr double centuries = 1e10;
-    timeout =
-        seconds == 0 || seconds > centuries ? 0 : greater<Nanoseconds>(static_cast<Nanoseconds>(seconds * 1e9), 1);
+    if (o.tuning.empty()) o.tuning = Variable("KOHORT_TUNING").text();
+    if (!o.tuning.empty()) tuning = parent != nullptr ? parent->tuning : TuningTable<>::load(o.tuning);
+  }
+
+  /// For meeting the other ranks. A malformed setting is reported to all once they have met.
+  static Nanoseconds timeout_to_connect(const Options& given) {
+    try {
+      return timeout_of(given);
+    } catch (const Error&) {
+      return usual_seconds * second;
+    }
   }
 
  private:
+  static constexpr int usual_seconds = 1800;
+
+  static Nanoseconds timeout_of(const Options& given) {
+    const Variable variable("KOHORT_TIMEOUT");
+    const double seconds = given.timeout ? given.timeout->count() : variable ? variable.seconds() : usual_seconds;
+    if (!(seconds >= 0)) throw Error(ErrorCode::invalid_setting, "Options::timeout is negative");
+    constexpr double centuries = 1e10;
+    return seconds == 0 || seconds > centuries ? 0 : greater<Nanoseconds>(static_cast<Nanoseconds>(seconds * 1e9), 1);
+  }
+
   static void fill_labels(std::vector<int>& labels, const char* option, const char* variable, int ranks) {
     const char* source = labels.empty() ? variable : option;
     if (const Variable v(variable); v && labels.empty()) labels = v.labels();

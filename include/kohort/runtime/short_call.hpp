@@ -62,14 +62,16 @@ KOHORT_INLINE bool picks_one_shot(const Station& station, const P& policy, [[may
   if (std::same_as<typename P::Engine, engine::Shared> && station.channel.errands != nullptr) return false;
   if constexpr (std::same_as<P, Policy<>>) {
     // The common case, for which nothing has to be worked out.
-    if (station.obvious_below > bytes) [[likely]]
+    if (station.obvious_below[static_cast<int>(Tag::id)] > bytes) [[likely]]
       return true;
   }
   const Tiers tiers = policy.topology.arrange(*station.tiers);
   if (tiers.ranks != ranks) return false;
   if constexpr (Selector<A>) {
     const Group group{0, ranks, {.tiers = &tiers}};
-    return policy.algorithm.select(query_of(Tag::id, bytes, group, conditions_of(station, Tag::id, ordered))) ==
+    return policy.algorithm.select(query_of(
+               Tag::id, bytes, group,
+               conditions_of(station, Tag::id, bytes, ordered, tiers.fingerprint == station.tiers->fingerprint))) ==
            one_shot_index<typename A::Candidates>;
   }
   return true;

@@ -168,9 +168,19 @@ class State : public Services {
     const bool open = station.engine == EngineKind::automatic && !station.check && !observed && !station.suspended &&
                       !((profiled || pretends) && on_host);
     station.channel.inline_below = open ? lesser(station.channel.slot_bytes, short_message_bytes) + 1 : 0;
-    const bool obvious =
-        is_obvious(size, station.conditions.networked) && (!on_host || settings.options.algorithm.empty());
-    station.obvious_below = obvious ? algorithm::Direct::one_shot_bytes / greater(size - 1, 1) + 1 : 0;
+    // A table is measured on host buffers, with ranks of a host sharing memory.
+    const bool tuned =
+        on_host && !on_gpu && station.engine == EngineKind::automatic && !station.conditions.groups_networked;
+    station.tuning = tuned ? settings.tuning.for_layout(size, placement->hosts()) : Tuning{};
+    const std::size_t usual = is_obvious(size, station.conditions.networked)
+                                  ? algorithm::Direct::one_shot_bytes / greater(size - 1, 1) + 1
+                                  : 0;
+    for (int c = 0; c < collective_count; ++c) {
+      const int asked = on_host ? settings.requested[c].call : -1;
+      station.obvious_below[c] = asked < 0    ? station.tuning.first_candidate_below(static_cast<Collective>(c), usual)
+                                 : asked == 0 ? ~std::size_t{0}
+                                              : 0;
+    }
   }
 };
 

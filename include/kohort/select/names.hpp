@@ -6,6 +6,7 @@
 
 #include <array>
 #include <kohort/core/error.hpp>
+#include <kohort/core/text.hpp>
 #include <kohort/select/automatic.hpp>
 #include <string>
 #include <string_view>
@@ -24,23 +25,9 @@ constexpr std::array<Listing, sizeof...(As)> list_of(Candidates<As...>) {
 }
 inline constexpr auto catalogue = list_of(algorithm::Automatic::Candidates{});
 
-/// The pieces of `text` between separators, without the blanks around them.
-KOHORT_LAZY
-std::vector<std::string_view> split_text(std::string_view text, char separator) {
-  std::vector<std::string_view> pieces;
-  for (std::size_t begin = 0; begin <= text.size();) {
-    const std::size_t end = lesser(text.find(separator, begin), text.size());
-    std::string_view piece = text.substr(begin, end - begin);
-    piece.remove_prefix(lesser(piece.find_first_not_of(" \t\r\n"), piece.size()));
-    pieces.push_back(piece.substr(0, piece.find_last_not_of(" \t\r\n") + 1));
-    begin = end + 1;
-  }
-  return pieces;
-}
-
 using RequestedAlgorithms = std::array<Requested, collective_count>;
 
-/// Reads `[collective=]algorithm[:level...]` entries, separated by commas. `source` is named in errors.
+/// Reads `[collective=]algorithm[:level...]` entries, separated by commas. `source`, if any, is named in errors.
 KOHORT_LAZY
 class AlgorithmParser {
  public:
@@ -64,22 +51,6 @@ class AlgorithmParser {
     return result;
   }
 
- private:
-  [[noreturn]] void fail(const std::string& problem) const {
-    throw Error(ErrorCode::invalid_setting, fmt::format("{}: {}", source_, problem));
-  }
-
-  [[nodiscard]] Requested parse_choice(std::string_view text) const {
-    const std::vector<std::string_view> names = split_text(text, ':');
-    Requested requested{.call = index_of(names[0], catalogue.size())};
-    const bool composed = requested.call >= CheapestFlat::Candidates::size && requested.call != requested_direct;
-    if (names.size() > (composed ? std::size(requested.level) + 1 : 1))
-      fail(fmt::format("{} takes {} levels", names[0], composed ? "at most three" : "no"));
-    for (std::size_t i = 1; i < names.size(); ++i)
-      requested.level[i - 1] = index_of(names[i], CheapestFlat::Candidates::size);
-    return requested;
-  }
-
   [[nodiscard]] std::int8_t index_of(std::string_view name, std::size_t among) const {
     if (name == "automatic") return -1;
     if (name == "direct") return requested_direct;
@@ -99,6 +70,22 @@ class AlgorithmParser {
       return c;
     }
     fail(fmt::format("\"{}\" is not a collective", name));
+  }
+
+ private:
+  [[noreturn]] void fail(const std::string& problem) const {
+    throw Error(ErrorCode::invalid_setting, source_ != nullptr ? fmt::format("{}: {}", source_, problem) : problem);
+  }
+
+  [[nodiscard]] Requested parse_choice(std::string_view text) const {
+    const std::vector<std::string_view> names = split_text(text, ':');
+    Requested requested{.call = index_of(names[0], catalogue.size())};
+    const bool composed = requested.call >= CheapestFlat::Candidates::size && requested.call != requested_direct;
+    if (names.size() > (composed ? std::size(requested.level) + 1 : 1))
+      fail(fmt::format("{} takes {} levels", names[0], composed ? "at most three" : "no"));
+    for (std::size_t i = 1; i < names.size(); ++i)
+      requested.level[i - 1] = index_of(names[i], CheapestFlat::Candidates::size);
+    return requested;
   }
 
   const char* source_;

@@ -3,10 +3,23 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <kohort/schedule/machine.hpp>
 #include <optional>
 #include <string>
 
 namespace kohort {
+
+struct CheckOptions {
+  int root = 0;
+  /// Of one block, or of the whole buffer if the collective has no blocks. By default it is a size that
+  /// divides badly, and is long enough to be pipelined.
+  std::optional<std::size_t> bytes{};
+  /// With a flat topology, whether each rank is on a host of its own. Groups always are.
+  bool networked = false;
+  MachineModel machine{};
+  /// Follow only sizes and times, not data. Deadlocks and unmatched transfers are still found.
+  bool timing_only = false;
+};
 
 enum class Flaw : std::uint8_t {
   bad_step,  ///< A peer outside the group, or chunks outside a buffer or the declared scratch.

@@ -1,0 +1,164 @@
+#pragma once
+
+// MPI's buffers as bytes. Ranks may describe the same data with different datatypes, and still agree on its bytes.
+
+#include <climits>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "session.hpp"
+
+namespace preload {
+
+using Bytes = std::span<std::byte>;
+
+struct Datatype {
+  MPI_Datatype handle;
+  std::size_t size = 0;
+  MPI_Aint extent = 0;
+  bool dense = false;  ///< Its memory is its packed form.
+
+  explicit Datatype(MPI_Datatype type) : handle(type) {
+    if (type == MPI_DATATYPE_NULL) throw std::invalid_argument("kohort: a datatype is MPI_DATATYPE_NULL");
+    MPI_Count bytes = 0;
+    MPI_Aint lower = 0;
+    PMPI_Type_size_x(type, &bytes);
+    PMPI_Type_get_extent(type, &lower, &extent);
+    size = static_cast<std::size_t>(bytes);
+    dense = lower == 0 && extent == bytes && in_order(type);
+  }
+
+ private:
+  /// A derived type with no gaps may still list its parts in another order.
+  static bool in_order(MPI_Datatype type, bool borrowed = false) {
+    int integers = 0, addresses = 0, types = 0, combiner = 0;
+    PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner);
+    if (combiner == MPI_COMBINER_NAMED) return true;
+    MPI_Datatype inner = MPI_DATATYPE_NULL;
+    MPI_Aint no_address = 0;
+    const bool repeats = combiner == MPI_COMBINER_CONTIGUOUS || combiner == MPI_COMBINER_DUP;
+    if (repeats) PMPI_Type_get_contents(type, integers, 0, 1, &integers, &no_address, &inner);
+    const bool parameterised = combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX ||
+                               combiner == MPI_COMBINER_F90_INTEGER;
+    if (borrowed && !parameterised) PMPI_Type_free(&type);
+    return repeats && in_order(inner, true);
+  }
+};
+
+/// `count` elements at an address, which is an integer because it may count from MPI_BOTTOM.
+struct Run {
+  std::intptr_t address;
+  std::size_t count;
+  Datatype type;
+
+  [[nodiscard]] std::size_t bytes() const { return count * type.size; }
+  [[nodiscard]] std::byte* data() const { return reinterpret_cast<std::byte*>(address); }
+
+  /// To or from the packed form.
+  void convert(std::byte* packed, bool packing) const {
+    if (bytes() == 0) return;
+    if (type.dense)
+      return static_cast<void>(std::memcpy(packing ? packed : data(), packing ? data() : packed, bytes()));
+    if (type.size > INT_MAX) throw std::length_error("kohort: MPI_Pack cannot take an element of 2 GiB or more");
+    for (std::size_t done = 0, n = 0; done < count; done += n) {
+      n = std::min(count - done, INT_MAX / type.size);
+      void* const first = reinterpret_cast<void*>(address + static_cast<MPI_Aint>(done) * type.extent);
+      std::byte* const place = packed + done * type.size;
+      const auto room = static_cast<int>(n * type.size);
+      int position = 0;
+      if (packing) PMPI_Pack(first, static_cast<int>(n), type.handle, place, room, &position, MPI_COMM_SELF);
+      else PMPI_Unpack(place, room, &position, first, static_cast<int>(n), type.handle, MPI_COMM_SELF);
+    }
+  }
+};
+
+/// One side of a call: the program's own memory where that is dense, and otherwise a packed copy.
+class Side {
+ public:
+  /// One that this rank does not use.
+  Side() = default;
+
+  /// `blocks` of `count` elements each, one after another.
+  Side(const void* buffer, int count, MPI_Datatype type, int blocks = 1)
+      : whole_(Run{reinterpret_cast<std::intptr_t>(buffer), checked_count(count) * blocks, Datatype(type)}),
+        block_bytes_(count * whole_->type.size) {
+    if (whole_->type.dense) bytes_ = {whole_->data(), whole_->bytes()};
+    else stage();
+  }
+
+  /// A block for each rank, at so many elements from the buffer.
+  Side(const void* buffer, const int* counts, const int* displacements, MPI_Datatype type, int ranks) {
+    const Datatype described(type);
+    for (int r = 0; r < ranks; ++r)
+      runs_.push_back({reinterpret_cast<std::intptr_t>(buffer) + displacements[r] * described.extent,
+                       checked_count(counts[r]), described});
+    place_runs();
+  }
+
+  /// Each with a type of its own, at so many bytes from the buffer.
+  Side(const void* buffer, const int* counts, const int* displacements, const MPI_Datatype* types, int ranks) {
+    for (int r = 0; r < ranks; ++r)
+      runs_.push_back({reinterpret_cast<std::intptr_t>(buffer) + displacements[r], checked_count(counts[r]),
+                       Datatype(counts[r] != 0 ? types[r] : MPI_BYTE)});
+    place_runs();
+  }
+
+  [[nodiscard]] Bytes bytes() const { return bytes_; }
+  [[nodiscard]] auto blocks() const { return kohort::displaced(counts_, starts_); }
+  [[nodiscard]] Bytes block(int rank) const {
+    return whole_ ? bytes_.subspan(rank * block_bytes_, block_bytes_) : bytes_.subspan(starts_[rank], counts_[rank]);
+  }
+
+  /// Makes the program's data appear in `bytes()`. MPI lets the blocks of `output` lie in the gaps of this side's.
+  Bytes read(const Side& output = {}) {
+    const Bytes other = output.bytes_;
+    if (!copy_ && !other.empty() && std::less{}(bytes_.data(), other.data() + other.size()) &&
+        std::less{}(other.data(), bytes_.data() + bytes_.size()))
+      stage();
+    convert(true);
+    return bytes_;
+  }
+
+  /// The reverse.
+  void write() const { convert(false); }
+
+ private:
+  void place_runs() {
+    std::intptr_t first = INTPTR_MAX;
+    std::size_t length = 0;
+    for (const Run& run : runs_) {
+      counts_.push_back(run.bytes());
+      if (run.bytes() > 0) first = std::min(first, run.address);
+    }
+    for (const Run& run : runs_) {
+      starts_.push_back(run.bytes() > 0 ? run.address - first : 0);
+      length = std::max(length, starts_.back() + run.bytes());
+    }
+    if (std::any_of(runs_.begin(), runs_.end(), [](const Run& run) { return !run.type.dense; })) stage();
+    else if (length > 0) bytes_ = {reinterpret_cast<std::byte*>(first), length};
+  }
+
+  void stage() {
+    std::size_t length = whole_ ? whole_->bytes() : 0;
+    for (std::size_t r = 0; r < runs_.size(); ++r) starts_[r] = std::exchange(length, length + counts_[r]);
+    copy_ = std::make_unique_for_overwrite<std::byte[]>(length);
+    bytes_ = {copy_.get(), length};
+  }
+
+  void convert(bool packing) const {
+    if (!copy_) return;
+    if (whole_) whole_->convert(copy_.get(), packing);
+    for (std::size_t r = 0; r < runs_.size(); ++r) runs_[r].convert(copy_.get() + starts_[r], packing);
+  }
+
+  std::optional<Run> whole_;
+  std::size_t block_bytes_ = 0;
+  std::vector<Run> runs_;
+  std::vector<std::size_t> counts_;
+  std::vector<std::size_t> starts_;
+  std::unique_ptr<std::byte[]> copy_;
+  Bytes bytes_;
+};
+
+}  // namespace preload

@@ -1,0 +1,38 @@
+#pragma once
+
+// Reading settings.
+
+#include <charconv>
+#include <kohort/platform/compiler.hpp>
+#include <kohort/platform/lazy.hpp>
+#include <string_view>
+#include <vector>
+
+namespace kohort::detail {
+
+inline std::string_view trimmed(std::string_view text) {
+  constexpr const char* blanks = " \t\r\n";
+  text.remove_prefix(lesser(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+/// The pieces of `text` between separators, without the blanks around them.
+KOHORT_LAZY
+std::vector<std::string_view> split_text(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (std::size_t begin = 0; begin <= text.size();) {
+    const std::size_t end = lesser(text.find(separator, begin), text.size());
+    pieces.push_back(trimmed(text.substr(begin, end - begin)));
+    begin = end + 1;
+  }
+  return pieces;
+}
+
+/// False unless the whole text is a number that fits.
+template <class T>
+bool read_number(std::string_view text, T& value) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size();
+}
+
+}  // namespace kohort::detail

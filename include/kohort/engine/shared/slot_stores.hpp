@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <kohort/platform/clock.hpp>
+#include <kohort/platform/simd.hpp>
+
+namespace kohort::detail {
+
+/// Decides how a sender fills one peer's slots. Where the two share a cache, ordinary stores are quickest. Where they
+/// do not, taking each line back from the reader costs more than sending it through memory with non-temporal stores.
+/// Ranks move, under a hypervisor unseen, so now and then one piece of each kind is timed. The reader need not know.
+class SlotStores {
+ public:
+  /// `fill(streaming)` stores `bytes` into a slot.
+  template <class Fill, class Clock = Nanoseconds (*)()>
+  void operator()(std::size_t bytes, const Fill& fill, Clock clock = now) {
+    if (rest_ > 0) {
+      --rest_;
+      return fill(streams());
+    }
+    const bool second_of_pair = ordinary_ >= 0;
+    const Nanoseconds began = clock();
+    fill(second_of_pair);
+    const float per_line = static_cast<float>((clock() - began) * cache_line) / static_cast<float>(bytes);
+    if (second_of_pair) vote(ordinary_ - per_line > margin);
+    ordinary_ = second_of_pair ? -1 : per_line;
+  }
+
+  [[nodiscard]] KOHORT_INLINE bool streams() const { return votes_ > unanimous / 2; }
+
+ private:
+  /// Nanoseconds a line that the sender must save, since the reader then fetches from memory.
+  static constexpr float margin = 4.5F;
+  static constexpr std::uint8_t unanimous = 5;
+
+  void vote(bool for_streaming) {
+    if (for_streaming ? votes_ < unanimous : votes_ > 0) votes_ += for_streaming ? 1 : -1;
+    rest_ = votes_ == 0 || votes_ == unanimous ? 61 : 0;
+  }
+
+  float ordinary_ = -1;  ///< Negative unless a pair is half timed.
+  std::uint8_t votes_ = 0;
+  std::uint8_t rest_ = 0;  ///< Pieces until the next pair.
+};
+
+}  // namespace kohort::detail
