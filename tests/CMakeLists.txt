@@ -73,7 +73,8 @@ foreach(tag collectives algorithms hierarchy property teams reductions reproduci
     policies failures environment connect observing stress numbers checker rank_table quantized fused device tuning)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
-# The same tests again, with every call on Views launched as a kernel.
+# The same tests again, with every call on Views launched as a kernel. Those tagged [host-order] count calls from 1,
+# or need requests to overtake each other, which calls queued on one instance cannot.
 set(device_tests "[any]~[huge]~[host-order]")
 kohort_test(host-as-device host kohort-tests ${device_tests})
 set_property(TEST host-as-device APPEND PROPERTY ENVIRONMENT KOHORT_HOST_AS_DEVICE=1)

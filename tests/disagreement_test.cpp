@@ -90,7 +90,7 @@ TEST_CASE("under the checking option every rank fails in the call itself", "[any
   }
 }
 
-TEST_CASE("the message has the call, the name, the ranks and both values", "[any][failures]") {
+TEST_CASE("the message has the call, the name, the ranks and both values", "[any][failures][host-order]") {
   on_ranks({2},
            [](Comm& comm) {
              barrier(comm, Direct{});
@@ -106,7 +106,7 @@ TEST_CASE("the message has the call, the name, the ranks and both values", "[any
   });
 }
 
-TEST_CASE("two roots that both succeed are caught by the next call", "[any][failures]") {
+TEST_CASE("two roots that both succeed are caught by the next call", "[any][failures][host-order]") {
   on_ranks({2}, [](Comm& comm) {
     EXPECT_ERROR((EXPECT_EQ(broadcast(comm, 1, comm.rank(), Direct{}), 1), barrier(comm, Direct{})), mismatch,
                  "broadcast, call 1", "root");

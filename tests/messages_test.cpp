@@ -103,7 +103,7 @@ TEST_CASE("a halo exchange from a team", "[any][messages]") {
   });
 }
 
-TEST_CASE("messages and collectives do not meet", "[any][messages]") {
+TEST_CASE("messages and collectives do not meet", "[any][messages][host-order]") {
   on_ranks({2}, [](Comm& comm) {
     const Vector early("early", 100000);
     const int other = 1 - comm.rank();

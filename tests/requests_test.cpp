@@ -45,7 +45,7 @@ TEST_CASE("several requests at a time, awaited in any order", "[any][requests]")
   });
 }
 
-TEST_CASE("a request does not wait for its peers, and a dropped one still ends", "[any][requests]") {
+TEST_CASE("a request does not wait for its peers, and a dropped one still ends", "[any][requests][host-order]") {
   on_ranks({2}, [](Comm& comm) {
     const Longs data = filled(200000, 2);
     if (comm.rank() == 1) EXPECT_EQ(kohort::recv<int>(comm, 0), 1);

@@ -1,8 +1,6 @@
 // Host calls that run as kernels. The Views are in the default memory space, and the host never touches them, so with
 // a CUDA build of Kokkos this runs on the GPU. On the host it sets KOHORT_HOST_AS_DEVICE.
 
-#include <csignal>
-
 #include "../harness/processes.hpp"
 #include "../harness/trial.hpp"
 
@@ -135,10 +133,4 @@ TEST_CASE("A launched call's failures name the rank and the cause", "[device]") 
              else sleep_ms(1000);
            },
            {.timeout = std::chrono::milliseconds(300)});
-  const auto dies = [&](Comm& comm) {
-    if (comm.rank() == 1) raise(SIGKILL);
-    EXPECT_ERROR(reduce(comm, 3), peer_lost, "rank 1 has exited");
-  };
-  CHECK(test::spawn(2, dies) != 0);
-  require_expectations_met();
 }

@@ -1,5 +1,6 @@
 // The parts of the device path that can be tried on their own, on the host.
 
+#include <csignal>
 #include <kohort/platform/gpu_platform.hpp>
 #include <numeric>
 #include <set>
@@ -58,14 +59,18 @@ struct MockVendor {
 void use_platform() {
   using detail::Residence;
   detail::GpuPlatform<MockVendor> platform;
-  for (const Residence residence : {Residence::device, Residence::local, Residence::pinned})
-    CHECK(platform.allocate(residence, 100)->data()[99] == std::byte{0});
+  for (const Residence residence : {Residence::device, Residence::local, Residence::pinned}) {
+    const auto block = platform.allocate(residence, 100);
+    CHECK(block->data()[99] == std::byte{0});
+  }
   const auto window = platform.allocate(Residence::window, 100);
   detail::Block::Handle handle = window->handle();
-  CHECK(platform.map(handle) == window);
+  const auto own = platform.map(handle);
+  CHECK(own == window);
   handle.pid += 1;
   handle.bus[0] = '1';
-  CHECK(platform.map(handle)->data() == window->data());
+  const auto mapped = platform.map(handle);
+  CHECK(mapped->data() == window->data());
   for (const int reachable : {0, 1}) {
     MockVendor::reachable = reachable;
     const bool reaches = platform.reaches(handle);
@@ -163,5 +168,16 @@ TEST_CASE("Devices that cannot reach each other need MPI", "[device]") {
   const WithVariable isolated("KOHORT_HOST_AS_DEVICE", "isolated");
   const UniqueId id = UniqueId::generate();
   fork_each(2, [&](int rank) { EXPECT_ERROR(test::connect(id, rank, 2), unavailable, "cannot reach that of rank 1"); });
+  require_expectations_met();
+}
+
+TEST_CASE("A launched call hears of a lost peer", "[device]") {
+  const WithVariable as_device("KOHORT_HOST_AS_DEVICE", "1");
+  const auto dies = [&](Comm& comm) {
+    const Kokkos::View<int*> data("data", 3);
+    if (comm.rank() == 1) raise(SIGKILL);
+    EXPECT_ERROR(all_reduce(comm, data, sum), peer_lost, "rank 1 has exited");
+  };
+  CHECK(test::spawn(2, dies) != 0);
   require_expectations_met();
 }

@@ -125,5 +125,9 @@ TEST_CASE("slots are streamed while that is clearly quicker", "[tuning]") {
   CHECK(streamed(4, 3, 17) < 40);
   CHECK(streamed(13, 3) > 900);
   CHECK(streamed(13, 3, 17) > 960);
+  CHECK_FALSE(stores.allows_loan());
   CHECK(streamed(8, 10) < 100);
+  int loans = 0;
+  while (loans < 10000 && stores.allows_loan()) ++loans;
+  CHECK((loans > 100 && loans < 10000));
 }

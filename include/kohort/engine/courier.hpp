@@ -116,6 +116,7 @@ class Courier {
         return false;
       }
     }
+    link(peer).take_credits();
     link(peer).release();
     return true;
   }

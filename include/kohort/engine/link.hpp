@@ -163,6 +163,11 @@ struct Link {
   /// The header of the piece that has arrived.
   [[nodiscard]] KOHORT_INLINE Header& arrived() const { return unpacked != nullptr ? *unpacked : next_in(); }
 
+  /// Reads the peer's count from the piece that has arrived, whose line is here already.
+  KOHORT_INLINE void take_credits() {
+    if (sent - acknowledged >= ring_depth / 2 && !indirect) acknowledge(next_in().taken);
+  }
+
   KOHORT_INLINE void release() {
     incoming = &in.slot(++received + 1);
     if (!relayed) store_release(in.taken(), static_cast<std::uint32_t>(received));

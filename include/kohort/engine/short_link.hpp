@@ -44,7 +44,7 @@ class ShortLink {
   }
 
   KOHORT_INLINE void release() const {
-    if (link_.sent - link_.acknowledged >= ring_depth / 2 && !link_.indirect) link_.acknowledge(link_.next_in().taken);
+    link_.take_credits();
     link_.release();
   }
 

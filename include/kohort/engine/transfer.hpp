@@ -85,7 +85,7 @@ class Transfer {
       if (sent_ != 0 && sent_ >= length) continue;  // an empty message still has a first piece
       const int peer = to.group.global(member);
       const Extent piece = piece_at(sent_, length);
-      const Signal slot = mover.crew.agree([&] { return reserve(peer, message, length, piece, mover.hooks); });
+      const Signal slot = mover.crew.agree([&] { return reserve(peer, message, length, piece, mover); });
       if (slot.outcome == Outcome::blocked) return slot;
       if (slot.data != nullptr) fill(slot.data, peer, mover, message, piece);
       if (mover.crew.leads()) announce(peer, length, piece.length * mover.hooks.unit_bytes);
@@ -99,28 +99,33 @@ class Transfer {
     return {};
   }
 
+  [[nodiscard]] bool times_stores(int peer, const Crew& crew) const {
+    return crew.size() == 1 && !courier_.link(peer).indirect;
+  }
+
   template <class H>
   KOHORT_INLINE void fill(std::byte* slot, [[maybe_unused]] int peer, const Mover<H>& mover, const Message& message,
                           Extent piece) const {
 #if !KOHORT_DEVICE_PASS
     const std::size_t bytes = piece.length * mover.hooks.unit_bytes;
-    Link& link = courier_.link(peer);
-    if (bytes >= short_message_bytes && mover.crew.size() == 1 && !link.indirect &&
+    if (bytes >= short_message_bytes && times_stores(peer, mover.crew) &&
         mover.hooks.address(message.store(), 0) != nullptr)
-      return link.stores(bytes, [&](bool streaming) { mover.pack(message, piece, slot, streaming); });
+      return courier_.link(peer).stores(bytes, [&](bool streaming) { mover.pack(message, piece, slot, streaming); });
 #endif
     mover.pack(message, piece, slot);
   }
 
   /// Chooses a piece's carriage, and returns the memory to pack it into, if any.
   template <class H>
-  KOKKOS_FUNCTION Signal reserve(int peer, const Message& message, std::size_t length, Extent piece, const H& hooks) {
+  KOKKOS_FUNCTION Signal reserve(int peer, const Message& message, std::size_t length, Extent piece,
+                                 const Mover<H>& mover) {
+    const H& hooks = mover.hooks;
     Link& link = courier_.link(peer);
     carriage_ = Carriage::lent;
     if (link.lending) return {};
     if (!courier_.can_send(peer)) return {Outcome::blocked, peer};
     if (!link.relayed && length * hooks.unit_bytes > short_message_bytes) {
-      if (piece.begin == 0 && try_lend(peer, message, length, hooks)) return {};
+      if (piece.begin == 0 && try_lend(peer, message, length, mover)) return {};
       if (shape_.receivers > 1 && !step_->send.per_peer) {
         carriage_ = Carriage::multicast;
         if (multicast_) return {};
@@ -134,7 +139,8 @@ class Transfer {
   }
 
   template <class H>
-  KOKKOS_FUNCTION bool try_lend(int peer, const Message& message, std::size_t length, const H& hooks) const {
+  KOKKOS_FUNCTION bool try_lend(int peer, const Message& message, std::size_t length, const Mover<H>& mover) const {
+    const H& hooks = mover.hooks;
     const Lendable& lendable = courier_.channel().roster->lendable;
     if (lendable.count == 0) return false;
     const Extent whole = Walk(message, 0).stretch();
@@ -142,6 +148,10 @@ class Transfer {
     const Footprint range = hooks.footprint(message.store(), whole);
     Loan loan;
     if (!lendable.find(range, loan) || overwrites(*step_, range, hooks)) return false;
+#if !KOHORT_DEVICE_PASS
+    const bool cached = hooks.size(message.store()) * hooks.unit_bytes < streaming_bytes / 2;
+    if (cached && times_stores(peer, mover.crew) && !courier_.link(peer).stores.allows_loan()) return false;
+#endif
     courier_.lend(peer, length, loan);
     return true;
   }

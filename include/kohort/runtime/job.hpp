@@ -83,13 +83,20 @@ template <class Space, class Job>
 void launch_job(const Job& job, State& state, State& other) {
   const Signature signature = signature_of(Job::verb);
   if (&state == &other) throw state.rejection(signature, {Cause::nested});
+  // An error of one communicator must not pass through the other's call, which it would abort.
+  std::exception_ptr problem;
   other.launch_alone(signature, [&] {
-    state.launch_alone(signature, [&] {
-      const int teams = lesser(state.own_teams(), other.own_teams());
-      launch<Space>(state, "kohort::fused", state.depart(signature, teams),
-                    LaunchedJobOfTwo<Job>{job, other.depart(signature, teams)});
-    });
+    try {
+      state.launch_alone(signature, [&] {
+        const int teams = lesser(state.own_teams(), other.own_teams());
+        launch<Space>(state, "kohort::fused", state.depart(signature, teams),
+                      LaunchedJobOfTwo<Job>{job, other.depart(signature, teams)});
+      });
+    } catch (const Error&) {
+      problem = std::current_exception();
+    }
   });
+  if (problem) std::rethrow_exception(problem);
 }
 
 template <class... Arguments, class Space, class Job, class... D>

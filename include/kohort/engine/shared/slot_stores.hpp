@@ -27,9 +27,17 @@ class SlotStores {
     ordinary_ = second_of_pair ? -1 : per_line;
   }
 
-  [[nodiscard]] KOHORT_INLINE bool streams() const { return votes_ > unanimous / 2; }
+  /// Whether the peer should read a cached message in place. For a distant one that costs as ordinary stores do, and
+  /// now and then a message must use the slots for the timing to go on.
+  [[nodiscard]] bool allows_loan() {
+    if (streams() || loans_ == 0) return false;
+    if (--loans_ == 0) rest_ = 16;  // slots that have lain idle are slow whoever reads them
+    return true;
+  }
 
  private:
+  [[nodiscard]] bool streams() const { return votes_ > unanimous / 2; }
+
   /// Nanoseconds a line that the sender must save, since the reader then fetches from memory.
   static constexpr float margin = 4.5F;
   static constexpr std::uint8_t unanimous = 5;
@@ -37,11 +45,13 @@ class SlotStores {
   void vote(bool for_streaming) {
     if (for_streaming ? votes_ < unanimous : votes_ > 0) votes_ += for_streaming ? 1 : -1;
     rest_ = votes_ == 0 || votes_ == unanimous ? 61 : 0;
+    if (votes_ == 0) loans_ = 600;
   }
 
-  float ordinary_ = -1;  ///< Negative unless a pair is half timed.
+  float ordinary_ = -1;       ///< Negative unless a pair is half timed.
+  std::uint16_t loans_ = 32;  ///< Until the slots get a turn.
   std::uint8_t votes_ = 0;
-  std::uint8_t rest_ = 0;  ///< Pieces until the next pair.
+  std::uint8_t rest_ = 16;  ///< Pieces until the next pair.
 };
 
 }  // namespace kohort::detail
