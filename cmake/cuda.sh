@@ -26,15 +26,31 @@ write_cuda_configuration() {
   echo '#define DESUL_ATOMICS_ENABLE_CUDA' >"$dir/desul/atomics/Config.hpp"
 }
 
-compile_for_cuda() {
-  local file nvcc out=$root/build/cuda headers=$deps/kokkos5/usr/include/kokkos
-  for file; do [[ -f $file ]] || die "there is no file $file"; done
+# Sets $nvcc, its $flags, and the folder $out.
+prepare_for_cuda() {
+  local file headers=$deps/kokkos5/usr/include/kokkos
+  out=$root/build/cuda
   use_kokkos 5 || die "compiling for CUDA needs Kokkos 5; see .deps/kokkos5.log"
   find_nvcc
   write_cuda_configuration "$out/include" "$headers"
-  local flags=(-x cu -std=c++20 -arch=sm_90 --extended-lambda -Werror cross-execution-space-call
+  flags=(-x cu -std=c++20 -arch=sm_90 --extended-lambda -Werror cross-execution-space-call
     -DFMT_USE_CONSTEXPR=1 -DOMPI_SKIP_MPICXX -I "$out/include" -I "$root/include" -isystem "$headers")
   for file in $(mpicxx --showme:incdirs); do flags+=(-isystem "$file"); done
+}
+
+# Prints the registers and spills of the all-reduce kernels, and checks their PTX.
+inspect_cuda_kernels() {
+  local nvcc flags out
+  prepare_for_cuda
+  "$nvcc" "${flags[@]}" -ptx "$root/tests/standalone/device_all_reduce.cpp" -o "$out/all_reduce.ptx"
+  "$(dirname "$(realpath "$nvcc")")/ptxas" -arch=sm_90 -v "$out/all_reduce.ptx" -o "$out/all_reduce.cubin" 2>"$out/all_reduce.txt"
+  "$root/tests/standalone/check_ptx.sh" "$out/all_reduce.ptx" "$out/all_reduce.txt"
+}
+
+compile_for_cuda() {
+  local file nvcc flags out
+  for file; do [[ -f $file ]] || die "there is no file $file"; done
+  prepare_for_cuda
   # shellcheck disable=SC2016
   printf '%s\0' "$@" | xargs -0 -P "$(nproc)" -I {} bash -c \
     'echo "==> nvcc $1" >&2; "${@:3}" -c "$1" -o "$2/$(basename "$1").o"' - {} "$out" "$nvcc" "${flags[@]}" ||

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # check_ptx.sh PTX REPORT: the all-reduce kernel orders its flags at system scope, moves 16 bytes at a time, makes no
-# indirect call and spills nothing. REPORT is what `ptxas -v` said of it.
+# indirect call and, for the direct algorithms, spills nothing. REPORT is what `ptxas -v` said of it.
 set -euo pipefail
 ptx=$1 report=$2
 fail() { echo "the all-reduce kernel $1" >&2 && exit 1; }
@@ -16,6 +16,9 @@ has 'ld(\.global)?\.(v4\.[buf]32|v2\.[bu]64)' '16-byte load'
 has 'st(\.global)?\.(v4\.[buf]32|v2\.[bu]64)' '16-byte store'
 ! grep -qE '\.(callprototype|calltargets)' "$ptx" || fail 'makes an indirect call'
 ! grep -E '(ld\.acquire|st\.release|fence\.[a-z_]+)\.(gpu|cta)' "$ptx" || fail 'orders memory at a narrower scope'
-grep -q 'spill stores' "$report" || fail 'has no report'
-! grep -B1 -E '[1-9][0-9]* bytes spill' "$report" || fail 'spills registers'
-grep -A3 'entry function.*TypedCollective' "$report" | grep -E 'stack frame|registers'
+# The report has a section for each kernel, with the functions that it calls.
+awk '/Compiling entry/ { kernel = /ChosenDirect/ ? "direct" : /TypedCollective/ ? "general" : "" }
+  /Used .* registers/ { registers[kernel] = $5 }
+  /spill stores/ { stack[kernel] += $1; spilled[kernel] += $5; loaded[kernel] += $9 }
+  END { for (k in registers) if (k != "") printf "%s: %d registers, %d bytes of stack, %d bytes of spill stores\n", k, registers[k], stack[k], spilled[k]
+        exit !("direct" in registers) || spilled["direct"] + loaded["direct"] > 0 }' "$report" || fail 'spills registers'

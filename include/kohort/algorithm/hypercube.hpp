@@ -33,6 +33,12 @@ struct Hypercube {
   }
 };
 
+/// All that a rank outside the cube does.
+KOKKOS_INLINE_FUNCTION void hand_over(const Call& c, Steps& step) {
+  send(step, c.group, c.group.rank - 1, c.in);
+  receive(step, c.group, c.group.rank - 1, c.out);
+}
+
 }  // namespace detail
 
 namespace algorithm {
@@ -45,11 +51,7 @@ struct RecursiveDoubling {
     const Group& g = c.group;
     const detail::Hypercube cube(g);
     if (g.size == 1) detail::copy(step, c.in, c.out);
-    if (cube.idle) {
-      detail::send(step, g, g.rank - 1, c.in);
-      detail::receive(step, g, g.rank - 1, c.out);
-      return;
-    }
+    if (cube.idle) return detail::hand_over(c, step);
     if (cube.paired) detail::receive(step, g, g.rank + 1, c.out, c.in);
     for (int bit = 1; bit < cube.corners; bit *= 2) {
       const int partner = cube.rank_at(cube.corner ^ bit);
@@ -115,11 +117,7 @@ struct HalvingDoubling {
     const Group& g = c.group;
     const detail::Hypercube cube(g);
     if (g.size == 1) detail::copy(step, c.in, c.out);
-    if (cube.idle) {
-      detail::send(step, g, g.rank - 1, c.in);
-      detail::receive(step, g, g.rank - 1, c.out);
-      return;
-    }
+    if (cube.idle) return detail::hand_over(c, step);
     const Chunks partial = c.workspace(c.in);
     if (cube.paired) detail::receive(step, g, g.rank + 1, partial, c.in);
     for (int bit = cube.corners / 2; bit > 0; bit /= 2) {

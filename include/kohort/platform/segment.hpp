@@ -17,8 +17,6 @@
 
 namespace kohort::detail {
 
-inline constexpr std::size_t page_bytes = 4096;
-
 /// Zeroed, page-aligned memory that costs nothing until it is touched. A shared segment has no name in any
 /// file system, so it is not bound by /dev/shm's size and dies with its last user.
 class Segment final : public Block {

@@ -2,7 +2,8 @@
 
 // Blocking calls from the host.
 
-#include <kohort/runtime/launch.hpp>
+#include <kohort/runtime/launched_collective.hpp>
+#include <kohort/runtime/launched_messages.hpp>
 #include <kohort/runtime/messages.hpp>
 #include <kohort/runtime/short_call.hpp>
 

@@ -27,6 +27,9 @@ struct Step {
 
 namespace detail {
 
+class Execution;
+class Encoding;
+
 /// Steps in a lane run in order; the two lanes run side by side, each on links of its own.
 inline constexpr int schedule_lanes = 2;
 
@@ -72,6 +75,10 @@ class Steps {
     forked_ = fork == 0;
   }
 
+ private:
+  friend class detail::Execution;
+  friend class detail::Encoding;
+
   KOHORT_OUTLINE void record(const Step& step, bool finishing) {
     detail::StepWindow& window = lanes_[lane_];
     const int slot = window.seen++ - window.skip;
@@ -84,7 +91,6 @@ class Steps {
 
   KOHORT_INLINE void set_encoded(bool encoded) { encoded_ = encoded; }
 
- private:
   detail::StepWindow* lanes_;
   int lane_ = 0;
   int epoch_ = 0;
