@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(kohort VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Collectives for Kokkos programs")
 
 option(KOHORT_ENABLE_MPI "Provide kohort::mpi if MPI and Boost.MPI are found" ON)
+option(KOHORT_INSTALL "Add Kohort to the install" ${PROJECT_IS_TOP_LEVEL})
 option(KOHORT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(KOHORT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(KOHORT_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
@@ -37,7 +38,9 @@ else()
   message(STATUS "Kohort: building without kohort::mpi")
 endif()
 
-include(cmake/Install.cmake)
+if(KOHORT_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 
 if(KOHORT_BUILD_TESTS OR KOHORT_BUILD_EXAMPLES OR KOHORT_BUILD_BENCHMARKS OR KOHORT_BUILD_PRELOAD)
   include(cmake/Programs.cmake)

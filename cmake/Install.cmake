@@ -17,3 +17,11 @@ configure_package_config_file(cmake/kohortConfig.cmake.in kohortConfig.cmake
 write_basic_package_version_file(kohortConfigVersion.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES ${PROJECT_BINARY_DIR}/kohortConfig.cmake ${PROJECT_BINARY_DIR}/kohortConfigVersion.cmake
   cmake/KohortDependencies.cmake DESTINATION ${package_dir})
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_SOURCE_GENERATOR TGZ)
+  set(CPACK_SOURCE_IGNORE_FILES "^${PROJECT_SOURCE_DIR}/([.]git|[.]deps|build[^/]*)/")
+  set(CPACK_VERBATIM_VARIABLES ON)
+  include(CPack)
+endif()

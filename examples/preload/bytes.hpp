@@ -60,16 +60,33 @@ struct Run {
     if (bytes() == 0) return;
     if (type.dense)
       return static_cast<void>(std::memcpy(packing ? packed : data(), packing ? data() : packed, bytes()));
-    if (type.size > INT_MAX) throw std::length_error("kohort: MPI_Pack cannot take an element of 2 GiB or more");
     for (std::size_t done = 0, n = 0; done < count; done += n) {
-      n = std::min(count - done, INT_MAX / type.size);
+      n = std::clamp<std::size_t>(INT_MAX / type.size, 1, count - done);
       void* const first = reinterpret_cast<void*>(address + static_cast<MPI_Aint>(done) * type.extent);
       std::byte* const place = packed + done * type.size;
       const auto room = static_cast<int>(n * type.size);
       int position = 0;
-      if (packing) PMPI_Pack(first, static_cast<int>(n), type.handle, place, room, &position, MPI_COMM_SELF);
+      if (type.size > INT_MAX) convert_huge_element(first, place, packing);
+      else if (packing) PMPI_Pack(first, static_cast<int>(n), type.handle, place, room, &position, MPI_COMM_SELF);
       else PMPI_Unpack(place, room, &position, first, static_cast<int>(n), type.handle, MPI_COMM_SELF);
     }
+  }
+
+  /// MPI_Pack counts bytes in an int. A message to oneself does not.
+  void convert_huge_element(void* element, std::byte* packed, bool packing) const {
+    constexpr int chunk = 1 << 30;
+    MPI_Datatype parts[] = {MPI_DATATYPE_NULL, MPI_PACKED};
+    MPI_Datatype whole = MPI_DATATYPE_NULL;
+    const int counts[] = {static_cast<int>(type.size / chunk), static_cast<int>(type.size % chunk)};
+    const MPI_Aint places[] = {0, static_cast<MPI_Aint>(type.size) - counts[1]};
+    PMPI_Type_contiguous(chunk, MPI_PACKED, &parts[0]);
+    PMPI_Type_create_struct(2, counts, places, parts, &whole);
+    PMPI_Type_commit(&whole);
+    const BareCopy self(MPI_COMM_SELF);
+    if (packing) PMPI_Sendrecv(element, 1, type.handle, 0, 0, packed, 1, whole, 0, 0, self.comm, MPI_STATUS_IGNORE);
+    else PMPI_Sendrecv(packed, 1, whole, 0, 0, element, 1, type.handle, 0, 0, self.comm, MPI_STATUS_IGNORE);
+    PMPI_Type_free(&whole);
+    PMPI_Type_free(&parts[0]);
   }
 };
 

@@ -40,18 +40,50 @@ int attribute_key() {
   return key;
 }
 
+/// The program's callbacks may make calls on a communicator that is being freed, after its state has gone.
+thread_local MPI_Comm being_freed = MPI_COMM_NULL;
+
+int free_with(int (*end)(MPI_Comm*), MPI_Comm* comm) {
+  MPI_Comm outer = std::exchange(being_freed, comm != nullptr ? *comm : MPI_COMM_NULL);
+  ++generation;
+  const int result = end(comm);
+  being_freed = outer;
+  return result;
+}
+
+/// A variable such as KOHORT_HOSTS has a label for each rank of the world.
+std::vector<int> labels_for(MPI_Comm comm, const char* name) {
+  const kohort::detail::Variable<> variable(name);
+  std::vector<int> of_world = variable ? variable.labels() : std::vector<int>();
+  int size = 0;
+  PMPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (std::cmp_not_equal(of_world.size(), size)) return of_world;
+  MPI_Group groups[2];
+  PMPI_Comm_group(comm, &groups[0]);
+  PMPI_Comm_group(MPI_COMM_WORLD, &groups[1]);
+  PMPI_Comm_size(comm, &size);
+  std::vector<int> labels(size);
+  for (int rank = 0, in_world = 0; rank < size; ++rank) {
+    PMPI_Group_translate_ranks(groups[0], 1, &rank, groups[1], &in_world);
+    labels[rank] = in_world == MPI_UNDEFINED ? -1 : of_world[in_world];
+  }
+  for (MPI_Group& group : groups) PMPI_Group_free(&group);
+  return labels;
+}
+
 Comm* find_or_connect(MPI_Comm comm) {
   int inter = 0;
-  if (comm == MPI_COMM_NULL || !kohort::detail::mpi_is_running()) return nullptr;
+  if (comm == MPI_COMM_NULL || comm == being_freed || !kohort::detail::mpi_is_running()) return nullptr;
   if (PMPI_Comm_test_inter(comm, &inter) != MPI_SUCCESS || inter != 0) return nullptr;
   Comm* ours = nullptr;
   int found = 0;
   PMPI_Comm_get_attr(comm, attribute_key(), static_cast<void*>(&ours), &found);
   if (found != 0) return ours;
-  kohort::Options options{.log = false};
+  kohort::Options options{
+      .hosts = labels_for(comm, "KOHORT_HOSTS"), .pods = labels_for(comm, "KOHORT_PODS"), .log = false};
   // As in MPI, a rank may keep the others waiting for any time.
   if (!kohort::detail::Variable<>("KOHORT_TIMEOUT")) options.timeout = std::chrono::seconds(0);
-  ours = new Comm(kohort::mpi::connect(comm, options));
+  ours = new Comm(kohort::mpi::connect(BareCopy(comm).comm, options));
   PMPI_Comm_set_attr(comm, attribute_key(), ours);
   return ours;
 }
@@ -77,6 +109,9 @@ void count_call(bool served) {
 }
 
 }  // namespace preload
+
+KOHORT_INTERPOSE MPI_Comm_free(MPI_Comm* comm) { return preload::free_with(PMPI_Comm_free, comm); }
+KOHORT_INTERPOSE MPI_Comm_disconnect(MPI_Comm* comm) { return preload::free_with(PMPI_Comm_disconnect, comm); }
 
 KOHORT_INTERPOSE MPI_Finalize() {
   using namespace preload;

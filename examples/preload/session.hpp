@@ -11,6 +11,18 @@ namespace preload {
 
 using Comm = kohort::Communicator<>;
 
+/// A copy of a communicator without its attributes, so that none of the program's callbacks runs.
+struct BareCopy {
+  MPI_Comm comm = MPI_COMM_NULL;
+
+  explicit BareCopy(MPI_Comm original) {
+    kohort::detail::check_mpi(PMPI_Comm_split(original, 0, 0, &comm), "MPI_Comm_split");
+  }
+  BareCopy(const BareCopy&) = delete;
+  BareCopy& operator=(const BareCopy&) = delete;
+  ~BareCopy() { PMPI_Comm_free(&comm); }
+};
+
 /// Null unless `comm` is an intracommunicator of a running MPI. The first call on one is collective.
 Comm* attached_to(MPI_Comm comm);
 

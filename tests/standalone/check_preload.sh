@@ -9,8 +9,8 @@ fail() { printf '%s\n' "$@" && exit 1; }
 ! nm -D --defined-only "$library" | grep -v ' MPI_' || fail "it exports more than MPI's names"
 [[ -z $(LD_BIND_NOW=1 LD_PRELOAD=$library /bin/true 2>&1) ]] || fail "it does not load into an ordinary program"
 
-for engine in shared mpi; do
-  output=$("$@" env "LD_PRELOAD=$library" KOHORT_LOG=1 KOHORT_ENGINE=$engine "$program" 2>&1) || fail "$output"
+for hosts in '' 0,1,0,1; do
+  output=$("$@" env "LD_PRELOAD=$library" KOHORT_LOG=1 KOHORT_HOSTS=$hosts "$program" 2>&1) || fail "$output"
   expected=$(sed -n 's/^expected: //p' <<<"$output" | sort)
   [[ -n $expected && $expected == $(sed -n 's/^kohort: //p' <<<"$output" | sort) ]] || fail "$output"
 done

@@ -196,8 +196,40 @@ void overlap_with_messages(const Ranks& g) {
   expect(large.back() == (g.rank == 1 ? 0 : g.rank), "a message around a barrier");
 }
 
+/// The program's attribute is never copied behind its back, and its callback may make a call.
+void use_attributes(const Ranks& world) {
+  const auto copy = [](MPI_Comm, int, void*, void*, void*, int* copied) {
+    expect(false, "an attribute was copied");
+    return *copied = 0;
+  };
+  const auto erase = [](MPI_Comm comm, int, void*, void*) { return ++to_forward, MPI_Barrier(comm); };
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm_create_keyval(copy, erase, &key, nullptr);
+  MPI_Comm part = MPI_COMM_NULL;
+  MPI_Comm_split(world.comm, 0, 0, &part);
+  MPI_Comm_set_attr(part, key, nullptr);
+  barrier(part);
+  MPI_Comm_free(&part);
+  MPI_Comm_free_keyval(&key);
+}
+
+/// One element of more than 2 GiB, in two halves that the first rank lists in reverse.
+void move_a_huge_element(const Ranks& g) {
+  constexpr int half = (1 << 28) + 5;
+  const int places[] = {g.rank == 0 ? half : 0, g.rank == 0 ? 0 : half};
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  MPI_Type_create_indexed_block(2, half, places, MPI_INT, &type);
+  MPI_Type_commit(&type);
+  std::vector<int> data(2 * half);
+  if (g.rank == 0) std::iota(data.begin(), data.end(), 0);
+  MPI_Bcast(data.data(), 1, type, 0, g.comm);
+  expect(g.rank == 0 || (data[0] == half && data[half + 1] == 1 && data.back() == half - 1), "a huge element");
+  MPI_Type_free(&type);
+}
+
 void use_other_communicators(const Ranks& world) {
   const int segments = shared_segments();
+  use_attributes(world);
   for (int round = 2; round < 5; ++round) {
     MPI_Comm part = MPI_COMM_NULL;
     MPI_Comm_split(world.comm, world.rank % round == 0 ? 0 : 1, -world.rank, &part);
@@ -224,7 +256,9 @@ void use_other_communicators(const Ranks& world) {
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   const Ranks world(MPI_COMM_WORLD);
-  if (argc > 1) MPI_Bcast(&argc, world.rank == 0 ? 1 : 2, MPI_BYTE, 0, world.comm);  // a mistake
+  const std::string extra = argc > 1 ? argv[1] : "";
+  if (extra == "mistake") MPI_Bcast(&argc, world.rank == 0 ? 1 : 2, MPI_BYTE, 0, world.comm);
+  if (extra == "huge") move_a_huge_element(world);  // 4 GiB a rank
   barrier(world.comm);
   overlap_with_messages(world);
   for (int way = 0; way < 16; ++way)

@@ -118,4 +118,11 @@ KOHORT_INLINE int threads_in_team([[maybe_unused]] const Member& team) {
 #endif
 }
 
+/// False where Kokkos cannot tell.
+template <class Space>
+bool is_same_instance([[maybe_unused]] const Space& a, [[maybe_unused]] const Space& b) {
+  if constexpr (requires { a == b; }) return a == b;
+  else return false;
+}
+
 }  // namespace kohort::detail

@@ -70,6 +70,7 @@ class Communicator {
   [[nodiscard]] Space space() { return *instance().space; }
   void set_space(const Space& space) {
     if (!state().ports.empty()) throw Error(ErrorCode::invalid_state, "set_space must come before open_port");
+    if (state().instance) wait_for_kernels();  // those on the new one would use the same channels
     const auto attached = std::make_shared<detail::InstanceOf<Space>>(space);
     detail::Attachment::enlist(attached);
     state().instance = attached;

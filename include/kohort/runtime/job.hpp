@@ -107,7 +107,11 @@ void run_from_host(Communicator<Space>& comm, const Job& job, D&... other) {
     launch_job<HostTeams>(job, enter<Arguments...>(comm), Access::state(other)...);
   } else {
     admit_engine_to_kernel<typename Job::Engine>();
+    // One kernel uses both communicators' channels. Unless they share a queue, the host must keep the order.
+    const bool apart = (!is_same_instance(comm.space(), other.space()) || ...);
+    if (apart) (order_after_kernels(other), ...);
     launch_job<Space>(job, enter<Arguments...>(comm), Access::state(other)...);
+    if (apart) order_after_kernels(comm);
   }
 }
 

@@ -117,6 +117,7 @@ class LiveState final : public State {
 
   void launch_in_turn(const Signature& signature, ErasedWork queue) override {
     static_cast<void>(own_teams());
+    if (agenda->has_collectives() && !host->occupied) agenda->advance_until([&] { return !agenda->has_collectives(); });
     guard(signature, [&](Crew&) { return queue({}), true; });
     if (!on_gpu) report_kernels(true);
   }

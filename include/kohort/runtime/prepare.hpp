@@ -8,13 +8,15 @@
 
 namespace kohort::detail {
 
-/// `as_tuned`: the call is of the kind that a tuning table has measured, uncompressed and on the usual topology.
-KOHORT_INLINE Conditions conditions_of(const Station& station, Collective collective, std::size_t bytes, bool ordered,
-                                       bool as_tuned) {
+KOHORT_INLINE Conditions conditions_of(const Station& station, const Tiers& tiers, Collective collective,
+                                       std::size_t bytes, bool ordered, bool coded) {
   Conditions conditions = station.conditions;
+  // The groups of some other topology may span hosts, and a tuning table has not measured it.
+  const bool usual_topology = tiers.fingerprint == station.tiers->fingerprint;
+  if (!usual_topology) conditions.groups_networked = conditions.networked;
   conditions.ordered = form_of(collective).reduces && (ordered || conditions.ordered);
   if (station.requested != nullptr) conditions.requested = station.requested[static_cast<int>(collective)];
-  if (station.tuning.count > 0 && as_tuned && 0 > conditions.requested.call) {
+  if (station.tuning.count > 0 && usual_topology && !coded && 0 > conditions.requested.call) {
     const int choice = station.tuning.choice(collective, bytes);
     // The first two candidates are the direct ones, which keep rank order.
     if (!conditions.ordered || choice < 2) conditions.requested.call = static_cast<std::int8_t>(choice);
@@ -66,11 +68,8 @@ KOHORT_OUTLINE Refusal pose_query(Operation& op, const Station& station, bool or
   if (context.unit_bytes > channel.slot_bytes)
     return {Cause::element_too_large, channel.slot_bytes, context.unit_bytes};
   context.granule = greater(static_cast<unsigned>(cache_line) / static_cast<unsigned>(context.unit_bytes), 1U);
-  const bool usual_topology = op.tiers.fingerprint == station.tiers->fingerprint;
-  context.conditions =
-      conditions_of(station, op.collective, form.uneven ? 0 : op.call.bytes(), ordered, usual_topology && !op.coding);
-  // The groups of some other topology may span hosts.
-  if (!usual_topology) context.conditions.groups_networked = context.conditions.networked;
+  context.conditions = conditions_of(station, op.tiers, op.collective, form.uneven ? 0 : op.call.bytes(), ordered,
+                                     static_cast<bool>(op.coding));
   op.call.group.mapping.tiers = &op.tiers;
   if (op.coding)
     if (const Refusal refusal = pose_coded(op, station)) return refusal;

@@ -14,14 +14,14 @@ class Sequence final : public Task {
       : state_(state), items_(items.begin(), items.end(), pool()) {
     // Messages take their places in line now, so that later ones cannot overtake them.
     const std::lock_guard lock(state.agenda->mutex);
-    for (const auto& item : items) {
-      if (item->collective) collective = true;
-      else if (!item->queues()) item->begin();
-    }
-    // A list of kernels is queued at once, unless it must follow earlier collectives that are not queued yet.
-    if (state.agenda->has_collectives()) return;
-    for (; begun_ < items.size() && items[begun_]->queues(); ++begun_) items[begun_]->begin();
-    if (begun_ == items.size()) collective = false;
+    for (const auto& item : items)
+      if (!item->collective && !item->queues()) item->begin();
+    // A list of kernels is queued at once, unless it must follow earlier calls that are not queued yet.
+    if (!state.agenda->has_collectives())
+      for (; begun_ < items.size() && items[begun_]->queues(); ++begun_) items[begun_]->begin();
+    // Kernels keep their order, messages too, or the order of an instance's queue would depend on timing.
+    collective = std::any_of(items.begin() + begun_, items.end(),
+                             [](const auto& item) { return item->collective || item->queues(); });
   }
 
   Outcome advance() override {

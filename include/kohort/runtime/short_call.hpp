@@ -69,9 +69,8 @@ KOHORT_INLINE bool picks_one_shot(const Station& station, const P& policy, [[may
   if (tiers.ranks != ranks) return false;
   if constexpr (Selector<A>) {
     const Group group{0, ranks, {.tiers = &tiers}};
-    return policy.algorithm.select(query_of(
-               Tag::id, bytes, group,
-               conditions_of(station, Tag::id, bytes, ordered, tiers.fingerprint == station.tiers->fingerprint))) ==
+    return policy.algorithm.select(
+               query_of(Tag::id, bytes, group, conditions_of(station, tiers, Tag::id, bytes, ordered, false))) ==
            one_shot_index<typename A::Candidates>;
   }
   return true;

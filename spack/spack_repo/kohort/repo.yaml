@@ -1,0 +1,3 @@
+repo:
+  namespace: kohort
+  api: v2.0

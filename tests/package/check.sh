@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Builds and runs an application outside the checkout, with Kohort taken in each way that the manual gives.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export OMP_NUM_THREADS=1 OMP_PROC_BIND=false OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+solve=(mpirun -np 2 --oversubscribe --mca btl self,vader)
+
+KOHORT_KOKKOS=5 "$root/run" install "$work/prefix"
+kokkos5=-DKokkos_ROOT=$root/.deps/kokkos5/usr
+[[ -f $work/prefix/lib/libkohort_mpi.so ]]
+cpack --config "$root/build/kokkos5/CPackConfig.cmake" -B "$work/packed" >/dev/null
+mkdir "$work/unpacked" "$work/source"
+tar -xf "$work"/packed/kohort-*.tar.gz -C "$work/unpacked" --strip-components 1
+cp -r "$root"/{CMakeLists.txt,CMakePresets.json,cmake,include,examples} "$work/source"
+git -C "$work/source" init --quiet --initial-branch main
+git -C "$work/source" add .
+git -C "$work/source" -c user.name=check -c user.email= commit --quiet --message source
+cmake -S "$work/source" --preset library "$kokkos5" >/dev/null
+
+# build NAME EXAMPLE CMAKE_ARGUMENTS...
+build() {
+  local folder=$work/$1
+  mkdir "$folder"
+  cp "$root/tests/package/CMakeLists.txt" "$folder"
+  cp "$root/examples/$2.cpp" "$folder/main.cpp"
+  cmake -S "$folder" -B "$folder/build" -G Ninja "${@:3}" >/dev/null
+  cmake --build "$folder/build" >"$folder/log" || { cat "$folder/log" && return 1; }
+  local commands=$folder/build/compile_commands.json
+  [[ $(grep -c '"command"' "$commands") == 1 ]] || { echo "$1: Kohort builds programs of its own" && return 1; }
+  ! grep -E ' -W[a-z]{2}' "$commands" || { echo "$1: Kohort exports warning flags" && return 1; }
+  [[ $* != *OWN_KOKKOS* ]] || grep -q THE_APPLICATIONS_KOKKOS "$commands" || { echo "$1: another Kokkos is used" && return 1; }
+}
+
+{
+  build install poisson -DOWN_KOKKOS=ON "$kokkos5" "-DCMAKE_PREFIX_PATH=$work/prefix"
+  build archive poisson -DOWN_KOKKOS=ON "$kokkos5" "-DCMAKE_PREFIX_PATH=$work/unpacked" -DCMAKE_CXX_COMPILER=clang++-19
+  build bundled all_gather "-DCMAKE_PREFIX_PATH=$work/prefix"
+} &
+build subdirectory poisson -DOWN_KOKKOS=ON "-DKOHORT_FOLDER=$work/source"
+build fetched poisson -DOWN_KOKKOS=ON "$kokkos5" "-DKOHORT_URL=file://$work/source"
+build no-mpi all_gather -DOWN_KOKKOS=ON "$kokkos5" "-DKOHORT_FOLDER=$work/source" -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
+wait $!
+
+for way in install archive subdirectory fetched; do
+  "${solve[@]}" "$work/$way/build/application" 64 | grep 'both match the known solution'
+done
+"$work/bundled/build/application"
+"$work/no-mpi/build/application"
