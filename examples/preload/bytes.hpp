@@ -127,9 +127,9 @@ class Side {
     return whole_ ? bytes_.subspan(rank * block_bytes_, block_bytes_) : bytes_.subspan(starts_[rank], counts_[rank]);
   }
 
-  /// Makes the program's data appear in `bytes()`. MPI lets the blocks of `output` lie in the gaps of this side's.
-  Bytes read(const Side& output = {}) {
-    const Bytes other = output.bytes_;
+  /// Makes the program's data appear in `bytes()`. MPI lets the blocks of the `other` side lie in the gaps of this
+  /// side's.
+  Bytes read(Bytes other = {}) {
     if (!copy_ && !other.empty() && std::less{}(bytes_.data(), other.data() + other.size()) &&
         std::less{}(other.data(), bytes_.data() + bytes_.size()))
       stage();

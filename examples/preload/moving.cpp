@@ -16,7 +16,7 @@ void collect(const Comm& c, const void* send, int count, MPI_Datatype type, Side
     all.read();
     call(all.block(c.rank()));
   } else {
-    call(Side(send, count, type).read(all));
+    call(Side(send, count, type).read(all.bytes()));
   }
   all.write();
 }
@@ -25,7 +25,7 @@ void collect(const Comm& c, const void* send, int count, MPI_Datatype type, Side
 template <std::invocable<Bytes> Call>
 void distribute(const Comm& c, Side& all, void* receive, int count, MPI_Datatype type, const Call& call) {
   const Side mine = receive == MPI_IN_PLACE ? Side() : Side(receive, count, type);
-  all.read(mine);
+  all.read(mine.bytes());
   call(receive == MPI_IN_PLACE ? all.block(c.rank()) : mine.bytes());
   mine.write();
 }
@@ -36,7 +36,7 @@ void transpose(Comm& c, const void* send, const int* send_counts, const int* sen
                void* receive, const int* counts, const int* places, Types types) {
   Side out(receive, counts, places, types, c.size());
   Side in = send == MPI_IN_PLACE ? Side() : Side(send, send_counts, send_places, send_types, c.size());
-  const Bytes input = send == MPI_IN_PLACE ? out.read() : in.read(out);
+  const Bytes input = send == MPI_IN_PLACE ? out.read() : in.read(out.bytes());
   kohort::all_to_all_v(c, input, (send == MPI_IN_PLACE ? out : in).blocks(), out.bytes(), out.blocks());
   out.write();
 }
@@ -128,7 +128,7 @@ KOHORT_INTERPOSE MPI_Alltoall(const void* send, int send_count, MPI_Datatype sen
   return interpose(comm, true, forward, [&](Comm& c) {
     Side out(receive, count, type, c.size());
     Side in = send == MPI_IN_PLACE ? Side() : Side(send, send_count, send_type, c.size());
-    kohort::all_to_all(c, send == MPI_IN_PLACE ? out.read() : in.read(out), out.bytes());
+    kohort::all_to_all(c, send == MPI_IN_PLACE ? out.read() : in.read(out.bytes()), out.bytes());
     out.write();
   });
 }
