@@ -106,7 +106,7 @@ TEST_CASE("The three linear forms match a double reference", "[fused][any]") {
 
 TEST_CASE("A gather that takes several rounds, on one axis and on two", "[fused][any]") {
   on_ranks({1, 4, 6}, [](Comm& comm) {
-    const int columns = comm.size() == 1 ? 1 : 2;
+    const int columns = comm.size() % 2 == 1 ? 1 : 2;
     Comm gathering = comm.split(comm.rank() % columns), scattering = comm.split(comm.rank() / columns);
     // The last is more than a team's workspace holds.
     for (const Sizes s : {Sizes{1, 5, 3}, Sizes{5, 0, 2}, Sizes{37, 19, 45}, Sizes{41, 15000, 2}}) {
