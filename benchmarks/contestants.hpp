@@ -155,7 +155,8 @@ class Contestants {
   [[gnu::always_inline]] void floor(int root) const {
     constexpr auto f = form<Tag>;
     if (is<kohort::Barrier>) return floor_->barrier();
-    if (is<kohort::AllReduce> && n_ * sizeof(T) > (16U << 10)) return two_shot_floor();
+    if (is<kohort::AllReduce> && n_ * sizeof(T) > (16U << 10) && n_ * sizeof(T) < Floor::past_the_cache)
+      return two_shot_floor();
     const bool to_root = f.out_at_root;
     const bool sends = !f.rooted || (rank_ == root) != to_root;
     const bool receives = !f.rooted || !sends;

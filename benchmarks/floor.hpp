@@ -27,6 +27,8 @@ struct Exchange {
 
 class Floor {
  public:
+  static constexpr std::size_t past_the_cache = std::size_t{16} << 20;
+
   explicit Floor(int rank) {
     std::byte* mine = nullptr;
     MPI_Win_allocate_shared(sizeof(Ring) + alignof(Ring), 1, MPI_INFO_NULL, MPI_COMM_WORLD, static_cast<void*>(&mine),
@@ -54,17 +56,18 @@ class Floor {
   template <class T, class Op>
   [[gnu::always_inline]] void run(const Exchange<T>& x, Op op) {
     constexpr std::size_t piece = slot_bytes / sizeof(T);
+    const bool streaming = x.count * sizeof(T) >= past_the_cache && kohort::detail::streaming_pays();
     if (x.count * sizeof(T) > 4096 && x.peer_send != nullptr) {
       barrier();
-      if (x.copy_to != nullptr) copy(x.copy_to, x.copy_from, x.count * sizeof(T));
-      if (x.into != nullptr) store(x.into, x.with, x.peer_send, x.count, op);
+      if (x.copy_to != nullptr) copy(x.copy_to, x.copy_from, x.count * sizeof(T), streaming);
+      if (x.into != nullptr) store(x.into, x.with, x.peer_send, x.count, op, streaming);
       barrier();
       return;
     }
     if (x.send != nullptr) post(x.send, std::min(piece, x.count) * sizeof(T));
     for (std::size_t i = 0; i < x.count; i += piece) {
       const std::size_t n = std::min(piece, x.count - i);
-      if (x.copy_to != nullptr) copy(x.copy_to + i, x.copy_from + i, n * sizeof(T));
+      if (x.copy_to != nullptr) copy(x.copy_to + i, x.copy_from + i, n * sizeof(T), streaming);
       if (x.send != nullptr && i + n < x.count) {
         // Only a long message can lap the reader, since ranks take turns or exchange.
         while (sent_ - in_->taken.load(std::memory_order_acquire) >= depth && x.into == nullptr) {
@@ -73,7 +76,7 @@ class Floor {
       }
       if (x.into == nullptr) continue;
       store(x.into + i, x.with != nullptr ? x.with + i : nullptr, reinterpret_cast<const T*>(arrival(n * sizeof(T))), n,
-            op);
+            op, streaming);
       if (x.count > piece) out_->taken.store(received_, std::memory_order_release);
     }
   }
@@ -95,14 +98,19 @@ class Floor {
     alignas(128) Slot slots[depth];
   };
 
-  static void copy(void* to, const void* from, std::size_t bytes) {
+  static void copy(void* to, const void* from, std::size_t bytes, bool streaming = false) {
+    if (streaming)
+      return kohort::detail::copy_bytes(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes, true);
     kohort::detail::copy_few_bytes(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
   }
 
   template <class T, class Op>
-  KOHORT_WIDE static void fold(T* to, const T* a, const T* b, std::size_t n, Op op) {
+  KOHORT_WIDE static void fold(T* to, const T* a, const T* b, std::size_t n, Op op, [[maybe_unused]] bool streaming) {
     constexpr std::size_t line = 64 / sizeof(T);
     std::size_t i = 0;
+#if KOHORT_X86
+    if (streaming) i = kohort::detail::stream_results(to, i, n, [&](std::size_t k) { return op(a[k], b[k]); });
+#endif
     for (; i + line <= n; i += line) {
       KOHORT_VECTOR_LOOP
       for (std::size_t j = 0; j < line; ++j) to[i + j] = op(a[i + j], b[i + j]);
@@ -111,17 +119,16 @@ class Floor {
   }
 
   template <class T, class Op>
-  [[gnu::always_inline]] static void store(T* to, const T* with, const T* arrived, std::size_t n, Op op) {
-    if (with == nullptr) copy(to, arrived, n * sizeof(T));
-    else if (n * sizeof(T) > 32 && kohort::detail::has_wide_vectors()) fold(to, with, arrived, n, op);
+  [[gnu::always_inline]] static void store(T* to, const T* with, const T* arrived, std::size_t n, Op op,
+                                           bool streaming) {
+    if (with == nullptr) copy(to, arrived, n * sizeof(T), streaming);
+    else if (n * sizeof(T) > 32 && kohort::detail::has_wide_vectors()) fold(to, with, arrived, n, op, streaming);
     else
       for (std::size_t i = 0; i < n; ++i) to[i] = op(with[i], arrived[i]);
   }
 
   [[gnu::noinline]] void fill(Slot& slot, const void* data, std::size_t bytes) {
-    stores_(bytes, [&](bool streaming) {
-      kohort::detail::copy_bytes(slot.after, static_cast<const std::byte*>(data), bytes, streaming);
-    });
+    stores_(bytes, [&](bool streaming) { copy(slot.after, data, bytes, streaming); });
   }
 
   [[gnu::always_inline]] void post(const void* data, std::size_t bytes) {

@@ -7,14 +7,18 @@ install_peers() {
   command -v micromamba >/dev/null || die "peers needs micromamba, to install Open MPI 5 and MPICH from conda-forge"
   [[ -x $peers/ompi5/bin/mpirun ]] || micromamba create -q -y -p "$peers/ompi5" -c conda-forge openmpi=5 ucc ucx >&2
   [[ -x $peers/mpich/bin/mpiexec ]] || micromamba create -q -y -p "$peers/mpich" -c conda-forge mpich >&2
-  need python3-pip
-  [[ -d $peers/intel ]] || python3 -m pip install --quiet --no-deps --target "$peers/intel" impi-rt || say "Intel MPI is left out"
+  need python3-pip unzip
+  [[ ! -d $peers/intel ]] || return 0
+  # An install would lose the wheel's lib folder.
+  python3 -m pip download --quiet --no-deps --dest "$peers/wheel" impi-rt && unzip -q "$peers"/wheel/*.whl -d "$peers/wheel" &&
+    mv "$peers"/wheel/*.data/data "$peers/intel" && chmod +x "$peers"/intel/bin/* || say "Intel MPI cannot be had"
+  rm -rf "$peers/wheel"
 }
 
 # Open MPI 5 has the binary interface of 4, and Intel MPI that of MPICH, so two builds serve all.
 build_for_mpich() {
   cmake -S "$root" -B "$root/build/mpich" -G Ninja "${kokkos_flags[@]}" -DKOHORT_BUILD_TESTS=OFF \
-    "-DMPI_CXX_COMPILER=$peers/mpich/bin/mpicxx" >/dev/null
+    "-DMPI_CXX_COMPILER=$peers/mpich/bin/mpicxx" >"$root/build/mpich.log" 2>&1 || die "CMake failed; see build/mpich.log"
   build=$root/build/mpich compile kohort-bench
 }
 
@@ -33,6 +37,7 @@ beside() {
       ;;
     mpich) "$peers/mpich/bin/mpiexec" -np 2 -bind-to core -localhost 127.0.0.1 "$mpich" "$@" ;;
     intel-mpi)
+      [[ -f $peers/intel/lib/libmpi.so.12 ]] || return
       I_MPI_ROOT=$peers/intel I_MPI_FABRICS=shm PATH=$peers/intel/bin:$PATH mpiexec -np 2 -localhost 127.0.0.1 \
         -genv LD_PRELOAD "$peers/intel/lib/libmpi.so.12" "$mpich" "$@"
       ;;

@@ -106,6 +106,15 @@ TEST_CASE("a damaged tuning table is a clear error", "[tuning]") {
   CHECK(tally().failures == failures);
 }
 
+TEST_CASE("a result that bypasses the cache is right at any alignment", "[tuning]") {
+  on_ranks({2}, [](Comm& comm) {
+    Trials trials(comm, std::size_t{48} << 20);
+    for (const int misalignment : {0, 3})
+      for (const Collective collective : {Collective::all_reduce, Collective::broadcast})
+        trials.run({.collective = collective, .count = (2 << 20) + 5, .misalignment = misalignment + comm.rank()});
+  });
+}
+
 TEST_CASE("slots are streamed while that is clearly quicker", "[tuning]") {
   detail::SlotStores stores;
   detail::Nanoseconds time = 0;

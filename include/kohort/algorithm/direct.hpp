@@ -109,7 +109,9 @@ struct Direct {
     const bool helps = query.collective == Collective::all_reduce ||
                        (query.ranks > 2 && query.collective == Collective::reduce) ||
                        (query.ranks > 2 && query.networked && query.collective == Collective::broadcast);
-    return large && helps ? 1 : 0;
+    // Two ranks move as much either way. Past the cache, one pass over the output can bypass it.
+    const bool one_pass = query.ranks == 2 && !query.networked && query.bytes >= std::size_t{16} << 20;
+    return large && helps && !one_pass ? 1 : 0;
   }
 };
 

@@ -15,6 +15,7 @@ struct Operands {
   const std::byte* own = nullptr;
   int own_position = 0;
   int finish_for_ranks = 0;  ///< Not 0 if the result is a complete total.
+  bool streaming = false;    ///< The result is too large to stay in the cache.
 
   [[nodiscard]] KOHORT_INLINE int size() const { return message_count + (own != nullptr ? 1 : 0); }
 
@@ -105,6 +106,11 @@ inline __attribute__((always_inline)) std::size_t fold_blocks(const R& reducer, 
       constexpr std::size_t line = cache_line / sizeof(T);
       const T* a = operands.at<T>(0);
       const T* b = operands.at<T>(1);
+#if KOHORT_X86
+      if constexpr (Wide && std::is_arithmetic_v<T> && sizeof(T) >= 4)
+        if (operands.streaming && to != a && to != b)
+          return stream_results(to, i, end, [&](std::size_t k) { return R::canonical(reducer(a[k], b[k])); });
+#endif
       for (; i + line <= end; i += line) {
         KOHORT_VECTOR_LOOP
         for (std::size_t j = 0; j < line; ++j) to[i + j] = R::canonical(reducer(a[i + j], b[i + j]));

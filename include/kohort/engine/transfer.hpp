@@ -194,7 +194,8 @@ class Transfer {
     const Operands operands{.messages = courier_.sources(),
                             .message_count = shape_.senders,
                             .own_position = shape_.own_position,
-                            .finish_for_ranks = finish_for_ranks_};
+                            .finish_for_ranks = finish_for_ranks_,
+                            .streaming = length * unit >= streaming_bytes && streaming_pays()};
     mover.combine(Message(step_->into, 0), Message(step_->with, 0), piece, operands, streams(mover.hooks));
     for (int i = 0; mover.crew.leads() && i < from.count; ++i)
       if (from[i] != from.group.rank) release(from.group.global(from[i]), length);
@@ -237,7 +238,7 @@ class Transfer {
 
   template <class H>
   [[nodiscard]] KOHORT_INLINE bool streams(const H& hooks) const {
-    // A staged reduction already runs at the pace of memory, and loses by it.
+    // The copies of a staged reduction alternate with ordinary stores to the same output, and lose by it.
     const bool helps = hooks.unit_bytes == 1 || courier_.channel().roster->lendable.count > 0;
     return step_->into.store == Store::out && helps && streaming_pays() &&
            hooks.size(Store::out) * hooks.unit_bytes >= streaming_bytes;

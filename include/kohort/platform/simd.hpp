@@ -63,6 +63,21 @@ KOHORT_WIDE inline void stream_half_line(std::byte* to, const std::byte* from) {
 #endif
 }
 
+/// Stores `result(k)` for k from `i` on, past the cache. It stops within a line of `end`, and returns where.
+template <class T, class Result>
+KOHORT_WIDE std::size_t stream_results(T* to, std::size_t i, std::size_t end, const Result& result) {
+  constexpr std::size_t each = cache_line / sizeof(T);
+  for (; i < end && reinterpret_cast<std::uintptr_t>(to + i) % cache_line != 0; ++i) to[i] = result(i);
+  for (; i + each <= end; i += each) {
+    alignas(cache_line) T line[each];
+    for (std::size_t j = 0; j < each; ++j) line[j] = result(i + j);
+    stream_half_line(reinterpret_cast<std::byte*>(to + i), reinterpret_cast<const std::byte*>(line));
+    stream_half_line(reinterpret_cast<std::byte*>(to + i) + 32, reinterpret_cast<const std::byte*>(line) + 32);
+  }
+  __builtin_ia32_sfence();
+  return i;
+}
+
 /// Copies a line or more. Between two cores' caches this beats the `rep movsb` that memcpy turns to.
 KOHORT_WIDE inline void copy_lines(std::byte* to, const std::byte* from, std::size_t bytes, bool streaming) {
   constexpr std::size_t ahead = 16 * cache_line;
