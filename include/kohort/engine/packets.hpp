@@ -3,6 +3,7 @@
 // How a header travels between devices. Each 8-byte word holds four of its bytes and the flag, and is stored on its own
 // in the receiver's memory. A message that fits the header thus needs no fence, and the receiver polls no peer.
 
+#include <cstddef>
 #include <cstdint>
 #include <kohort/platform/atomic.hpp>
 

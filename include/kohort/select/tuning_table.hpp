@@ -60,6 +60,7 @@ class TuningTable {
 
   static TuningTable parse(std::string text) {
     std::replace(text.begin(), text.end(), '\t', ' ');
+    if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
     TuningTable table;
     bool begun = false;
     bool ended = false;
