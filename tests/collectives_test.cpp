@@ -154,7 +154,7 @@ TEST_CASE("no rank leaves a barrier before all have come", "[any][collectives]")
 TEST_CASE("sizes and offsets past 2^31", "[any][huge]") {
   on_ranks({2}, [](Comm& comm) {
     const std::size_t size = (std::size_t{1} << 31) + 5;
-    const Kokkos::View<std::uint8_t*> data(Kokkos::ViewAllocateWithoutInitializing("huge"), size);
+    const Kokkos::View<std::uint8_t*, Kokkos::HostSpace> data(Kokkos::ViewAllocateWithoutInitializing("huge"), size);
     constexpr std::size_t period = 251 * 4096;
     std::vector<std::uint8_t> pattern(period);
     for (std::size_t i = 0; i < period; ++i) pattern[i] = static_cast<std::uint8_t>(i % 251 + i / 4093);

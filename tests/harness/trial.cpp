@@ -135,7 +135,7 @@ bool Trials::run_typed(const Trial& t) {
   if constexpr (std::same_as<T, std::int64_t>) {
     std::size_t used = 0;
     const auto for_kernel = [&](const std::vector<std::size_t>& v) {
-      const Kokkos::View<std::size_t*> copy(tables_.data() + std::exchange(used, used + v.size()), v.size());
+      Kokkos::View<std::size_t*> copy(tables_.data() + std::exchange(used, used + v.size()), v.size());
       Kokkos::deep_copy(copy, on_host(v));
       return copy;
     };

@@ -26,14 +26,14 @@ template <class Kind, class... Options>
 inline constexpr int count_of_kind = (0 + ... + (kind_of_option<Options> == kind_of_option<Kind> ? 1 : 0));
 
 template <class Fallback>
-KOHORT_INLINE const Fallback& pick(const Fallback& fallback) {
+KOHORT_INLINE Fallback pick(const Fallback& fallback) {
   return fallback;
 }
 
 /// The option of `fallback`'s kind, or else `fallback`.
 template <class Fallback, class First, class... Rest>
-KOHORT_INLINE const auto& pick([[maybe_unused]] const Fallback& fallback, [[maybe_unused]] const First& first,
-                               [[maybe_unused]] const Rest&... rest) {
+KOHORT_INLINE auto pick([[maybe_unused]] const Fallback& fallback, [[maybe_unused]] const First& first,
+                        [[maybe_unused]] const Rest&... rest) {
   if constexpr (kind_of_option<First> == kind_of_option<Fallback>) return first;
   else return pick(fallback, rest...);
 }
@@ -77,8 +77,7 @@ KOHORT_INLINE auto layer_job(const X& x, const W& w, const Y& y, const Options&.
                                   pick(Extra<Role::gamma>{}, options...));
   using Element = typename decltype(input)::Element;
   using NotKept = Extra<Role::gathered, MatrixRef<Element>>;
-  const NotKept not_kept;
-  const auto& kept = pick(not_kept, options...);
+  const auto kept = pick(NotKept{}, options...);
   static_assert(std::same_as<ElementOf<decltype(kept.first)>, Element>,
                 "kohort: the gathered rows have the input's element type");
   Refusal refusal;

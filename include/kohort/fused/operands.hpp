@@ -126,8 +126,8 @@ struct Weight {
 };
 
 template <MatrixView V>
-KOKKOS_FUNCTION Weight<ElementOf<V>> weight_of(const V& view) {
-  return {matrix_of(view).as_const()};
+KOKKOS_FUNCTION auto weight_of(const V& view) {
+  return Weight<ElementOf<V>>{matrix_of(view).as_const()};
 }
 
 template <class V>
@@ -166,8 +166,8 @@ struct Input {
 };
 
 template <MatrixView V>
-KOKKOS_FUNCTION Input<ElementOf<V>> input_of(const V& view) {
-  return {matrix_of(view).as_const()};
+KOKKOS_FUNCTION auto input_of(const V& view) {
+  return Input<ElementOf<V>>{matrix_of(view).as_const()};
 }
 
 template <MatrixView C, class S>

@@ -227,6 +227,7 @@ class LiveState final : public State {
 
   void release_device() {
     std::vector<std::shared_ptr<Block>> own;
+    own.reserve(allocations.size() + ports.size() + 1);
     const int index = neighbour_of_rank[rank];
     try {
       if (on_gpu && instance && roster.board->failed()) instance->fence();  // an abort ends every wait

@@ -99,7 +99,7 @@ class TuningTable {
     if (words.size() != 5) fail("a rule is \"ranks hosts collective from_bytes algorithm\"");
     const AlgorithmParser<> names(nullptr);
     if (words[4] == "direct") fail("direct is a selector; name one_shot or two_shot");
-    const int algorithm = names.index_of(words[4], catalogue.size());
+    const std::int8_t algorithm = names.index_of(words[4], catalogue.size());
     const TuningRule rule{number_of(words[0], "ranks", 1), number_of(words[1], "hosts", 1),
                           static_cast<Collective>(names.collective_served_by(words[2], algorithm)),
                           number_of<std::size_t>(words[3], "from_bytes", 0), algorithm};

@@ -64,7 +64,7 @@ class Diagram {
 
   static std::string name(const Chunks& chunks) {
     if (!chunks) return "";
-    const std::string store = chunks.store == Store::in ? "in" : chunks.store == Store::out ? "out" : "tmp";
+    std::string store = chunks.store == Store::in ? "in" : chunks.store == Store::out ? "out" : "tmp";
     if (chunks.per_peer) return store + "[*]";
     if (chunks.count == chunks.parts && chunks.first == 0 && !chunks.backwards) return store;
     std::string indices;
