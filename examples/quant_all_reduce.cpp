@@ -167,12 +167,12 @@ int main(int argc, char** argv) try {
   if (job.rank < 0) return kohort::spawn(job.ranks, [&](Comm& comm) { return run(comm, job); });
   const char* table = std::getenv("RANK_TABLE_FILE");
   if (table == nullptr) throw std::runtime_error("--rank needs RANK_TABLE_FILE to be set");
-  const auto ranks = kohort::RankTable::load(table);
+  const auto directory = kohort::RankTable::load(table);
   // The table names each rank's device, unless the environment does.
-  if (job.rank >= 0 && job.rank < ranks.size())
-    setenv("KOKKOS_DEVICE_ID", std::to_string(ranks.device_of(job.rank)).c_str(), 0);
+  if (job.rank >= 0 && job.rank < directory.size())
+    setenv("KOKKOS_DEVICE_ID", std::to_string(directory.device_of(job.rank)).c_str(), 0);
   const Kokkos::ScopeGuard kokkos(argc, argv);
-  Comm comm = kohort::connect(ranks, job.rank);
+  Comm comm = kohort::connect(directory, job.rank);
   return run(comm, job);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
