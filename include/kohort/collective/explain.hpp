@@ -36,7 +36,10 @@ std::vector<std::pair<std::string, double>> estimates_of(Candidates<As...>, cons
   // With no groups, a composition is just one of the others.
   if (query.groups == 1) all.resize(CheapestFlat::Candidates::size);
   std::erase_if(all, [](const auto& entry) { return entry.second >= never; });
-  std::stable_sort(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.second < b.second; });
+  // Equals keep their order. With libstdc++ 12, std::stable_sort makes clang warn.
+  const auto cheaper = [](const auto& a, const auto& b) { return a.second < b.second; };
+  for (auto next = all.begin(); next != all.end(); ++next)
+    std::rotate(std::upper_bound(all.begin(), next, *next, cheaper), next, next + 1);
   return all;
 }
 

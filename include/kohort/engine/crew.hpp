@@ -24,7 +24,7 @@ struct Spread {
     std::size_t step;
     KOHORT_INLINE std::size_t operator*() const { return index; }
     KOHORT_INLINE void operator++() { index += step; }
-    KOHORT_INLINE bool operator!=(std::size_t limit) const { return index < limit; }
+    KOHORT_INLINE bool operator!=(std::size_t bound) const { return index < bound; }
   };
 
   Cursor first;
