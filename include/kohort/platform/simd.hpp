@@ -32,10 +32,12 @@ inline bool has_wide_vectors() {
 #if KOHORT_X86
 
 // The compiler's own vector types and built-ins: <immintrin.h> would add a second to every user's compile.
-using Bytes32 = long long __attribute__((vector_size(32), aligned(1), may_alias));
-using AlignedBytes32 = long long __attribute__((vector_size(32), may_alias));
-using Floats8 = float __attribute__((vector_size(32), aligned(4), may_alias));
-using Halves8 = short __attribute__((vector_size(16), aligned(2), may_alias));
+using Bytes32 __attribute__((aligned(1), may_alias)) = long long __attribute__((vector_size(32)));
+using AlignedBytes32 __attribute__((may_alias)) = long long __attribute__((vector_size(32)));
+using Floats8 __attribute__((aligned(4), may_alias)) = float __attribute__((vector_size(32)));
+using Halves8 __attribute__((aligned(2), may_alias)) = short __attribute__((vector_size(16)));
+// clang ignores an alignment that follows the type, and not the name.
+static_assert(alignof(Bytes32) == 1 && alignof(Floats8) == 4 && alignof(Halves8) == 2);
 
 /// Converts `n` binary16 values, a multiple of 8.
 KOHORT_WIDE inline void widen_halves(float* to, const void* from, std::size_t n) {

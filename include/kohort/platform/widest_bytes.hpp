@@ -13,8 +13,9 @@ namespace kohort::detail {
 /// Processors from before VBMI2 lower their clocks for these instructions.
 inline bool has_widest_vectors() { return __builtin_cpu_supports("avx512vbmi2") != 0; }
 
-using Floats16 = float __attribute__((vector_size(64), aligned(4), may_alias));
-using Ints16 = int __attribute__((vector_size(64), aligned(1), may_alias));
+using Floats16 __attribute__((aligned(4), may_alias)) = float __attribute__((vector_size(64)));
+using Ints16 __attribute__((aligned(1), may_alias)) = int __attribute__((vector_size(64)));
+static_assert(alignof(Floats16) == 4 && alignof(Ints16) == 1);
 
 /// Of 128 floats, as bits.
 KOHORT_WIDEST inline std::uint32_t largest_of_block(const float* values) {
