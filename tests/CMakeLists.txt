@@ -162,6 +162,7 @@ endif()
 add_library(misuse OBJECT EXCLUDE_FROM_ALL standalone/misuse.cpp)
 target_link_libraries(misuse PRIVATE kohort::kohort)
 target_compile_definitions(misuse PRIVATE KOHORT_MISUSE)
+target_compile_options(misuse PRIVATE $<$<CXX_COMPILER_ID:Clang>:-ferror-limit=0>)
 set_target_properties(misuse PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 kohort_test(misuse standalone ${here}/standalone/check_misuse.sh ${here}/standalone/misuse.cpp

@@ -63,7 +63,9 @@ struct QuantizedCoder {
   KOKKOS_FUNCTION void fold(Extent, std::byte*, const Operands&) const {}
 
  private:
-  KOHORT_INLINE static Scaled unpack(const std::byte* unit) { return {unit + sizeof(S), read_unaligned<S>(unit)}; }
+  KOHORT_INLINE static Scaled unpack(const std::byte* unit) {
+    return {unit + sizeof(S), static_cast<float>(read_unaligned<S>(unit))};
+  }
 
   template <bool Wide>
   KOHORT_INLINE static void sum_pair(T* out, const std::byte* a, const std::byte* b, std::size_t units) {

@@ -54,7 +54,7 @@ KOHORT_INLINE constexpr void admit_to_host() {
   static_assert(reach_of_all<Bs...> != 0,
                 "kohort: the buffers of a host call must be all on the host or all on the device");
 #if !KOHORT_DEVICE_PASS
-  if constexpr ((View<Bs> || ...)) static_cast<void>(&tools_linked<void>);
+  if constexpr ((View<Bs> || ...)) static_cast<void>(&tools_linked<std::enable_if_t<(View<Bs> || ...)>>);
 #endif
 }
 

@@ -20,7 +20,7 @@ struct Tools {
 };
 inline Tools tools;
 
-/// Naming this variable fills in `tools` before main.
+/// Naming this variable fills in `tools` before main. Its argument must be dependent, or clang does that for all.
 template <class Dependent>
 inline const bool tools_linked = [] {
   tools = {[] { return Kokkos::Tools::profileLibraryLoaded(); },

@@ -91,7 +91,7 @@ template <std::invocable<Communicator<>&> Body>
 [[nodiscard]] int spawn(int ranks, Body body, const Options& options = {}) {
   static_assert(detail::OneOf<std::invoke_result_t<Body&, Communicator<>&>, void, int>,
                 "kohort: spawn's function must return int or nothing");
-  static_cast<void>(&detail::tools_linked<void>);
+  static_cast<void>(&detail::tools_linked<Body>);
   if (ranks < 1)
     throw Error(ErrorCode::invalid_argument, fmt::format("spawn: there must be at least one rank, not {}", ranks));
   if (detail::kokkos_has_started() || detail::mpi_has_started())
