@@ -203,6 +203,7 @@ TEST_CASE("An int8 weight, with scales for the tensor, channels or groups", "[fu
           const Grid<float> floats = random_grid<float>(s.m, s.k, 40 + rank);
           const auto bytes = dequantized(random_grid<std::int8_t>(s.m, s.k, 30 + rank), random_line<float>(s.m, rank));
           std::vector<Grid<float>> y;
+          y.reserve(4);
           for (unsigned i = 0; i < 4; ++i) y.push_back(random_grid<float>(s.m, s.n, i));
           from(kernel, comm, [&](auto& caller, int, int) {
             linear_all_reduce(caller, floats, w, y[0]);
