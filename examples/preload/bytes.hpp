@@ -130,9 +130,8 @@ class Side {
   /// Makes the program's data appear in `bytes()`. MPI lets the blocks of the `other` side lie in the gaps of this
   /// side's.
   Bytes read(Bytes other = {}) {
-    if (!copy_ && !other.empty() && std::less{}(bytes_.data(), other.data() + other.size()) &&
-        std::less{}(other.data(), bytes_.data() + bytes_.size()))
-      stage();
+    const auto footprint = [](Bytes range) { return kohort::detail::Footprint::of(range.data(), range.size()); };
+    if (!copy_ && footprint(bytes_).meets(footprint(other))) stage();
     convert(true);
     return bytes_;
   }

@@ -31,7 +31,7 @@ int report(MPI_Comm comm, const std::exception& error);
 
 void count_call(bool served);
 
-/// Runs `serve(Comm&)`, or else returns `forward()`. MPI also gets the calls that it should refuse.
+/// Runs `serve(Comm&)`, or else returns `forward()`.
 template <std::invocable Forward, std::invocable<Comm&> Serve>
 int interpose(MPI_Comm comm, bool servable, const Forward& forward, const Serve& serve) {
   try {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Opening and closing ports, and hearing from their kernels.
+// Opening and closing ports.
 
 #include <kohort/runtime/resources.hpp>
 
