@@ -155,8 +155,7 @@ class Contestants {
   [[gnu::always_inline]] void floor(int root) const {
     constexpr auto f = form<Tag>;
     if (is<kohort::Barrier>) return floor_->barrier();
-    if (is<kohort::AllReduce> && n_ * sizeof(T) > (16U << 10) && n_ * sizeof(T) < Floor::past_the_cache)
-      return two_shot_floor();
+    if (is<kohort::AllReduce> && floor_->two_shots) return two_shot_floor();
     const bool to_root = f.out_at_root;
     const bool sends = !f.rooted || (rank_ == root) != to_root;
     const bool receives = !f.rooted || !sends;
@@ -172,7 +171,8 @@ class Contestants {
                             .into = receives ? out_.data() + (f.out_blocks ? theirs : 0) : nullptr,
                             .copy_from = own,
                             .copy_to = copies ? out_.data() + (f.out_blocks ? mine : 0) : nullptr,
-                            .peer_send = peer_source != nullptr ? peer_source + (f.in_blocks ? mine : 0) : nullptr},
+                            .peer_send = peer_source != nullptr ? peer_source + (f.in_blocks ? mine : 0) : nullptr,
+                            .output_bytes = out_.size_bytes()},
                 Op{});
   }
 

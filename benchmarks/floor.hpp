@@ -1,6 +1,7 @@
 #pragma once
 
 // The fastest bare loops that we know for two ranks on one host: no checks, no time limit, no generality.
+// Which is fastest depends on the size and the processor, so the benchmark tries each.
 
 #include <mpi.h>
 
@@ -9,7 +10,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <kohort/engine/shared/slot_stores.hpp>
+#include <kohort/engine/link.hpp>
+#include <kohort/platform/caches.hpp>
+#include <utility>
 
 namespace bench {
 
@@ -23,11 +26,22 @@ struct Exchange {
   const T* copy_from = nullptr;
   T* copy_to = nullptr;
   const T* peer_send = nullptr;  ///< The peer's `send`, if we can read it in place.
+  std::size_t output_bytes = count * sizeof(T);
 };
 
 class Floor {
  public:
-  static constexpr std::size_t past_the_cache = std::size_t{16} << 20;
+  static constexpr std::size_t least_long = 1024;
+
+  /// How a message of 1 KiB or more travels.
+  enum class Method : std::uint8_t {
+    slots,
+    streamed,  ///< The same with non-temporal stores.
+    kept,      ///< Each rank writes into the buffer that it has read last.
+    in_place,  ///< Only for buffers that the peer can read.
+  };
+  Method method = Method::slots;
+  bool two_shots = false;  ///< For an all-reduce.
 
   explicit Floor(int rank) {
     std::byte* mine = nullptr;
@@ -42,6 +56,9 @@ class Floor {
           reinterpret_cast<Ring*>(base + -reinterpret_cast<std::uintptr_t>(base) % alignof(Ring));
     }
     new (out_) Ring{};
+    held_ = out_->passed;
+    awaited_ = in_->passed;
+    link_ = {.out = {out_->link, slot_bytes}, .in = {in_->link, slot_bytes}};
     MPI_Barrier(MPI_COMM_WORLD);
   }
   Floor(const Floor&) = delete;
@@ -56,8 +73,11 @@ class Floor {
   template <class T, class Op>
   [[gnu::always_inline]] void run(const Exchange<T>& x, Op op) {
     constexpr std::size_t piece = slot_bytes / sizeof(T);
-    const bool streaming = x.count * sizeof(T) >= past_the_cache && kohort::detail::streaming_pays();
-    if (x.count * sizeof(T) > 4096 && x.peer_send != nullptr) {
+    const bool streaming = kohort::detail::is_past_the_cache(x.output_bytes);
+    const bool is_long = x.count * sizeof(T) >= least_long;
+    if (is_long && method == Method::kept)
+      return x.send != nullptr && x.into != nullptr ? swap_buffers(x, op, streaming) : pass_buffers(x, op, streaming);
+    if (is_long && method == Method::in_place && x.peer_send != nullptr) {
       barrier();
       if (x.copy_to != nullptr) copy(x.copy_to, x.copy_from, x.count * sizeof(T), streaming);
       if (x.into != nullptr) store(x.into, x.with, x.peer_send, x.count, op, streaming);
@@ -96,6 +116,8 @@ class Floor {
   struct alignas(128) Ring {
     std::atomic<std::uint32_t> taken;
     alignas(128) Slot slots[depth];
+    alignas(128) std::byte passed[slot_bytes];
+    alignas(128) std::byte link[kohort::detail::Ring::footprint(slot_bytes)];
   };
 
   static void copy(void* to, const void* from, std::size_t bytes, bool streaming = false) {
@@ -127,16 +149,49 @@ class Floor {
       for (std::size_t i = 0; i < n; ++i) to[i] = op(with[i], arrived[i]);
   }
 
-  [[gnu::noinline]] void fill(Slot& slot, const void* data, std::size_t bytes) {
-    stores_(bytes, [&](bool streaming) { copy(slot.after, data, bytes, streaming); });
+  /// Ranks that exchange need only two buffers, and no credits.
+  template <class T, class Op>
+  [[gnu::noinline]] void swap_buffers(const Exchange<T> x, Op op, bool streaming) {
+    for (std::size_t i = 0, n = 0; i < x.count; i += n) {
+      n = std::min(slot_bytes / sizeof(T), x.count - i);
+      copy(held_, x.send + i, n * sizeof(T));
+      post(nullptr, 0);
+      if (x.copy_to != nullptr) copy(x.copy_to + i, x.copy_from + i, n * sizeof(T), streaming);
+      arrival(0);
+      std::swap(held_, awaited_);
+      store(x.into + i, x.with != nullptr ? x.with + i : nullptr, reinterpret_cast<const T*>(held_), n, op, streaming);
+    }
+  }
+
+  /// One way, that takes the library's ring.
+  template <class T, class Op>
+  [[gnu::noinline]] void pass_buffers(const Exchange<T> x, Op op, bool streaming) {
+    for (std::size_t i = 0, n = 0; i < x.count; i += n) {
+      n = std::min(slot_bytes / sizeof(T), x.count - i);
+      if (x.send != nullptr) {
+        while (!link_.can_send()) {
+        }
+        copy(link_.room(n * sizeof(T)), x.send + i, n * sizeof(T));
+        link_.publish({}, 0, link_.stage(n * sizeof(T)));
+      }
+      if (x.copy_to != nullptr) copy(x.copy_to + i, x.copy_from + i, n * sizeof(T), streaming);
+      if (x.into == nullptr) continue;
+      while (!link_.has_arrived()) {
+      }
+      const std::byte* const message = link_.staged(link_.next_in(), n * sizeof(T));
+      store(x.into + i, x.with != nullptr ? x.with + i : nullptr, reinterpret_cast<const T*>(message), n, op,
+            streaming);
+      link_.release();
+    }
   }
 
   [[gnu::always_inline]] void post(const void* data, std::size_t bytes) {
     Slot& slot = out_->slots[++sent_ % depth];
-    if (bytes <= 4096) copy(bytes <= 32 ? slot.beside : slot.after, data, bytes);
-    else fill(slot, data, bytes);
+    const bool streams = bytes >= least_long && method == Method::streamed;
+    copy(bytes <= 32 ? slot.beside : slot.after, data, bytes, streams);
     slot.sequence.store(sent_, std::memory_order_release);
-    if (bytes > 32 && bytes <= 4096) kohort::detail::claim_lines(out_->slots[(sent_ + 1) % depth].after, bytes);
+    if (bytes > 32 && bytes <= 4096 && !streams)
+      kohort::detail::claim_lines(out_->slots[(sent_ + 1) % depth].after, bytes);
   }
 
   [[gnu::always_inline]] const std::byte* arrival(std::size_t bytes) {
@@ -152,7 +207,9 @@ class Floor {
   Ring* in_ = nullptr;
   std::uint32_t sent_ = 0;
   std::uint32_t received_ = 0;
-  kohort::detail::SlotStores stores_;
+  std::byte* held_ = nullptr;
+  std::byte* awaited_ = nullptr;
+  kohort::detail::Link link_;
 };
 
 }  // namespace bench

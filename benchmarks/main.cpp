@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "sampling.hpp"
@@ -26,12 +27,34 @@ const Case& find_case(const Settings& s) {
   throw std::runtime_error(fmt::format("\"{}\" is not one of{}", s.collective, variants));
 }
 
+/// Sets the floor to its fastest loop for this size.
+void choose_floor(const Case& c, Arena& arena, std::size_t bytes) {
+  using Method = Floor::Method;
+  Floor& floor = *arena.floor;
+  floor.two_shots = false;
+  if (bytes < Floor::least_long) return;
+  const int iterations = iterations_for(c, arena, 500);
+  std::map<std::pair<Method, bool>, std::vector<double>> times;
+  for (int turn = 0; turn < 3; ++turn)
+    for (const Method method : {Method::slots, Method::streamed, Method::kept, Method::in_place})
+      for (const bool two_shots : {false, true}) {
+        if ((method == Method::in_place && arena.peer_in == nullptr) || (two_shots && c.collective != "all_reduce"))
+          continue;
+        floor.method = method;
+        floor.two_shots = two_shots;
+        times[{method, two_shots}].push_back(sample(c, arena, Contestant::floor, iterations));
+      }
+  const auto quicker = [](const auto& a, const auto& b) { return median(a.second) < median(b.second); };
+  std::tie(floor.method, floor.two_shots) = std::min_element(times.begin(), times.end(), quicker)->first;
+}
+
 Row measure(const Case& c, Arena& arena, const Settings& s, std::size_t bytes) {
   const int ranks = arena.comm->size();
   const std::size_t blocks = c.blocked ? ranks : 1;
   arena.count = bytes == 0 ? 0 : std::max<std::size_t>(bytes / c.element_bytes / blocks, 1);
   Row row{.bytes = arena.count * blocks * c.element_bytes, .count = arena.count, .algorithm = c.algorithm(arena)};
 
+  if (arena.floor != nullptr) choose_floor(c, arena, row.bytes);
   for (arena.root = 0; arena.root < std::min(ranks, 2); ++arena.root)
     for (const Contestant who : contestants) {
       if (arena.floor != nullptr) arena.floor->settle();

@@ -165,14 +165,13 @@ int main(int argc, char** argv) try {
   check(job);
 
   if (job.rank < 0) return kohort::spawn(job.ranks, [&](Comm& comm) { return run(comm, job); });
-  const char* table = std::getenv("RANK_TABLE_FILE");
-  if (table == nullptr) throw std::runtime_error("--rank needs RANK_TABLE_FILE to be set");
-  const auto directory = kohort::RankTable::load(table);
-  // The table names each rank's device, unless the environment does.
-  if (job.rank >= 0 && job.rank < directory.size())
-    setenv("KOKKOS_DEVICE_ID", std::to_string(directory.device_of(job.rank)).c_str(), 0);
-  const Kokkos::ScopeGuard kokkos(argc, argv);
-  Comm comm = kohort::connect(directory, job.rank);
+  const char* path = std::getenv("RANK_TABLE_FILE");
+  if (path == nullptr) throw std::runtime_error("--rank needs RANK_TABLE_FILE to be set");
+  // [table]
+  const auto table = kohort::RankTable::load(path);
+  const Kokkos::ScopeGuard kokkos(kohort::kokkos_settings(table, job.rank));
+  Comm comm = kohort::connect(table, job.rank);
+  // [table]
   return run(comm, job);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

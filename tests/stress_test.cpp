@@ -31,7 +31,7 @@ void die_after(int microseconds) {
 }
 
 void survive_a_kill(const UniqueId& id, int rank, int ranks, std::uint64_t seed) {
-  detail::initialize_kokkos(1, -1);
+  Kokkos::initialize(detail::kokkos_settings_of(1, -1, true));
   const int descriptors = descriptors_open();
   {
     Comm comm = test::connect(id, rank, ranks);

@@ -19,8 +19,8 @@ inline std::string type_of_candidate(std::string_view name) {
 
 inline std::string source_of_choice(int algorithm) {
   if (algorithm < 0) return "-1";
-  const bool keeps_order = algorithm < kohort::algorithm::Direct::Candidates::size;
-  return fmt::format("{}Candidates::index<{}>", keeps_order ? "" : "q.ordered ? -1 : ",
+
+  return fmt::format("{}Candidates::index<{}>", kohort::detail::keeps_order(algorithm) ? "" : "q.ordered ? -1 : ",
                      type_of_candidate(kohort::detail::catalogue[algorithm].name));
 }
 

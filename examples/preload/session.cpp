@@ -7,9 +7,13 @@
 namespace preload {
 namespace {
 
+/// A malformed value is reported when a communicator connects.
 const bool logs = [] {
-  const char* value = std::getenv("KOHORT_LOG");
-  return value != nullptr && *value != 0 && std::string_view(value) != "0";
+  try {
+    return kohort::detail::Variable<>("KOHORT_LOG").flag();
+  } catch (const kohort::Error&) {
+    return false;
+  }
 }();
 std::atomic<std::uint64_t> served_calls;
 std::atomic<std::uint64_t> forwarded_calls;

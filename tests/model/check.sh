@@ -9,7 +9,7 @@ cp "$model" "$work"
 cd "$work"
 
 status=0
-for variant in INTACT NO_FLAG_RELEASE NO_CREDIT_RELEASE NO_MULTICAST_HOLD NO_LOAN_SETTLE EARLY_PIGGYBACK; do
+for variant in INTACT NO_FLAG_RELEASE NO_CREDIT_RELEASE NO_MULTICAST_HOLD NO_LOAN_SETTLE EARLY_PIGGYBACK LATE_TRADE; do
   # A mutant fails early, so optimising its verifier costs more than it saves.
   level=-O0
   [[ $variant == INTACT ]] && level=-O1

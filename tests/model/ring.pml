@@ -4,9 +4,11 @@
      exchanges   staged and answered by rank 1, whose header carries an acknowledgement
      multicasts  put in one slot that ranks 1 and 2 read
      loans       read by rank 1 in rank 0's buffer, which the caller then overwrites
+     trades      offered, and perhaps answered so; the receiver may keep the buffer and leave one of its own
 
    Every read must see the piece that was sent, and no rank may wait for ever. Defining NO_FLAG_RELEASE,
-   NO_CREDIT_RELEASE, NO_MULTICAST_HOLD, NO_LOAN_SETTLE or EARLY_PIGGYBACK breaks that; check.sh runs them all. */
+   NO_CREDIT_RELEASE, NO_MULTICAST_HOLD, NO_LOAN_SETTLE, EARLY_PIGGYBACK or LATE_TRADE
+   breaks that; check.sh runs them all. */
 
 #define DEPTH 2   /* ring_depth */
 #define WRAP 4    /* stands for 2^32 */
@@ -19,7 +21,7 @@
    header takes effect at once, so later accesses follow it: an acquire. */
 
 #define WINDOW 4
-mtype = { plain, release, read, staged, answered, multicast, lent };
+mtype = { plain, release, read, staged, answered, multicast, lent, offered, offered_answered };
 
 typedef Access { mtype kind; byte address; byte value };
 typedef Window { Access at[WINDOW]; byte length };
@@ -34,7 +36,8 @@ Window window[3];
 #define TAKEN(ring) (12 * DEPTH + (ring))
 #define MULTICAST_SLOT(n) (12 * DEPTH + 3 + (n) % DEPTH)
 #define BUFFER (13 * DEPTH + 3)
-byte memory[BUFFER + 1];
+#define SLOT_BUFFER(slot) (BUFFER + 1 + (slot))
+byte memory[SLOT_BUFFER(3 * DEPTH)];
 
 #define OWN window[rank]
 #define APART(i, j) (j >= i || OWN.at[j].address != OWN.at[i].address)
@@ -122,7 +125,25 @@ inline await_taken(ring, count) {
   }
 }
 
-#define await_room(ring) await_taken(ring, sent[ring] + 1 - DEPTH)
+/* By slot, and its sender's own. */
+byte buffer_of[3 * DEPTH];
+bool is_offered[3 * DEPTH];
+
+inline collect(slot) {
+  d_step {
+    if
+    :: is_offered[slot] -> buffer_of[slot] = memory[4 * (slot) + 3]; is_offered[slot] = false
+    :: else
+    fi
+  }
+}
+
+/* Link::can_send. */
+inline await_room(way) {
+  await_taken(way, sent[way] + 1 - DEPTH);
+  collect(SLOT(way, sent[way] + 1))
+}
+
 #define HAS_ARRIVED(ring) (memory[SEQUENCE(ring, received[ring] + 1)] == (received[ring] + 1) % WRAP)
 
 inline publish(ring, payload, carriage, piggyback, meaning) {
@@ -149,19 +170,56 @@ inline take(ring, opposite) {
   issue(CREDIT_ORDER, TAKEN(ring), received[ring] % WRAP)
 }
 
+/* ---- Trades ---- */
+
+inline offer(link, value, manner, credits) {
+  issue(plain, buffer_of[SLOT(link, sent[link] + 1)], value);
+  is_offered[SLOT(link, sent[link] + 1)] = true;
+  publish(link, buffer_of[SLOT(link, sent[link] + 1)], manner, credits, value)
+}
+
+
+
+/* Link::release for a piece that was offered. */
+inline take_offer(ring, opposite) {
+  kept = memory[PAYLOAD(ring, received[ring] + 1)];
+  issue(read, kept, truth[SLOT(ring, received[ring] + 1)]);
+  acknowledge(opposite, memory[PIGGYBACK(ring, received[ring] + 1)]);
+#ifdef LATE_TRADE
+  issue(CREDIT_ORDER, TAKEN(ring), (received[ring] + 1) % WRAP);
+#endif
+  if
+  :: sent[opposite] + 1 <= acknowledged[opposite] + DEPTH ->
+     collect(SLOT(opposite, sent[opposite] + 1));
+     issue(plain, PAYLOAD(ring, received[ring] + 1), buffer_of[SLOT(opposite, sent[opposite] + 1)]);
+     buffer_of[SLOT(opposite, sent[opposite] + 1)] = kept
+  :: else
+  fi;
+  kept = 0;
+  received[ring]++;
+  issue(CREDIT_ORDER, TAKEN(ring), received[ring] % WRAP)
+}
+
 /* ---- Ranks ----
 
    An atomic sequence only groups issues, which nobody else can see. It yields at a wait or a full window. */
 
 proctype Sender(mtype scenario) {
   byte rank = 0;
-  byte piece, claimed;
+  byte piece, claimed, kept;
   byte hold[2 * DEPTH];  /* by reader and multicast slot: the piece that refers to it */
   do
   :: piece == PIECES -> break
   :: atomic { piece < PIECES -> piece++; await_room(0); publish(0, piece, staged, received[2], piece) }
   :: atomic { piece < PIECES && scenario == answered -> piece++; await_room(0); publish(0, piece, answered, received[2], piece) };
      atomic { HAS_ARRIVED(2) -> take(2, 0) }
+  :: atomic { piece < PIECES && scenario == offered -> piece++; await_room(0); offer(0, piece, offered, received[2]) }
+  :: atomic { piece < PIECES && scenario == offered -> piece++; await_room(0); offer(0, piece, offered_answered, received[2]) };
+     if
+     :: atomic { piece < PIECES -> piece++; await_room(0); offer(0, piece, offered, received[2]) }
+     :: skip
+     fi;
+     atomic { HAS_ARRIVED(2) -> take_offer(2, 0) }
   :: atomic {
        piece < PIECES && scenario == multicast -> piece++;
        await_room(0);
@@ -200,6 +258,7 @@ proctype Sender(mtype scenario) {
 
 /* An exchange sends before it receives, as a step does. */
 proctype Reader(byte rank) {
+  byte kept;
 end:
   do
   :: atomic {
@@ -208,16 +267,26 @@ end:
        :: memory[CARRIAGE(rank - 1, received[rank - 1] + 1)] == answered ->
           await_room(2);
           publish(2, sent[2] + 1, staged, ANSWER_TAKEN, sent[2])
+       :: memory[CARRIAGE(rank - 1, received[rank - 1] + 1)] == offered_answered ->
+          await_room(2);
+          offer(2, PIECES + received[0] + 1, offered, ANSWER_TAKEN)
        :: else
        fi;
-       take(rank - 1, 2)
+       if
+       :: memory[CARRIAGE(rank - 1, received[rank - 1] + 1)] == offered || memory[CARRIAGE(rank - 1, received[rank - 1] + 1)] == offered_answered ->
+          take_offer(0, 2)
+       :: else -> take(rank - 1, 2)
+       fi
      }
   od
 }
 
 init {
+  byte slot;
   atomic {
+    for (slot : 0 .. 3 * DEPTH - 1) { buffer_of[slot] = SLOT_BUFFER(slot) };
     if
+    :: run Sender(offered)
     :: run Sender(answered)
     :: run Sender(multicast)
     :: run Sender(lent)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <kohort/platform/caches.hpp>
 #include <kohort/schedule/compose.hpp>
 
 namespace kohort::algorithm {
@@ -101,17 +102,20 @@ struct Direct {
   static constexpr const char* name = "direct";
   using Candidates = kohort::Candidates<OneShot, TwoShot>;
 
-  /// The most that a rank receives in one shot.
-  static constexpr std::size_t one_shot_bytes = std::size_t{16} << 10;
+  /// A rank receives at most 16 KiB in one shot. Two ranks move as much either way, so in shared memory they change
+  /// only when the data outgrows their own caches.
+  KOKKOS_FUNCTION static constexpr std::size_t one_shot_below(int ranks, bool networked) {
+    if (ranks == 2 && !networked) return detail::core_cache_bytes;
+    return ranks < 2 ? ~std::size_t{0} : (16U << 10) / static_cast<unsigned>(ranks - 1) + 1;
+  }
 
   KOKKOS_FUNCTION static constexpr int select(const Query& query) {
-    const bool large = query.bytes * static_cast<std::size_t>(query.ranks - 1) > one_shot_bytes;
     const bool helps = query.collective == Collective::all_reduce ||
                        (query.ranks > 2 && query.collective == Collective::reduce) ||
                        (query.ranks > 2 && query.networked && query.collective == Collective::broadcast);
-    // Two ranks move as much either way. Past the cache, one pass over the output can bypass it.
-    const bool one_pass = query.ranks == 2 && !query.networked && query.bytes >= std::size_t{16} << 20;
-    return large && helps && !one_pass ? 1 : 0;
+    // Past the shared cache, one pass over the output can bypass it.
+    const bool one_pass = query.ranks == 2 && !query.networked && query.bytes >= detail::streaming_bytes;
+    return helps && query.bytes >= one_shot_below(query.ranks, query.networked) && !one_pass ? 1 : 0;
   }
 };
 

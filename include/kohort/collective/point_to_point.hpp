@@ -76,7 +76,7 @@ KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
 #if !KOHORT_DEVICE_PASS
       State& state = enter<std::remove_cv_t<Bs>...>(caller);
       const Attempt attempt =
-          state.agenda->has_tasks() ? Attempt::declined : try_short_letters(state.host->channel, letters, count);
+          state.agenda->has_tasks() ? Attempt::declined : try_short_letters(state.host->channel, letters, count, true);
       if (attempt == Attempt::failed) state.throw_failure();
       if (attempt == Attempt::done) return;
 #endif

@@ -110,6 +110,10 @@ struct Signature {
 
 KOHORT_INLINE constexpr Signature signature_of(Verb verb) { return Signature().set(Signature::verb(), verb); }
 
+KOHORT_INLINE constexpr Verb verb_in(const Signature& signature) {
+  return static_cast<Verb>(signature.get(Signature::verb()));
+}
+
 /// Marks a collective as part of a fused call. None of those has a root, so that field holds a hash of its shapes.
 struct Label {
   Verb verb{};

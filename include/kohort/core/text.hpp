@@ -2,8 +2,9 @@
 
 // Reading settings.
 
+#include <algorithm>
 #include <charconv>
-#include <kohort/platform/compiler.hpp>
+
 #include <kohort/platform/lazy.hpp>
 #include <string_view>
 #include <vector>
@@ -12,7 +13,7 @@ namespace kohort::detail {
 
 inline std::string_view trimmed(std::string_view text) {
   constexpr const char* blanks = " \t\r\n";
-  text.remove_prefix(lesser(text.find_first_not_of(blanks), text.size()));
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
@@ -21,7 +22,7 @@ KOHORT_LAZY
 std::vector<std::string_view> split_text(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
   for (std::size_t begin = 0; begin <= text.size();) {
-    const std::size_t end = lesser(text.find(separator, begin), text.size());
+    const std::size_t end = std::min(text.find(separator, begin), text.size());
     pieces.push_back(trimmed(text.substr(begin, end - begin)));
     begin = end + 1;
   }

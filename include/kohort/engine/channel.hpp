@@ -58,6 +58,7 @@ struct Channel {
   std::uint64_t port = 0;        ///< The host call that opened it.
   unsigned spins = 0;            ///< Polls before a wait gives the core away.
   std::size_t inline_below = 0;  ///< Calls of fewer bytes may take the inline path.
+  std::size_t pair_below = 0;    ///< While that is open, steps of fewer bytes may use a PairTransfer.
   std::size_t slot_bytes = 0;
   bool launched = false;   ///< It serves host calls, which are counted and logged on the host's channel.
   bool as_device = false;  ///< It sends packets, and a Watchdog looks into its long waits.

@@ -25,12 +25,12 @@ class Courier {
   }
 
   /// Announces the piece in the link's next slot.
-  KOKKOS_FUNCTION void send_staged(int peer, std::size_t length, std::size_t bytes) const {
+  KOKKOS_FUNCTION void send_staged(int peer, std::size_t length, std::size_t bytes, bool may_offer = true) const {
     Link& l = link(peer);
-    l.announce(stamp_, length, Carriage::staged, bytes <= Header::inline_bytes);
+    const bool beside_flag = bytes <= Header::inline_bytes;
+    l.announce(stamp_, length, l.stage(bytes, may_offer), beside_flag);
     if (!l.relayed) return;
-    const auto end = static_cast<std::uint32_t>(l.out.slot(l.sent).data(bytes) + bytes -
-                                                reinterpret_cast<std::byte*>(&l.out.slot(l.sent)));
+    const auto end = static_cast<std::uint32_t>(sizeof(Header) + bytes - (beside_flag ? Header::inline_bytes : 0));
     channel_->errands->push({l.out, static_cast<std::uint32_t>(l.sent), end, peer, channel_->first_tag + lane_, true});
     start_errands();
   }
@@ -48,14 +48,14 @@ class Courier {
     for (int n = 0; n < roster.neighbour_count; ++n)
       if (!link(roster.neighbours[n].rank).has_taken(hold(own.sent + 1, n)))
         return {Outcome::blocked, roster.neighbours[n].rank};
-    return {.data = own.out.slot(++own.sent).data(channel_->slot_bytes)};
+    return {.data = own.out.buffer(++own.sent)};
   }
 
   /// Points a peer to the multicast slot claimed last.
   KOKKOS_FUNCTION void send_multicast(int peer, std::size_t length) const {
     const Link& own = link(channel_->rank);
     Header& header = link(peer).next_out();
-    const std::ptrdiff_t distance = own.out.slot(own.sent).data(channel_->slot_bytes) - header.payload;
+    const std::ptrdiff_t distance = own.out.buffer(own.sent) - header.payload;
     __builtin_memcpy(header.payload, &distance, sizeof distance);
     link(peer).announce(stamp_, length, Carriage::multicast, false);
     hold(own.sent, channel_->roster->neighbour_of_rank[peer]) = link(peer).sent;
@@ -89,13 +89,13 @@ class Courier {
       reject(*channel_, stamp_, peer, header, length);
       return {Outcome::failed};
     }
-    if (header.carriage() == Carriage::staged && bytes <= Header::inline_bytes) return {.data = header.payload};
-    if (l.unpacked != nullptr) load_fence();
-    if (header.carriage() == Carriage::staged) return {.data = l.next_in().data(bytes)};
+    const bool staged = header.carriage() <= Carriage::offered;
+    if (l.unpacked != nullptr && !(staged && bytes <= Header::inline_bytes)) load_fence();
+    if (staged) return {.data = l.staged(header, bytes)};
     if (header.carriage() == Carriage::multicast) {
       std::ptrdiff_t distance = 0;
       __builtin_memcpy(&distance, header.payload, sizeof distance);
-      return {.data = l.next_in().data(0) + distance};
+      return {.data = l.next_in().payload + distance};
     }
     Loan loan;
     __builtin_memcpy(static_cast<void*>(&loan), header.payload, sizeof loan);
@@ -116,7 +116,7 @@ class Courier {
         return false;
       }
     }
-    link(peer).take_credits();
+
     link(peer).release();
     return true;
   }

@@ -124,7 +124,7 @@ class Diagnosis {
 
   bool time_out(Fault& fault) const {
     // A pause has no time limit.
-    if (stamp_.signature.get(Signature::verb()) == static_cast<std::uint64_t>(Verb::resume)) return false;
+    if (verb_in(stamp_.signature) == Verb::resume) return false;
     fault = channel_.fault(Cause::timeout, stamp_, peer_);
     fault.expected = roster_.timeout;
     for (int n = 0; n < roster_.neighbour_count; ++n) {

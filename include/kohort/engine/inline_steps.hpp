@@ -6,8 +6,9 @@
 namespace kohort::detail {
 
 /// Runs OneShot's step for a short call on flat buffers. With the schedule inlined around it, what remains is
-/// about what one would write by hand. If `Even`, all chunks have one length and lie side by side.
-template <class R, bool Even>
+/// about what one would write by hand. If `Even`, all chunks have one length and lie side by side. If `OneWay`, no
+/// call of its kind sends in the other direction.
+template <class R, bool Even, bool OneWay>
 class InlineSteps {
  public:
   KOHORT_INLINE InlineSteps(const Channel& channel, const Stamp& stamp, const R& reducer, const void* in, void* out)
@@ -46,11 +47,18 @@ class InlineSteps {
 
   [[nodiscard]] KOHORT_INLINE ShortLink link(int peer) const { return {channel_, 0, peer}; }
 
+  [[nodiscard]] KOHORT_INLINE const std::byte* receive(int peer, const Chunk& to) const {
+    const std::byte* const message = link(peer).receive(stamp_, to.length, to.bytes());
+    if (OneWay) link(peer).prepare_to_receive();
+    return message;
+  }
+
   [[nodiscard]] KOHORT_INLINE bool send(const Step& step) const {
     for (int i = 0; i < step.to.count; ++i) {
       const Chunk message = chunk(step.send, step.to[i]);
-      if (step.to[i] != channel_.rank && !link(step.to[i]).send(stamp_, message.data, message.length, message.bytes()))
-        return false;
+      if (step.to[i] == channel_.rank) continue;
+      if (!link(step.to[i]).send(stamp_, message.data, message.length, message.bytes())) return false;
+      if (OneWay) link(step.to[i]).prepare_to_send();
     }
     return true;
   }
@@ -81,20 +89,20 @@ class InlineSteps {
     const int operands = step.with ? greater(step.from.count, rank + 1) : step.from.count;
     if (operands == 2 && step.with && to.bytes() <= Header::inline_bytes) {
       // Two operands need no list, which saves a trip through memory where it would be felt most.
-      const ShortLink peer = link(1 - rank);
+
       const std::byte* mine = chunk(step.with).data;
-      const std::byte* theirs = peer.receive(stamp_, to.length, to.bytes());
+      const std::byte* theirs = receive(1 - rank, to);
       if (theirs == nullptr) return false;
       const std::byte* pair[] = {rank == 0 ? mine : theirs, rank == 0 ? theirs : mine};
       for (std::size_t i = 0; i < to.length; ++i)
         fold_element(reducer_, elements, {.messages = pair, .message_count = 2}, i);
-      peer.release();
+      link(1 - rank).release();
       return true;
     }
     const std::byte** sources = channel_.sources;
     if (step.with) sources[rank] = chunk(step.with).data;
     for (int peer = 0; peer < step.from.count; ++peer)
-      if (peer != rank && (sources[peer] = link(peer).receive(stamp_, to.length, to.bytes())) == nullptr) return false;
+      if (peer != rank && (sources[peer] = receive(peer, to)) == nullptr) return false;
     fold_alone(reducer_, to.data, {.messages = sources, .message_count = operands}, to.length);
     for (int peer = 0; peer < step.from.count; ++peer)
       if (peer != rank) link(peer).release();

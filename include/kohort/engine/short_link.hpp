@@ -17,10 +17,11 @@ class ShortLink {
                                         std::size_t bytes) const {
     if (link_.indirect || !link_.can_send()) [[unlikely]]
       return send_slowly(channel_, lane_, peer_, stamp.call, stamp.signature, data, length, bytes);
-    copy_few_bytes(link_.next_out().data(bytes), data, bytes);
-    link_.publish(stamp, length, Carriage::staged);
+    copy_few_bytes(link_.room(bytes), data, bytes);
+    const bool cold = bytes > Header::inline_bytes && !link_.is_warm();
+    link_.publish(stamp, length, link_.stage(bytes));
     // Calls tend to repeat. The wait that follows is the time to take back the lines that the next will write.
-    if (bytes > Header::inline_bytes) claim_lines(link_.next_out().data(bytes), bytes);
+    if (cold) claim_lines(link_.next_buffer(), bytes);
     return true;
   }
 
@@ -38,15 +39,20 @@ class ShortLink {
     }
     claim_line(&link_.next_out());  // any earlier, and the peer's polling would take it back
     if (header.matches(stamp, length)) [[likely]]
-      return header.data(bytes);
+      return link_.staged(header, bytes);
     reject(channel_, stamp, peer_, header, length);
     return nullptr;
   }
 
-  KOHORT_INLINE void release() const {
-    link_.take_credits();
-    link_.release();
+  /// Where messages go one way only, the sender runs ahead, and each side can ask early for its next header.
+  KOHORT_INLINE void prepare_to_send() const {
+    if (link_.sent < link_.acknowledged + ring_depth) claim_line(&link_.next_out());
   }
+  KOHORT_INLINE void prepare_to_receive() const {
+    fetch_lines(reinterpret_cast<std::byte*>(&link_.in.slot(link_.received + 2)), 1);
+  }
+
+  KOHORT_INLINE void release() const { link_.release(); }
 
   /// Waits until a relay has sent what it was given, since nothing may drive it after the call.
   [[nodiscard]] KOHORT_INLINE bool settle(const Stamp& stamp) const {
@@ -79,7 +85,7 @@ class ShortLink {
                                          std::size_t bytes) {
     const Courier courier(channel, lane, {call, signature});
     if (!await(Event::room, channel, lane, peer, call, signature)) return false;
-    copy_bytes(courier.link(peer).next_out().data(bytes), data, bytes);
+    copy_bytes(courier.link(peer).room(bytes), data, bytes);
     courier.send_staged(peer, length, bytes);
     return true;
   }

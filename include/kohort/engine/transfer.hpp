@@ -11,9 +11,6 @@ namespace kohort::detail {
 /// Every thread of a crew has a copy, and they stay in step.
 class Transfer {
  public:
-  /// Past this size an output would only push other data out of the cache.
-  static constexpr std::size_t streaming_bytes = std::size_t{16} << 20;
-
   /// `piece` is in units, and the same on all ranks. `step` must outlive the transfer.
   template <Hooks H>
   KOHORT_OUTLINE void start(const Courier& courier, const Step& step, const H& hooks, std::size_t piece) {
@@ -28,6 +25,8 @@ class Transfer {
     sending_ = shape_.receivers > 0;
     receiving_ = shape_.senders > 0 || step.with;
     spoiled_ = false;
+    // A longer message runs so far ahead that few of its pieces would find a kept buffer.
+    offers_ = shape_.longest_sent <= ring_depth / 2 * piece;
   }
 
   [[nodiscard]] KOKKOS_FUNCTION int operands() const { return shape_.senders + (step_->with ? 1 : 0); }
@@ -108,7 +107,8 @@ class Transfer {
                           Extent piece) const {
 #if !KOHORT_DEVICE_PASS
     const std::size_t bytes = piece.length * mover.hooks.unit_bytes;
-    if (bytes >= short_message_bytes && times_stores(peer, mover.crew) &&
+    const bool warm = carriage_ == Carriage::staged && offers_ && courier_.link(peer).is_warm();
+    if (bytes >= short_message_bytes && !warm && times_stores(peer, mover.crew) &&
         mover.hooks.address(message.store(), 0) != nullptr)
       return courier_.link(peer).stores(bytes, [&](bool streaming) { mover.pack(message, piece, slot, streaming); });
 #endif
@@ -135,11 +135,11 @@ class Transfer {
       }
     }
     carriage_ = Carriage::staged;
-    return {.data = link.next_out().data(piece.length * hooks.unit_bytes)};
+    return {.data = link.room(piece.length * hooks.unit_bytes, offers_)};
   }
 
   template <class H>
-  KOKKOS_FUNCTION bool try_lend(int peer, const Message& message, std::size_t length, const Mover<H>& mover) const {
+  KOKKOS_FUNCTION bool try_lend(int peer, const Message& message, std::size_t length, const Mover<H>& mover) {
     const H& hooks = mover.hooks;
     const Lendable& lendable = courier_.channel().roster->lendable;
     if (lendable.count == 0) return false;
@@ -149,15 +149,22 @@ class Transfer {
     Loan loan;
     if (!lendable.find(range, loan) || overwrites(*step_, range, hooks)) return false;
 #if !KOHORT_DEVICE_PASS
-    const bool cached = hooks.size(message.store()) * hooks.unit_bytes < streaming_bytes / 2;
-    if (cached && times_stores(peer, mover.crew) && !courier_.link(peer).stores.allows_loan()) return false;
+    const std::size_t bytes = hooks.size(message.store()) * hooks.unit_bytes;
+    if (bytes < streaming_bytes / 2 && times_stores(peer, mover.crew)) {
+      const Step& step = *step_;
+      const bool same_peers = step.from.count == step.to.count && step.from.first == step.to.first;
+      if (!worth_lending(bytes, same_peers && (shape_.receivers == 1 || step.send.per_peer))) return false;
+      // The slots are then timed for whether to lend again, which tells nothing if the peer keeps them.
+      offers_ = false;
+      if (!courier_.link(peer).stores.allows_loan()) return false;
+    }
 #endif
     courier_.lend(peer, length, loan);
     return true;
   }
 
   KOKKOS_FUNCTION void announce(int peer, std::size_t length, std::size_t bytes) const {
-    if (carriage_ == Carriage::staged) courier_.send_staged(peer, length, bytes);
+    if (carriage_ == Carriage::staged) courier_.send_staged(peer, length, bytes, offers_);
     else if (carriage_ == Carriage::multicast) courier_.send_multicast(peer, length);
   }
 
@@ -195,7 +202,7 @@ class Transfer {
                             .message_count = shape_.senders,
                             .own_position = shape_.own_position,
                             .finish_for_ranks = finish_for_ranks_,
-                            .streaming = length * unit >= streaming_bytes && streaming_pays()};
+                            .streaming = is_past_the_cache(length * unit)};
     mover.combine(Message(step_->into, 0), Message(step_->with, 0), piece, operands, streams(mover.hooks));
     for (int i = 0; mover.crew.leads() && i < from.count; ++i)
       if (from[i] != from.group.rank) release(from.group.global(from[i]), length);
@@ -240,8 +247,7 @@ class Transfer {
   [[nodiscard]] KOHORT_INLINE bool streams(const H& hooks) const {
     // The copies of a staged reduction alternate with ordinary stores to the same output, and lose by it.
     const bool helps = hooks.unit_bytes == 1 || courier_.channel().roster->lendable.count > 0;
-    return step_->into.store == Store::out && helps && streaming_pays() &&
-           hooks.size(Store::out) * hooks.unit_bytes >= streaming_bytes;
+    return step_->into.store == Store::out && helps && is_past_the_cache(hooks.size(Store::out) * hooks.unit_bytes);
   }
 
   KOKKOS_FUNCTION void release(int peer, std::size_t length) {
@@ -279,6 +285,7 @@ class Transfer {
   int gathered_ = 0;
   Carriage carriage_ = Carriage::staged;
   bool multicast_ = false;  ///< This round's piece is already in a multicast slot.
+  bool offers_ = true;      ///< Receivers may keep the buffers of its pieces.
   bool sending_ = false;
   bool receiving_ = false;
   bool spoiled_ = false;  ///< A loan was read after its lender failed.

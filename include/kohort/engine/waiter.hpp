@@ -44,6 +44,7 @@ class Waiter {
     *this = Waiter();
   }
 
+  [[nodiscard]] bool is_spinning(const Channel& channel) const { return spins_ < channel.spins; }
   [[nodiscard]] KOKKOS_FUNCTION Nanoseconds waited() const { return began_ != 0 ? now() - began_ : 0; }
 
  private:

@@ -107,9 +107,6 @@ class Bands {
   std::size_t* counts_;
 };
 
-template <class Op>
-concept IsCompressed = requires { typename Op::Wire; };
-
 /// `source` is a producer, or a matrix that is read where it lies. With `whole_rows`, one team gets all the tiles of
 /// a band, from left to right.
 template <class T, class Source, class Consume, class Op, class P>

@@ -27,6 +27,12 @@
 
 #define KOHORT_INLINE KOKKOS_FUNCTION inline __attribute__((always_inline))
 #define KOHORT_OUTLINE KOKKOS_FUNCTION inline __attribute__((noinline))
+// A function into which the host's compiler inlines whatever it may.
+#if defined(__NVCC__)
+#define KOHORT_FLATTENED KOKKOS_FUNCTION
+#else
+#define KOHORT_FLATTENED KOKKOS_FUNCTION __attribute__((flatten))
+#endif
 
 namespace kohort::detail {
 

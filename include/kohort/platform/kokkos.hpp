@@ -74,31 +74,60 @@ bool is_idle([[maybe_unused]] const Space& space) {
   else return true;
 }
 
-/// The device of a host's n-th rank; -1 if there are none.
+/// Whether what is queued on an instance goes into a graph, and does not run.
+template <class Space>
+bool is_capturing([[maybe_unused]] const Space& space) {
+  using Vendor = typename VendorOf<Space>::Type;
+  bool capturing = false;
+  if constexpr (GpuSpace<Space>)
+    check_vendor<Vendor>(Vendor::is_capturing(space, capturing), "ask whether a stream is being captured");
+  return capturing;
+}
+
+/// Those that this process can see.
 template <class Space = Kokkos::DefaultExecutionSpace>
-int device_for([[maybe_unused]] int local_rank) {
+int device_count() {
   using Vendor = typename VendorOf<Space>::Type;
   int devices = 0;
   if constexpr (GpuSpace<Space>) check_vendor<Vendor>(Vendor::count_devices(devices), "count its devices");
-  return devices > 0 ? local_rank % devices : -1;
+  return devices;
 }
+
+#if KOKKOS_VERSION >= 30700
+using KokkosSettings = Kokkos::InitializationSettings;
+#else
+using KokkosSettings = Kokkos::InitArguments;
+#endif
 
 /// `threads` of 0 leaves the count to Kokkos and its environment variables, as a `device` of -1 does the device.
 KOHORT_LAZY
-void initialize_kokkos(int threads, int device) {
+KokkosSettings kokkos_settings_of(int threads, int device, bool quiet) {
+  KokkosSettings settings;
 #if KOKKOS_VERSION >= 30700
-  Kokkos::InitializationSettings settings;
   if (threads > 0) settings.set_num_threads(threads);
   if (device >= 0) settings.set_device_id(device);
-  settings.set_disable_warnings(true);
+  if (quiet) settings.set_disable_warnings(true);
 #else
-  Kokkos::InitArguments settings;
   if (threads > 0) settings.num_threads = threads;
   if (device >= 0) settings.device_id = device;
-  settings.disable_warnings = true;
+  settings.disable_warnings = quiet;
 #endif
-  Kokkos::initialize(settings);
+  return settings;
 }
+
+/// Queues `functor(member)` for some teams of a device, and returns at once.
+template <class Space>
+struct DeviceQueue {
+  template <int MostThreads, class Functor>
+  static void push(const Space& space, const char* label, int teams, int team_size, const Functor& functor) {
+    using Teams = Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<MostThreads, 1>>;
+    // Without the hint a large functor may go through constant memory, which waits for the last kernel that did.
+    Kokkos::parallel_for(label,
+                         Kokkos::Experimental::require(Teams(space, teams, team_size),
+                                                       Kokkos::Experimental::WorkItemProperty::HintLightWeight),
+                         functor);
+  }
+};
 
 /// A thread's place among all the threads of its team, vector lanes included.
 template <class Member>

@@ -105,15 +105,6 @@ KOHORT_WIDE inline void copy_lines(std::byte* to, const std::byte* from, std::si
 
 #endif
 
-/// One core of an Intel server keeps few non-temporal stores in flight, and copies more slowly with them.
-KOKKOS_INLINE_FUNCTION bool streaming_pays() {
-#if KOHORT_X86
-  return __builtin_cpu_is("intel") == 0;
-#else
-  return false;
-#endif
-}
-
 /// Copies between disjoint ranges. `streaming` bypasses the cache, for an output too large to stay there.
 KOKKOS_INLINE_FUNCTION void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes,
                                        [[maybe_unused]] bool streaming = false) {

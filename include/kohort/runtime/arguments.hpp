@@ -84,6 +84,9 @@ KOKKOS_FUNCTION Refusal read_table(const C& counts, const Table& table, std::siz
   }
 }
 
+template <class Op>
+concept IsCompressed = requires { typename Op::Wire; };
+
 /// Takes the place of the input in an in-place form, whose one buffer is the output.
 struct InPlace {};
 
@@ -114,7 +117,7 @@ struct Arguments {
   static_assert(writable, "kohort: the output must not be const");
   static constexpr bool movable = Transferable<Element> && alignof(Element) <= cache_line;
   static_assert(movable, "kohort: elements must be trivially copyable, and aligned to at most 64 bytes");
-  static constexpr bool uncompressed = !requires { typename Op::Wire; };
+  static constexpr bool uncompressed = !IsCompressed<Op>;
   static_assert(uncompressed,
                 "kohort: only all_reduce, reduce_scatter, all_gather and all_to_all on buffers can be compressed");
   static constexpr bool reducible = !uncompressed || !form.reduces || Reduces<Binary, Element>;

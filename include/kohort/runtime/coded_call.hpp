@@ -41,7 +41,7 @@ KOKKOS_INLINE_FUNCTION void cut_into_blocks(Operation& op) {
 /// Sets the units of a call whose tiers and conditions are known, and steers the automatic choice.
 KOHORT_OUTLINE Refusal pose_coded(Operation& op, const Station& station) {
   Coding& coding = op.coding;
-  Call::Context& context = op.call.context;
+  CallContext& context = op.call.context;
   const bool divided = op.tiers.depth > 0 && op.tiers.tier[0].domains > 1;
   if (coding.where == Coded::across_groups && !divided && !context.conditions.networked) {
     coding.where = Coded::never;

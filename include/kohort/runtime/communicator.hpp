@@ -197,6 +197,9 @@ class Communicator {
   /// A peer may need this rank's MPI to move before it can do its part of a kernel here.
   void wait_for_kernels() {
     if constexpr (!detail::synchronous<Space>) {
+      if (instance().capturing())
+        throw Error(ErrorCode::invalid_state,
+                    "this call waits for kernels, which cannot run while their stream is being captured");
       for (const detail::Nanoseconds began = detail::now(); !instance().idle();)
         if (!state().idle(state().host->channel)) detail::stand_aside(detail::now() - began);
       instance().fence();

@@ -13,6 +13,7 @@ concept RankDirectory = requires(const T& table, int rank) {
   { table.size() } -> std::convertible_to<int>;
   { table.host_of(rank) } -> std::convertible_to<int>;
   { table.pod_of(rank) } -> std::convertible_to<int>;
+  { table.device_of(rank) } -> std::convertible_to<int>;
   { table.id() } -> std::same_as<UniqueId>;
 };
 
@@ -60,6 +61,19 @@ template <class Space = Kokkos::DefaultExecutionSpace, detail::RankDirectory Tab
           fmt::format("connect: the table puts rank 0 and rank {} on different hosts; pass it to kohort::mpi::connect",
                       other));
   return connect<Space>(table.id(), rank, table.size(), options);
+}
+
+/// Settings for `Kokkos::initialize` that put a rank on the device which a table gives it. A process that sees one
+/// device takes that, since a launcher may have hidden the others.
+template <class Space = Kokkos::DefaultExecutionSpace, detail::RankDirectory Table>
+[[nodiscard]] detail::KokkosSettings kokkos_settings(const Table& table, int rank) {
+  const int device = table.device_of(rank);
+  const int devices = detail::device_count<Space>();
+  if (devices > 1 && device >= devices)
+    throw Error(
+        ErrorCode::invalid_setting,
+        fmt::format("the rank table gives rank {} device {}, and this process sees {} devices", rank, device, devices));
+  return detail::kokkos_settings_of(0, devices > 1 ? device : devices - 1, false);
 }
 
 }  // namespace kohort

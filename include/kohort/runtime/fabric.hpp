@@ -4,6 +4,7 @@
 #include <kohort/engine/watchdog.hpp>
 #include <kohort/runtime/blueprint.hpp>
 #include <kohort/runtime/execution.hpp>
+#include <kohort/runtime/pair_call.hpp>
 #include <kohort/runtime/windows.hpp>
 
 namespace kohort::detail {
@@ -89,7 +90,7 @@ class Fabric {
       for (int lane = 0; lane < schedule_lanes; ++lane)
         for (int peer = 0; peer < channel.size; ++peer)
           for (unsigned slot = 0; slot < ring_depth; ++slot)
-            Segment::discard(channel.link(lane, peer).out.slot(slot).data(channel.slot_bytes), channel.slot_bytes);
+            Segment::discard(channel.link(lane, peer).out.buffer(slot), channel.slot_bytes);
     }
   }
 
@@ -135,6 +136,8 @@ class Fabric {
     channel.relay = blueprint_.in_kernel ? nullptr : relay_.get();
     channel.board = roster().board;
     station.execute = [](Station& s, const Operation& op, Crew& crew, ErasedWork work) {
+      const Attempt attempt = crew.size() == 1 && !has_work(work) ? try_two_shots(s, op) : Attempt::declined;
+      if (attempt != Attempt::declined) return attempt == Attempt::done;
       return execute(s, op, crew, erased_hooks(s, op), ErasedSchedule{op}, work);
     };
     const int own = roster().neighbour_of_rank[channel.rank];

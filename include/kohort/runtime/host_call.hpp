@@ -88,8 +88,8 @@ inline __attribute__((always_inline)) void call_on_host(State& state, const A& a
   if constexpr (MayBeShort<A> && on_host<typename A::In> && on_host<typename A::Out> &&
                 !std::same_as<typename A::Engine, engine::Proxy>) {
     if (!state.agenda->has_tasks()) [[likely]] {
-      const Attempt attempt =
-          aborting_on_throw(state, [&]() __attribute__((always_inline)) { return try_short(*state.host, a, reducer); });
+      const Attempt attempt = aborting_on_throw(
+          state, [&]() __attribute__((always_inline)) { return try_short(*state.host, a, reducer, true); });
       if (attempt == Attempt::done) [[likely]]
         return;
       if (attempt == Attempt::failed) state.throw_failure();

@@ -5,6 +5,7 @@
 #include <kohort/runtime/host_call.hpp>
 #include <optional>
 #include <span>
+#include <thread>
 #include <tuple>
 
 namespace kohort::detail {
@@ -63,15 +64,33 @@ class Item {
   [[nodiscard]] bool is_launched() const { return ticket_ != 0; }
 
  protected:
-  [[nodiscard]] Signal landing(int teams) const {
-    if (!state_.has_landed(ticket_, teams)) return {Outcome::blocked};
-    return {state_.roster.board->failed() ? Outcome::failed : Outcome::done};
+  /// A kernel that goes into a graph runs when the graph does, so there is nothing to wait for.
+  void await_kernel(std::uint64_t ticket) {
+    ticket_ = ticket;
+    captured_ = state_.is_capturing();
+    starter_ = std::this_thread::get_id();
+    asked_at_ = now();
   }
 
-  std::uint64_t ticket_ = 0;
+  [[nodiscard]] Signal landing(int teams) {
+    if (captured_ || state_.has_landed(ticket_, teams))
+      return {state_.roster.board->failed() ? Outcome::failed : Outcome::done};
+    // A kernel that the device has given up on never lands. Another thread's question could meet a capture.
+    if (state_.on_gpu && std::this_thread::get_id() == starter_ && now() - asked_at_ > second) {
+      asked_at_ = now();
+      if (!state_.is_capturing()) static_cast<void>(state_.instance->idle());
+    }
+    return {Outcome::blocked};
+  }
   State& state_;
   Station& station_;
   Crew alone_;
+
+ private:
+  std::uint64_t ticket_ = 0;
+  Nanoseconds asked_at_ = 0;
+  std::thread::id starter_;
+  bool captured_ = false;
 };
 
 KOHORT_LAZY
@@ -103,7 +122,7 @@ class CollectiveItem : public Item {
     return (op_.launch != nullptr || state_.pretends) && state_.launches(station_, op_);
   }
   void begin() override {
-    if (queues()) ticket_ = state_.launch(op_);
+    if (queues()) await_kernel(state_.launch(op_));
     else execution_.emplace(station_, op_, alone_);
   }
   Signal advance() override {
@@ -162,7 +181,7 @@ class TypedItem final : public CollectiveItem<> {
  private:
   Attempt try_inline([[maybe_unused]] const Operation& op) override {
     if constexpr (MayBeShort<A>) {
-      if (op.algorithm_name == algorithm::OneShot::name) return try_short_operation<A>(station_.channel, op, reducer_);
+      if (op.shots == 1) return try_short_operation<A>(station_.channel, op, reducer_, true);
     }
     return Attempt::declined;
   }
@@ -210,7 +229,7 @@ class MessagesItem final : public Item {
 
   [[nodiscard]] bool queues() const override { return state_.launches(station_, letters_); }
   void begin() override {
-    if (queues()) ticket_ = state_.launch(letters_);
+    if (queues()) await_kernel(state_.launch(letters_));
     else delivery_.emplace(station_, letters_.data(), count(), alone_);
   }
   Signal advance() override { return is_launched() ? landing(1) : delivery_->advance(alone_); }

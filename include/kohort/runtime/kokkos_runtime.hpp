@@ -3,6 +3,7 @@
 // The only code that needs Kokkos's library. A program reaches it by using a View, a port or `spawn`, so one
 // that uses ranges and values alone links without it.
 
+#include <kohort/core/error.hpp>
 #include <kohort/engine/crew.hpp>
 #include <kohort/platform/kokkos.hpp>
 #include <memory>
@@ -93,7 +94,9 @@ struct TeamBody {
 class Instance : public Attachment {
  public:
   virtual void fence() = 0;
+  /// It throws if the device has failed.
   [[nodiscard]] virtual bool idle() const = 0;
+  [[nodiscard]] virtual bool capturing() const = 0;
   /// How many host threads `run_teams` can use; 0 on a device.
   [[nodiscard]] virtual int threads() const = 0;
   /// Blocks. The crews have no mailboxes.
@@ -107,7 +110,8 @@ struct InstanceOf final : Instance {
   explicit InstanceOf(const Space& instance) : space(instance) {}
   void release() override { space.reset(); }
 
-  [[nodiscard]] bool idle() const override { return !space || is_idle(*space); }
+  [[nodiscard]] bool idle() const override { return !space || ask(is_idle<Space>); }
+  [[nodiscard]] bool capturing() const override { return space && ask(is_capturing<Space>); }
   [[nodiscard]] int threads() const override {
     return synchronous<Space> && space && !in_parallel_region() ? space->concurrency() : 0;
   }
@@ -130,6 +134,15 @@ struct InstanceOf final : Instance {
 #else
     if (space) space->fence();
 #endif
+  }
+
+ private:
+  bool ask(bool (*question)(const Space&)) const {
+    try {
+      return question(*space);  // NOLINT(bugprone-unchecked-optional-access)
+    } catch (const std::runtime_error& error) {
+      throw Error(ErrorCode::unavailable, error.what());
+    }
   }
 };
 

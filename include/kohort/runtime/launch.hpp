@@ -33,12 +33,7 @@ struct Launched {
 template <class Space, class Functor>
 void queue_on_device(State& state, const char* label, int teams, int team_size, const Functor& functor) {
   const auto* instance = static_cast<const InstanceOf<Space>*>(state.instance.get());
-  using Teams = Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<device_team_size, 1>>;
-  // Without the hint a large functor may go through constant memory, which waits for the last kernel that did.
-  Kokkos::parallel_for(label,
-                       Kokkos::Experimental::require(Teams(*instance->space, teams, team_size),
-                                                     Kokkos::Experimental::WorkItemProperty::HintLightWeight),
-                       functor);
+  DeviceQueue<Space>::template push<device_team_size>(*instance->space, label, teams, team_size, functor);
 }
 
 /// Has each of the departure's teams run `body(station, crew, part)`. On a device it returns at once.

@@ -66,7 +66,7 @@ class Layout {
   }
 
   /// A table that this rank does not need may be empty.
-  KOHORT_OUTLINE Refusal uneven(const Table& in, const Table& out) {
+  KOKKOS_FUNCTION Refusal uneven(const Table& in, const Table& out) {
     if (const Refusal refusal = begin()) return refusal;
     op_.call = even_call(op_.collective, group_, 0, root_);
     if (form_.in_blocks && (has_in_ || in_place_))

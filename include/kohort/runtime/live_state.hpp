@@ -50,7 +50,7 @@ class LiveState final : public State {
   }
 
   void throw_refusal(const Signature& signature, const Refusal& refusal) override {
-    const auto turn = take_turn(signature);
+    const auto turn = take_turn(signature, verb_in(signature) != Verb::message);
     const Fault fault = refuse(host->channel, signature, refusal);
     if (fault.call != 0) notify(fault);
     throw error(fault);
@@ -64,7 +64,7 @@ class LiveState final : public State {
       launch_alone(op.signature, [&] { launch(op); });
       return has_work(work) ? work({}) : void();
     }
-    guard(op.signature, [&](Crew& alone) { return station.execute(station, op, alone, work); });
+    guard(op.signature, true, [&](Crew& alone) { return station.execute(station, op, alone, work); });
   }
 
   void deliver(Station& station, std::span<Letter> letters, Refusal refusal, ErasedWork work) override {
@@ -76,7 +76,7 @@ class LiveState final : public State {
       launch_alone(signature_of(Verb::message), [&] { launch(letters); });
       return has_work(work) ? work({}) : void();
     }
-    guard(signature_of(Verb::message),
+    guard(signature_of(Verb::message), false,
           [&](Crew& alone) { return detail::deliver(station, letters.data(), count, alone, work); });
   }
 
@@ -86,10 +86,10 @@ class LiveState final : public State {
     if (op.launch != nullptr) return true;
     if (!own_port || on_gpu || &station != host) return false;
     if (pretends) return op.on_views;
-    const auto verb = static_cast<Verb>(op.signature.get(Signature::verb()));
+    const Verb verb = verb_in(op.signature);
     const bool users =
         verb < Verb::message || verb == Verb::quantized_all_reduce || verb == Verb::quantized_reduce_scatter;
-    return users && !form_of(op.collective).private_counts && op.call.bytes() >= 2 * least_share;
+    return users && !form_of(op.collective).private_counts && op.call.bytes() >= least_for_threads();
   }
 
   [[nodiscard]] bool launches(const Station& station, std::span<const Letter> letters) const override {
@@ -117,8 +117,7 @@ class LiveState final : public State {
 
   void launch_in_turn(const Signature& signature, ErasedWork queue) override {
     static_cast<void>(own_teams());
-    if (agenda->has_collectives() && !host->occupied) agenda->advance_until([&] { return !agenda->has_collectives(); });
-    guard(signature, [&](Crew&) { return queue({}), true; });
+    guard(signature, true, [&](Crew&) { return queue({}), true; });
     if (!on_gpu) report_kernels(true);
   }
 
@@ -191,25 +190,24 @@ class LiveState final : public State {
   }
 
  private:
-  /// A collective comes after the collective requests that were started before it. While the lock is held,
-  /// other threads leave this communicator's requests alone.
-  std::unique_lock<std::recursive_mutex> take_turn(const Signature& signature) {
-    const auto verb = static_cast<Verb>(signature.get(Signature::verb()));
+  /// A call that is `in_order`, a collective or a kernel, comes after the collective requests that were started before
+  /// it. While the lock is held, other threads leave this communicator's requests alone.
+  std::unique_lock<std::recursive_mutex> take_turn(const Signature& signature, bool in_order) {
     if (host->occupied && !roster.board->failed()) throw rejection(signature, {Cause::nested});
     std::unique_lock<std::recursive_mutex> lock;
     if (agenda->has_tasks()) {
       lock = std::unique_lock(agenda->mutex);
-      if (verb != Verb::message) agenda->advance_until([&] { return !agenda->has_collectives(); });
+      if (in_order) agenda->advance_until([&] { return !agenda->has_collectives(); });
     }
     if (roster.board->failed()) throw_failure();
-    if (host->suspended && verb != Verb::resume) throw rejection(signature, {Cause::suspended});
+    if (host->suspended && verb_in(signature) != Verb::resume) throw rejection(signature, {Cause::suspended});
     return lock;
   }
 
   template <class Call>
-  void guard(const Signature& signature, Call&& call) {
+  void guard(const Signature& signature, bool in_order, Call&& call) {
     const Region region(profiled ? verb_name(signature) : nullptr);
-    const auto turn = take_turn(signature);
+    const auto turn = take_turn(signature, in_order);
     Crew alone;
     if (!aborting_on_throw(*this, [&] { return call(alone); })) throw_failure();
   }

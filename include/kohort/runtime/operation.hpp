@@ -40,6 +40,7 @@ struct Operation {
   bool fills_identity;
 
   const char* algorithm_name;
+  std::uint8_t shots;  ///< 1 for OneShot itself, 2 for TwoShot itself, and otherwise 0.
   const void* algorithm;
   void (*emit)(const Operation&, const Call&, Steps&);
   const void* reducer;
@@ -92,7 +93,7 @@ struct Station {
 /// Records that a call was refused. It takes its turn, so that peers who made it can tell.
 KOHORT_OUTLINE Fault refuse(const Channel& channel, Signature signature, const Refusal& refusal) {
   Stamp stamp{0, signature.set(Signature::refused(), 1)};
-  if (signature.get(Signature::verb()) != static_cast<unsigned>(Verb::message) && refusal.cause < Cause::nested) {
+  if (verb_in(signature) != Verb::message && refusal.cause < Cause::nested) {
     stamp.call = channel.history->begin(stamp.signature);
     channel.history->finish(stamp.call);
   }

@@ -18,8 +18,8 @@ KOHORT_INLINE Conditions conditions_of(const Station& station, const Tiers& tier
   if (station.requested != nullptr) conditions.requested = station.requested[static_cast<int>(collective)];
   if (station.tuning.count > 0 && usual_topology && !coded && 0 > conditions.requested.call) {
     const int choice = station.tuning.choice(collective, bytes);
-    // The first two candidates are the direct ones, which keep rank order.
-    if (!conditions.ordered || choice < 2) conditions.requested.call = static_cast<std::int8_t>(choice);
+    if (!conditions.ordered || choice < 0 || keeps_order(choice))
+      conditions.requested.call = static_cast<std::int8_t>(choice);
   }
   return conditions;
 }
@@ -47,23 +47,22 @@ struct Choose {
 
   template <class A>
   KOHORT_INLINE void operator()(const A& algorithm) const {
-    chosen = {needs_of<Tag>(algorithm, op.query), name_hash<A>, 0, KeepsOrder<A>, requires {A::by_levels;
+    constexpr bool by_levels = requires { A::by_levels; };
+    chosen = {needs_of<Tag>(algorithm, op.query), name_hash<A>, 0, KeepsOrder<A>, by_levels};
+    if constexpr (requires { A::parts; }) chosen.parts = A::parts;
+#if !KOHORT_DEVICE_PASS
+    op.algorithm_name = A::name;
+    op.shots = std::same_as<A, algorithm::OneShot> ? 1 : std::same_as<A, algorithm::TwoShot> ? 2 : 0;
+    op.emit = &emit_erased<Tag, A, Stored>;
+#endif
   }
 };
-if constexpr (requires { A::parts; }) chosen.parts = A::parts;
-#if !KOHORT_DEVICE_PASS
-op.algorithm_name = A::name;
-op.emit = &emit_erased<Tag, A, Stored>;
-#endif
-}  // namespace kohort::detail
-}
-;
 
 KOHORT_OUTLINE Refusal pose_query(Operation& op, const Station& station, bool ordered) {
   const Channel& channel = station.channel;
   if (op.tiers.ranks != channel.size) return {Cause::bad_topology, static_cast<std::uint64_t>(channel.size)};
   const Form form = form_of(op.collective);
-  Call::Context& context = op.call.context;
+  CallContext& context = op.call.context;
   context.unit_bytes = form.reduces ? op.in.element_bytes : 1;
   if (context.unit_bytes > channel.slot_bytes)
     return {Cause::element_too_large, channel.slot_bytes, context.unit_bytes};

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 #include <kohort/core/error.hpp>
+#include <kohort/core/text.hpp>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -56,9 +57,7 @@ class Field {
   [[nodiscard]] std::string text() const {
     if (value_->is_number()) return value_->dump();
     if (!value_->is_string()) fail("should be a string or a number");
-    const auto& string = value_->get_ref<const std::string&>();
-    const std::size_t begin = string.find_first_not_of(" \t");
-    return begin == std::string::npos ? "" : string.substr(begin, string.find_last_not_of(" \t") + 1 - begin);
+    return std::string(trimmed(value_->get_ref<const std::string&>()));
   }
 
   [[nodiscard]] int integer() const {

@@ -11,7 +11,7 @@ KOHORT_LAZY
 class Sequence final : public Task {
  public:
   Sequence(State& state, std::span<const std::shared_ptr<Item>> items)
-      : state_(state), items_(items.begin(), items.end(), pool()) {
+      : state_(state), items_(items.begin(), items.end(), pool()), in_capture_(state.is_capturing()) {
     // Messages take their places in line now, so that later ones cannot overtake them.
     const std::lock_guard lock(state.agenda->mutex);
     for (const auto& item : items)
@@ -49,7 +49,7 @@ class Sequence final : public Task {
       if (next_ == items_.size()) return Outcome::done;
       if (state_.roster.board->failed()) return fail();
       Item& item = *items_[next_];
-      if (!running_ && next_ >= begun_ && (item.collective || item.queues())) item.begin();
+      if (!running_ && next_ >= begun_ && (item.collective || item.queues())) begin(item);
       running_ = true;
       const Signal signal = item.advance();
       if (signal.outcome == Outcome::failed) return fail();
@@ -70,6 +70,16 @@ class Sequence final : public Task {
     }
   }
 
+  /// A kernel that is queued late must not slip into a graph, or out of one.
+  void begin(Item& item) {
+    if (item.queues() && state_.is_capturing() != in_capture_) {
+      state_.abort();
+      throw Error(ErrorCode::invalid_state,
+                  "a capture began or ended while a request on device Views waited behind one on host buffers");
+    }
+    item.begin();
+  }
+
   Outcome fail() {
     if (std::exchange(running_, false)) items_[next_]->conclude(false);
     error = std::make_exception_ptr(state_.failure());
@@ -78,6 +88,7 @@ class Sequence final : public Task {
 
   State& state_;
   std::pmr::vector<std::shared_ptr<Item>> items_;
+  bool in_capture_;
   std::size_t next_ = 0;
   std::size_t begun_ = 0;  ///< How many were queued at the start.
   bool running_ = false;

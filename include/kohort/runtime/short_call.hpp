@@ -1,14 +1,14 @@
 #pragma once
 
 // The inline path, for short calls on flat buffers that resolve to OneShot. It takes a call only if nothing
-// is wrong with it, and leaves all else, refusals included, to the general path.
+// is wrong with it, and leaves all else, refusals included, to the general path. If the calling thread is `alone`, and
+// not one of a team, it also takes the longer calls of pair_call.hpp.
 
 #include <kohort/engine/inline_steps.hpp>
+#include <kohort/runtime/pair_call.hpp>
 #include <kohort/runtime/prepare.hpp>
 
 namespace kohort::detail {
-
-enum class Attempt : std::uint8_t { declined, done, failed };
 
 template <class A>
 inline constexpr int one_shot_index = -1;
@@ -24,6 +24,26 @@ template <class A>
 concept MayBeShort =
     MayBeOneShot<typename A::Algorithm> && DefaultEngine<typename A::Engine> && !A::Reducer::finishes && !A::coded;
 
+/// Blocks of fewer bytes than this may be taken.
+KOHORT_INLINE std::size_t inline_limit(const Channel& channel, bool alone) {
+  const bool pairs = !KOHORT_DEVICE_PASS && alone && channel.size == 2 && channel.inline_below != 0;
+  return greater(channel.inline_below, pairs ? channel.pair_below : 0);
+}
+
+template <class R>
+inline __attribute__((always_inline)) PairCall pair_call(Signature signature, const R& reducer, const void* in,
+                                                         void* out, std::size_t bytes) {
+  FoldFunction fold = nullptr;
+  if constexpr (R::kind != ReductionKind::none) fold = &fold_range<R>;
+  return {signature.set(Signature::algorithm(), name_hash<algorithm::OneShot>),
+          in,
+          out,
+          sizeof(typename R::Element),
+          fold,
+          &reducer,
+          bytes};
+}
+
 /// The signature has all but the algorithm. `bytes` is for the counters.
 template <class Tag, bool Even, class R>
 KOHORT_INLINE Attempt run_short(Channel& channel, Signature signature, const R& reducer, const void* in, void* out,
@@ -33,7 +53,7 @@ KOHORT_INLINE Attempt run_short(Channel& channel, Signature signature, const R& 
   signature.set(Signature::algorithm(), name_hash<algorithm::OneShot>);
   const Stamp stamp{channel.history->begin(signature), signature};
   count_up(channel.bytes, bytes);
-  InlineSteps<R, Even> steps(channel, stamp, reducer, in, out);
+  InlineSteps<R, Even, OneOf<Tag, InclusiveScan, ExclusiveScan>> steps(channel, stamp, reducer, in, out);
   algorithm::OneShot{}.schedule(Tag{}, call, steps);
   if (steps.failed()) [[unlikely]]
     return Attempt::failed;
@@ -45,12 +65,19 @@ KOHORT_INLINE Attempt run_short(Channel& channel, Signature signature, const R& 
 
 /// For an operation that has been laid out, and that resolves to OneShot.
 template <MayBeShort A>
-KOHORT_OUTLINE Attempt try_short_operation(Channel& channel, const Operation& op, const typename A::Reducer& reducer) {
-  const std::size_t bytes = op.call.width() * sizeof(typename A::Reducer::Element);
-  if (greater(bytes, op.in.element_bytes) >= channel.inline_below || !op.in.contiguous() || !op.out.contiguous())
+KOHORT_OUTLINE Attempt try_short_operation(Channel& channel, const Operation& op, const typename A::Reducer& reducer,
+                                           bool alone) {
+  const std::size_t block = op.call.width() * sizeof(typename A::Reducer::Element);
+  if (block >= inline_limit(channel, alone) || op.in.element_bytes >= channel.inline_below || !op.in.contiguous() ||
+      !op.out.contiguous())
     return Attempt::declined;
-  return run_short<typename A::Tag, false>(channel, op.signature, reducer, op.in.data, op.out.data, op.call,
-                                           greater(op.in.bytes(), op.out.bytes()));
+  const std::size_t bytes = greater(op.in.bytes(), op.out.bytes());
+#if !KOHORT_DEVICE_PASS
+  if (block >= channel.inline_below)
+    return pair_call(op.signature, reducer, op.in.data, op.out.data, bytes)
+        .template run<typename A::Tag>(channel, op.call);
+#endif
+  return run_short<typename A::Tag, false>(channel, op.signature, reducer, op.in.data, op.out.data, op.call, bytes);
 }
 
 KOHORT_ANY_CALLEE
@@ -78,7 +105,7 @@ KOHORT_INLINE bool picks_one_shot(const Station& station, const P& policy, [[may
 
 template <MayBeShort A>
   requires(A::form.uneven)
-KOKKOS_FUNCTION Attempt try_short(Station& station, const A& a, const typename A::Reducer& reducer) {
+KOHORT_FLATTENED Attempt try_short(Station& station, const A& a, const typename A::Reducer& reducer, bool alone) {
   if (station.channel.inline_below == 0 || !picks_one_shot<typename A::Tag>(station, a.policy, 0, A::ordered))
     return Attempt::declined;
   Operation& op = station.operation;
@@ -87,11 +114,11 @@ KOKKOS_FUNCTION Attempt try_short(Station& station, const A& a, const typename A
   describe(op.in, a.in);
   describe(op.out, a.out);
   return lay_out(op, station.channel, a, station.tables) ? Attempt::declined
-                                                         : try_short_operation<A>(station.channel, op, reducer);
+                                                         : try_short_operation<A>(station.channel, op, reducer, alone);
 }
 
 template <MayBeShort A>
-KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::Reducer& reducer) {
+KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::Reducer& reducer, bool alone) {
   using Element = typename A::Element;
   constexpr Form form = A::form;
   Channel& channel = station.channel;
@@ -111,14 +138,17 @@ KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::
     count = static_cast<std::uint32_t>(out_size) / static_cast<std::uint32_t>(ranks);
     if (count * ranks != out_size) return Attempt::declined;
   }
-  if (count * sizeof(Element) >= channel.inline_below || sizeof(Element) >= channel.inline_below)
+  const std::size_t block = count * sizeof(Element);
+  const bool is_long = block >= channel.inline_below;
+  if ((is_long && block >= inline_limit(channel, alone)) || sizeof(Element) >= channel.inline_below)
     return Attempt::declined;
 
+  const bool has_both = !(form.in_at_root || form.out_at_root) || a.root == channel.rank;
   const std::size_t own = form.in_blocks != form.out_blocks ? count * channel.rank : 0;
   if constexpr (A::in_place) {
     if (form.in_blocks) out += own;
     else in += own;
-  } else if (!(form.in_at_root || form.out_at_root) || a.root == channel.rank) {
+  } else if (has_both) {
     if (in_size != count * (form.in_blocks ? ranks : 1) || out_size != count * (form.out_blocks ? ranks : 1))
       return Attempt::declined;
     const auto bytes_at = [](const Element* data, std::size_t n) {
@@ -127,13 +157,19 @@ KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::
     if (bytes_at(in, in_size).meets(bytes_at(out, out_size)) && (form.in_blocks ? in + own != out : out + own != in))
       return Attempt::declined;
   }
-  if (!picks_one_shot<typename A::Tag>(station, a.policy, count * sizeof(Element), A::ordered))
-    return Attempt::declined;
-  const Call call =
-      even_call(A::Tag::id, Group{channel.rank, channel.size}, form.reduces ? count : count * sizeof(Element), a.root);
-  return run_short<typename A::Tag, true>(
-      channel, A::signature().set(Signature::count(), count).set(Signature::root(), a.root), reducer, in, out, call,
-      count * sizeof(Element) * (form.in_blocks || form.out_blocks ? ranks : 1));
+  if (!picks_one_shot<typename A::Tag>(station, a.policy, block, A::ordered)) return Attempt::declined;
+
+  const Signature signature = A::signature().set(Signature::count(), count).set(Signature::root(), a.root);
+  const std::size_t length = form.reduces ? count : block;
+  const std::size_t bytes = block * ((form.in_blocks || form.out_blocks) && (A::in_place || has_both) ? ranks : 1);
+#if !KOHORT_DEVICE_PASS
+  if (is_long) [[unlikely]] {
+    const typename A::Reducer copy = reducer;  // so that a short call keeps nothing in memory
+    return pair_call(signature, copy, in, out, bytes).template run_even<typename A::Tag>(channel, length, a.root);
+  }
+#endif
+  const Call call = even_call(A::Tag::id, Group{channel.rank, channel.size}, length, a.root);
+  return run_short<typename A::Tag, true>(channel, signature, reducer, in, out, call, bytes);
 }
 
 }  // namespace kohort::detail

@@ -5,6 +5,8 @@
 
 #include <kohort/runtime/messages.hpp>
 #include <kohort/runtime/short_call.hpp>
+#include <span>
+#include <utility>
 
 namespace kohort::detail {
 
@@ -26,14 +28,46 @@ struct ShortLetter {
 
 inline constexpr int most_short_letters = ring_depth / 2;
 
-KOHORT_OUTLINE Attempt try_short_letters(Channel& channel, const ShortLetter* letters, int count) {
-  const auto usable = [&](int peer) {
-    return peer == no_rank || (peer >= 0 && peer < channel.size && peer != channel.rank);
-  };
+KOHORT_INLINE bool is_other_rank_or_none(const Channel& channel, int peer) {
+  return peer == no_rank || (peer >= 0 && peer < channel.size && peer != channel.rank);
+}
+
+/// Longer messages, if there is at most one each way.
+inline __attribute__((noinline)) Attempt try_pair_of_letters(Channel& channel, std::span<const ShortLetter> letters) {
+  PairTransfer transfer{.channel = channel, .lane = message_lane};
+  std::size_t bytes = 0;
+  for (const ShortLetter& a : letters) {
+    for (const auto& [peer, flow] : {std::pair(a.to, &transfer.out), std::pair(a.from, &transfer.in)}) {
+      if (peer == no_rank) continue;
+      if (flow->peer >= 0 || a.bytes >= channel.pair_below || !is_other_rank_or_none(channel, peer))
+        return Attempt::declined;
+      *flow = {peer, a.signature, a.data, a.bytes};
+    }
+    if (a.to != no_rank || a.from != no_rank) bytes += a.bytes;
+  }
+  const bool one_buffer = bytes == transfer.in.length && bytes == transfer.out.length;
+  if (!one_buffer &&
+      Footprint::of(transfer.in.data, transfer.in.length).meets(Footprint::of(transfer.out.data, transfer.out.length)))
+    return Attempt::declined;
+  if (channel.inline_below == 0 || channel.board->failed() || transfer.could_lend()) return Attempt::declined;
+  transfer.streaming = is_past_the_cache(transfer.in.length);
+  count_up(channel.bytes, bytes);
+  count_up(channel.messages, 1);
+  return transfer.run() ? Attempt::done : Attempt::failed;
+}
+
+/// The calling thread may be `alone`, or lead a team.
+KOHORT_OUTLINE Attempt try_short_letters(Channel& channel, const ShortLetter* letters, int count,
+                                         [[maybe_unused]] bool alone) {
   std::uint64_t sends = 0;
   for (int i = 0; i < count; ++i) {
     const ShortLetter& a = letters[i];
-    if (a.bytes >= channel.inline_below || !usable(a.to) || !usable(a.from)) return Attempt::declined;
+#if !KOHORT_DEVICE_PASS
+    if (a.bytes >= channel.inline_below && alone) return try_pair_of_letters(channel, {letters, letters + count});
+#endif
+    if (a.bytes >= channel.inline_below || !is_other_rank_or_none(channel, a.to) ||
+        !is_other_rank_or_none(channel, a.from))
+      return Attempt::declined;
     if (a.to != no_rank) {
       Link& link = channel.link(message_lane, a.to);
       if (link.sent + ++sends > ring_depth && !link.has_taken(link.sent + sends - ring_depth)) return Attempt::declined;

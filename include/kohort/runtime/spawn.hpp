@@ -65,7 +65,8 @@ template <class Body>
 int run_rank(const UniqueId& id, int rank, int ranks, const Options& options, Body& body) {
   int result = 1;
   try {
-    initialize_kokkos(take_cores(rank, ranks), device_for(rank));
+    const int devices = device_count();
+    Kokkos::initialize(kokkos_settings_of(take_cores(rank, ranks), devices > 0 ? rank % devices : -1, true));
     Communicator<> comm = connect(id, rank, ranks, options);
     if constexpr (std::is_void_v<decltype(body(comm))>) {
       body(comm);

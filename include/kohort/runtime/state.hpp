@@ -105,6 +105,9 @@ class State : public Services {
     launch_in_turn(signature, ErasedWork::of(work));
   }
 
+  /// The fewest bytes of a block for which the host's threads share a call.
+  [[nodiscard]] std::size_t least_for_threads() const { return 2 * least_share; }
+
   [[nodiscard]] int own_teams() const {
     require_platform();
     if (!own_port)
@@ -118,6 +121,8 @@ class State : public Services {
       if (!own_port->histories()[team]->has_landed(ticket)) return false;
     return true;
   }
+
+  [[nodiscard]] bool is_capturing() const { return on_gpu && instance && instance->capturing(); }
 
   void require_platform() const {
     if (device_problem) std::rethrow_exception(device_problem);
@@ -168,13 +173,15 @@ class State : public Services {
     const bool open = station.engine == EngineKind::automatic && !station.check && !observed && !station.suspended &&
                       !((profiled || pretends) && on_host);
     station.channel.inline_below = open ? lesser(station.channel.slot_bytes, short_message_bytes) + 1 : 0;
+    const bool direct = station.channel.errands == nullptr && !station.channel.as_device;
+    const bool uses_threads = on_host && own_port && !on_gpu;
+    station.channel.pair_below = !direct ? 0 : uses_threads ? least_for_threads() : ~std::size_t{0};
     // A table is measured on host buffers, with ranks of a host sharing memory.
     const bool tuned =
         on_host && !on_gpu && station.engine == EngineKind::automatic && !station.conditions.groups_networked;
     station.tuning = tuned ? settings.tuning.for_layout(size, placement->hosts()) : Tuning{};
-    const std::size_t usual = is_obvious(size, station.conditions.networked)
-                                  ? algorithm::Direct::one_shot_bytes / greater(size - 1, 1) + 1
-                                  : 0;
+    const bool networked = station.conditions.networked;
+    const std::size_t usual = is_obvious(size, networked) ? algorithm::Direct::one_shot_below(size, networked) : 0;
     for (int c = 0; c < collective_count; ++c) {
       const int asked = on_host ? settings.requested[c].call : -1;
       station.obvious_below[c] = asked < 0    ? station.tuning.first_candidate_below(static_cast<Collective>(c), usual)

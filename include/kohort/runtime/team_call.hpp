@@ -122,7 +122,7 @@ KOHORT_INLINE ErrorCode call_in_kernel(Station& station, Crew& crew, const A& a)
 #endif
   if constexpr (MayBeShort<A> && !std::same_as<typename A::Engine, engine::Proxy>) {
     Attempt attempt = Attempt::declined;
-    if (crew.leads()) attempt = try_short(station, a, reducer);
+    if (crew.leads()) attempt = try_short(station, a, reducer, crew.size() == 1);
     if (taken_by_leader(crew, attempt)) return outcome_of(station, attempt != Attempt::failed);
   }
   return call_with_crew(station, crew, A(a), typename A::Reducer(reducer));
@@ -171,7 +171,8 @@ KOHORT_INLINE bool try_short_as_team(const TeamPort<Member>& port, const ShortLe
   Station& station = Access::station(port);
   Crew crew(Access::team(port), station.mailbox);
   crew.sync();
-  const Attempt attempt = crew.leads() ? try_short_letters(station.channel, letters, count) : Attempt::declined;
+  const Attempt attempt =
+      crew.leads() ? try_short_letters(station.channel, letters, count, crew.size() == 1) : Attempt::declined;
   if (!taken_by_leader(crew, attempt)) return false;
   status = conclude_in_kernel(station, crew, outcome_of(station, attempt != Attempt::failed));
   return true;

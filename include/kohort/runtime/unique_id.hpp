@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstring>
 #include <kohort/core/error.hpp>
+#include <kohort/core/text.hpp>
 #include <kohort/platform/process.hpp>
 #include <span>
 #include <string>
@@ -35,9 +36,7 @@ class UniqueId {
 
   /// Blanks around the text do not matter.
   static UniqueId from_string(std::string_view text) {
-    const std::size_t begin = text.find_first_not_of(" \t\r\n");
-    const std::string_view digits =
-        begin == std::string_view::npos ? "" : text.substr(begin, text.find_last_not_of(" \t\r\n") + 1 - begin);
+    const std::string_view digits = detail::trimmed(text);
     if (digits.size() != 2 * size || digits.find_first_not_of("0123456789abcdefABCDEF") != std::string_view::npos)
       throw Error(ErrorCode::invalid_argument,
                   "a UniqueId is 32 hexadecimal digits, and \"" + std::string(text) + "\" is not");

@@ -20,7 +20,6 @@ class Variable {
     if (const char* value = std::getenv(name)) text_ = value;
     if (trimmed(text_).empty()) text_ = {};
   }
-  Variable(const char* name, std::string_view text) : name_(name), text_(text) {}
 
   explicit operator bool() const { return !text_.empty(); }
   [[nodiscard]] std::string text() const { return std::string(text_); }

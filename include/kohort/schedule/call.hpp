@@ -7,6 +7,22 @@
 
 namespace kohort {
 
+namespace detail {
+
+/// The part of a call that is the executor's and the compositions' business.
+struct CallContext {
+  std::size_t unit_bytes = 1;
+  std::size_t granule = 1;  ///< Chunks split at multiples of this many units.
+  std::size_t scratch_used = 0;
+  Store scratch_store = Store::scratch;
+  std::size_t wire_bytes = 0;  ///< Not 0 while the call has blocks that are still to be encoded, to this size.
+  int wire_chunks = 0;         ///< The scratch that encoding an outer level takes.
+  Chunks spare{};              ///< Memory that stands in for scratch in workspace().
+  Conditions conditions{};
+};
+
+}  // namespace detail
+
 /// What an algorithm knows of a call. A buffer with a block for each rank has a chunk for each; any other is
 /// one chunk. A broadcast has only `out`. The two may be the same memory, as the in-place forms allow.
 struct Call {
@@ -15,17 +31,7 @@ struct Call {
   Chunks out{};
   int root = 0;
 
-  /// The executor's and the compositions' business.
-  struct Context {
-    std::size_t unit_bytes = 1;
-    std::size_t granule = 1;  ///< Chunks split at multiples of this many units.
-    std::size_t scratch_used = 0;
-    detail::Store scratch_store = detail::Store::scratch;
-    std::size_t wire_bytes = 0;  ///< Not 0 while the call has blocks that are still to be encoded, to this size.
-    int wire_chunks = 0;         ///< The scratch that encoding an outer level takes.
-    Chunks spare{};              ///< Memory that stands in for scratch in workspace().
-    detail::Conditions conditions{};
-  } context{};
+  detail::CallContext context{};
 
   [[nodiscard]] KOHORT_INLINE constexpr std::size_t width() const { return detail::greater(in.width(), out.width()); }
   /// A bound on the size of a chunk.

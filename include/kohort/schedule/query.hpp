@@ -42,7 +42,7 @@ struct Conditions {
 
 KOHORT_INLINE constexpr Query query_of(Collective collective, std::size_t bytes, const Group& group,
                                        const Conditions& conditions) {
-  const Group::Mapping& m = group.mapping;
+  const Mapping& m = group.mapping;
   Query query{.collective = collective,
               .bytes = bytes,
               .ranks = group.size,

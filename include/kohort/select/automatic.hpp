@@ -11,6 +11,9 @@ using FlatCandidatesAnd =
                algorithm::BinomialTree, algorithm::Ring, algorithm::BidirectionalRing, algorithm::HalvingDoubling,
                algorithm::DoubleBinaryTree, algorithm::ScatterGather<>, algorithm::Pairwise, More...>;
 
+/// Whether a candidate folds in rank order. Those that do are Direct's, and come first.
+KOHORT_INLINE constexpr bool keeps_order(int candidate) { return algorithm::Direct::Candidates::size > candidate; }
+
 /// The number by which KOHORT_ALGORITHM requests Direct, which is a selector and not a candidate.
 inline constexpr int requested_direct = 100;
 

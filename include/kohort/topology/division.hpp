@@ -9,7 +9,7 @@ namespace kohort::detail {
 class Division {
  public:
   KOKKOS_FUNCTION static constexpr bool possible(const Group& group) {
-    const Group::Mapping& m = group.mapping;
+    const Mapping& m = group.mapping;
     if (m.tiers == nullptr || !m.whole || m.level >= m.tiers->depth) return false;
     return m.tiers->tier[m.level].domains > 1;
   }

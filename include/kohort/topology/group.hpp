@@ -4,6 +4,20 @@
 
 namespace kohort {
 
+namespace detail {
+
+/// How the members of a group map to the communicator's ranks.
+struct Mapping {
+  const Tiers* tiers = nullptr;
+  int level = 0;  ///< A member stands for a rank (0), a host (1) or a pod (2).
+  int first = 0;
+  int rail[Tiers::max_depth] = {};  ///< Which member speaks for each domain of the tiers below.
+  bool sorted = false;              ///< Members are in the topology's order, not the communicator's.
+  bool whole = true;                ///< It covers its level, so the next tier divides it.
+};
+
+}  // namespace detail
+
 struct Peers;
 
 /// The ranks that run a schedule, numbered from 0: a whole communicator, or a part of its topology.
@@ -11,15 +25,7 @@ struct Group {
   int rank = 0;
   int size = 1;
 
-  /// How members map to the communicator's ranks.
-  struct Mapping {
-    const Tiers* tiers = nullptr;
-    int level = 0;  ///< A member stands for a rank (0), a host (1) or a pod (2).
-    int first = 0;
-    int rail[Tiers::max_depth] = {};  ///< Which member speaks for each domain of the tiers below.
-    bool sorted = false;              ///< Members are in the topology's order, not the communicator's.
-    bool whole = true;                ///< It covers its level, so the next tier divides it.
-  } mapping{};
+  detail::Mapping mapping{};
 
   /// For i in [-size, 2 * size).
   [[nodiscard]] KOHORT_INLINE constexpr int wrap(int i) const { return i < 0 ? i + size : i >= size ? i - size : i; }
