@@ -25,9 +25,13 @@ target_include_directories(test_session PRIVATE ../include)
 target_compile_features(test_session PRIVATE cxx_std_20)
 target_compile_options(test_session PRIVATE -O0)
 
-test_objects(test_trials harness/trial.cpp harness/trial_on_host.cpp harness/trial_elsewhere.cpp)
-# These touch Views only in kernels and through mirrors, so they use whatever the default memory space is.
-test_objects(tests_for_any_memory collectives_test.cpp device/launch_test.cpp)
+test_objects(test_trials harness/device_memory.cpp harness/trial.cpp harness/trial_on_host.cpp harness/trial_elsewhere.cpp)
+# These touch Views only in kernels and through copies, so they use whatever the default memory space is.
+test_objects(tests_for_any_memory
+  buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
+  reproducibility_test.cpp requests_test.cpp teams_test.cpp device/launch_test.cpp
+  quantized/compressed_test.cpp quantized/quantized_test.cpp
+  fused/experts_test.cpp fused/linear_test.cpp fused/tiles_test.cpp)
 
 # Tests start more threads than there may be cores, so idle ones must sleep.
 set(environment OMP_WAIT_POLICY=passive OMP_PROC_BIND=false OPENBLAS_NUM_THREADS=1)
@@ -42,26 +46,27 @@ function(kohort_test name label)
   endif()
 endfunction()
 
+# Tests tagged [host-order] count calls from 1, or need requests to overtake each other, which calls queued on one
+# instance cannot.
+set(device_tests "~[huge]~[host-order]")
+
 if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
   add_executable(kohort-tests harness/spawn_main.cpp)
   target_link_libraries(kohort-tests PRIVATE tests_for_any_memory test_trials test_session)
-  foreach(tag collectives hierarchy property device)
-    kohort_test(${tag} device kohort-tests "[${tag}]")
+  foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
+      failures quantized fused device)
+    kohort_test(${tag} device kohort-tests "[${tag}]${device_tests}")
   endforeach()
   return()
 endif()
 
-test_objects(tests_for_any_engine
-  buffers_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
-  reproducibility_test.cpp requests_test.cpp teams_test.cpp quantized/compressed_test.cpp quantized/quantized_test.cpp
-  fused/experts_test.cpp fused/linear_test.cpp fused/tiles_test.cpp)
 test_objects(tests_on_one_host harness/spawn_main.cpp
-  algorithms_test.cpp checker_test.cpp connect_test.cpp environment_test.cpp lost_peers_test.cpp numbers_test.cpp
-  observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
-  device/parts_test.cpp tuning/tuning_test.cpp)
+  algorithms_test.cpp checker_test.cpp connect_test.cpp engine_test.cpp environment_test.cpp lost_peers_test.cpp
+  numbers_test.cpp observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
+  device/parts_test.cpp device/stream_test.cpp tuning/tuning_test.cpp)
 
 add_executable(kohort-tests)
-target_link_libraries(kohort-tests PRIVATE tests_on_one_host tests_for_any_engine tests_for_any_memory test_trials test_session)
+target_link_libraries(kohort-tests PRIVATE tests_on_one_host tests_for_any_memory test_trials test_session)
 
 # The engine, requests, messages and failures: what the sanitizers run. It is a third of the build.
 add_executable(kohort-core-tests EXCLUDE_FROM_ALL harness/spawn_main.cpp
@@ -70,13 +75,12 @@ target_link_libraries(kohort-core-tests PRIVATE test_trials test_session)
 target_precompile_headers(kohort-core-tests REUSE_FROM test_trials)
 
 foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
-    policies failures environment connect observing stress numbers checker rank_table quantized fused device tuning)
+    policies failures environment connect observing stress numbers checker rank_table quantized fused device
+    stream engine tuning)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
-# The same tests again, with every call on Views launched as a kernel. Those tagged [host-order] count calls from 1,
-# or need requests to overtake each other, which calls queued on one instance cannot.
-set(device_tests "[any]~[huge]~[host-order]")
-kohort_test(host-as-device host kohort-tests ${device_tests})
+# The same tests again, with every call on Views launched as a kernel.
+kohort_test(host-as-device host kohort-tests "[any]${device_tests}")
 set_property(TEST host-as-device APPEND PROPERTY ENVIRONMENT KOHORT_HOST_AS_DEVICE=1)
 foreach(tag huge schedules schedules-1000 schedules-1024)
   kohort_test(${tag} long kohort-tests "[${tag}]")
@@ -84,7 +88,7 @@ endforeach()
 
 if(TARGET kohort::mpi)
   add_executable(kohort-mpi-tests harness/mpi_main.cpp mpi_test.cpp)
-  target_link_libraries(kohort-mpi-tests PRIVATE kohort::mpi tests_for_any_engine tests_for_any_memory test_trials test_session)
+  target_link_libraries(kohort-mpi-tests PRIVATE kohort::mpi tests_for_any_memory test_trials test_session)
 
   # Open MPI reads these and others ignore them. All traffic stays on loopback.
   list(APPEND environment OMP_NUM_THREADS=2 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -16,16 +16,19 @@ namespace {
 int label(int rank, int i, int j, int k = 0) { return 1000000 * (rank + 1) + 10000 * i + 100 * j + k; }
 
 template <class Layout>
-Kokkos::View<int**, Layout> labelled(int rank, int rows, int columns) {
-  Kokkos::View<int**, Layout> matrix("matrix", rows, columns);
+auto labelled(int rank, int rows, int columns) {
+  const Kokkos::View<int**, Layout, Kokkos::HostSpace> matrix("matrix", rows, columns);
   for (int i = 0; i < rows; ++i)
     for (int j = 0; j < columns; ++j) matrix(i, j) = label(rank, i, j);
-  return matrix;
+  return to_device(matrix);
 }
 
 /// Counts the entries that differ from `expected(i, j)`.
 template <class Matrix, class Expected>
-int differences(const Matrix& matrix, Expected expected) {
+int differences(const Matrix& found, Expected expected) {
+  const Kokkos::View<int**, LayoutRight> dense("dense", found.extent(0), found.extent(1));
+  Kokkos::deep_copy(dense, found);
+  const auto matrix = to_host(dense);
   int wrong = 0;
   for (int i = 0; i < matrix.extent_int(0); ++i)
     for (int j = 0; j < matrix.extent_int(1); ++j) wrong += matrix(i, j) != expected(i, j) ? 1 : 0;
@@ -83,9 +86,9 @@ TEST_CASE("ranges, values, rank-0 Views and large structs", "[any][buffers]") {
     EXPECT(array[0] == 3 && array[1] == 3 && plain[0] == 2);
 
     const Kokkos::View<int> scalar("scalar");
-    scalar() = rank;
+    Kokkos::deep_copy(scalar, rank);
     all_reduce(comm, scalar, sum, Direct{});
-    EXPECT_EQ(scalar(), 3);
+    EXPECT_EQ(to_host(scalar)(), 3);
 
     const int mine = rank + 1;
     EXPECT_EQ(all_reduce(comm, mine, product, Direct{}), 6);
@@ -116,20 +119,22 @@ TEST_CASE("counts as plain ranges and as a matrix", "[any][buffers]") {
   on_ranks({3}, [](Comm& comm) {
     const int rank = comm.rank();
     std::vector<int> everyone(3);
-    all_gather_v(comm, std::vector<int>(rank, rank), everyone, std::vector<std::size_t>{0, 1, 2}, Direct{});
+    all_gather_v(comm, to_device(std::vector<int>(rank, rank)), mirrored(everyone), std::vector<std::size_t>{0, 1, 2},
+                 Direct{});
     EXPECT(everyone == std::vector{1, 2, 2});
 
     // Rank 2 sends and receives nothing.
-    const Kokkos::View<int**, LayoutLeft> matrix("matrix", 3, 3);
+    const Kokkos::View<int**, LayoutLeft, Kokkos::HostSpace> matrix("matrix", 3, 3);
     matrix(0, 0) = 1, matrix(0, 1) = 2, matrix(1, 0) = 3;
     const std::vector<std::vector<int>> in{{1, 2, 3}, {4, 5, 6}, {}}, expected{{1, 4, 5, 6}, {2, 3}, {}};
     std::vector<int> out(expected[rank].size());
-    all_to_all_v(comm, in[rank], out, matrix, Direct{});
+    all_to_all_v(comm, to_device(in[rank]), mirrored(out), matrix, Direct{});
     EXPECT(out == expected[rank]);
     EXPECT_EQ(all_reduce(comm, 1, sum, Direct{}), 3);
 
     const std::vector<int> no_counts;
-    gather_v(comm, std::array{rank}, everyone, rank == 0 ? std::vector{1, 1, 1} : no_counts, 0, Direct{});
+    gather_v(comm, to_device(std::array{rank}), mirrored(everyone), rank == 0 ? std::vector{1, 1, 1} : no_counts, 0,
+             Direct{});
     EXPECT(rank != 0 || everyone == std::vector{0, 1, 2});
   });
 }
@@ -137,10 +142,12 @@ TEST_CASE("counts as plain ranges and as a matrix", "[any][buffers]") {
 TEST_CASE("bad arguments are refused before anything is written", "[any][buffers]") {
   on_ranks({1, 2}, [](Comm& comm) {
     const std::size_t ranks = comm.size();
-    std::vector<int> data(40);
-    std::iota(data.begin(), data.end(), 0);
-    const std::vector<int> before = data;
-    const auto part = [&](std::size_t first, std::size_t count) { return std::span(data).subspan(first, count); };
+    std::vector<int> before(40);
+    std::iota(before.begin(), before.end(), 0);
+    const auto data = to_device(before);
+    const auto part = [&](std::size_t first, std::size_t count) {
+      return Kokkos::subview(data, std::pair(first, first + count));
+    };
     const Direct direct;
 
     EXPECT_ERROR(all_reduce(comm, part(0, 4), part(10, 5), sum, direct), invalid_argument, "all_reduce", "output has 5",
@@ -172,7 +179,7 @@ TEST_CASE("bad arguments are refused before anything is written", "[any][buffers
     EXPECT_ERROR(all_reduce(comm, Kokkos::subview(square, ALL, 1), Kokkos::subview(square, 2, ALL), sum, direct),
                  invalid_argument, "overlap");
 
-    EXPECT(data == before);
+    EXPECT(to_vector(data) == before);
     EXPECT(comm.status() == CommunicatorState::ready);
     EXPECT_EQ(all_reduce(comm, 1, sum, direct), comm.size());
   });
@@ -182,7 +189,7 @@ TEST_CASE("allocate and free", "[any][buffers]") {
   on_ranks({1, 3}, [](Comm& comm) {
     const auto first = comm.allocate<int>("first", 10);
     const auto uneven = comm.allocate<int>("uneven", 3000 + comm.rank(), 4);
-    EXPECT(uneven.extent_int(0) == 3000 + comm.rank() && uneven(2999, 3) == 0);
+    EXPECT(uneven.extent_int(0) == 3000 + comm.rank() && to_host(uneven)(2999, 3) == 0);
     comm.free(first);
     EXPECT_ERROR(comm.free(first), invalid_argument, "allocate");
     EXPECT_EQ(comm.allocate<double>("empty", 0).size(), 0U);
@@ -193,40 +200,5 @@ TEST_CASE("allocate and free", "[any][buffers]") {
     Kokkos::deep_copy(shared, comm.rank() + 1);
     all_reduce(comm, shared, sum, Direct{});
     EXPECT_EQ(differences(shared, [&](int, int) { return comm.size() * (comm.size() + 1) / 2; }), 0);
-  });
-}
-
-TEST_CASE("hooks may give the buffers another type than the wire", "[buffers]") {
-  using namespace kohort::detail;
-  /// Doubles in, floats on the wire, and integers out.
-  struct Converting : TypedHooks<Reducer<float, Sum>> {
-    [[nodiscard]] std::byte* address(Store, std::size_t) const { return nullptr; }
-    void load(Store which, Extent extent, std::byte* wire) const {
-      for (std::size_t i = 0, at = extent.begin; i < extent.length; ++i, ++at)
-        reinterpret_cast<float*>(wire)[i] = static_cast<float>(which == Store::in ? doubles[at] : integers[at]);
-    }
-    void store(Store, Extent extent, const std::byte* wire) const {
-      std::copy_n(reinterpret_cast<const float*>(wire), extent.length, integers + extent.begin);
-    }
-    const double* doubles;
-    int* integers;
-  };
-  on_ranks({3}, [](Comm& comm) {
-    std::vector<double> in(50000);
-    std::iota(in.begin(), in.end(), comm.rank());
-    std::vector<int> out(in.size());
-    std::vector<float> shape(in.size());
-    using Ring = Policy<topology::Flat, algorithm::Ring>;
-    const Arguments<AllReduce, InPlace, std::vector<float>, Sum, Ring> arguments{shape, shape, {}, 0, {}};
-    Station& station = *Access::state(comm).host;
-    Operation op;
-    const Reducer<float, Sum> reducer{};
-    prepare(op, station, arguments, reducer, arguments.policy, nullptr);
-    Crew alone;
-    EXPECT(execute(station, op, alone, Converting{{buffers_of(station, op), {}}, in.data(), out.data()},
-                   ErasedSchedule{op}, NoWork{}));
-    int wrong = 0;
-    for (int i = 0; i < 50000; ++i) wrong += out[i] != 3 * i + 3 ? 1 : 0;
-    EXPECT_EQ(wrong, 0);
   });
 }

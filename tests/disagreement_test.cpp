@@ -9,55 +9,60 @@ using Ring = Policy<topology::Flat, algorithm::Ring>;
 
 namespace {
 
+using Ints = Kokkos::View<int*>;
+
+Ints head(const Ints& data, std::size_t n) { return Ints(data.data(), n); }
+
 struct Disagreement {
   std::vector<std::string_view> words;
   /// `odd` is true on the one rank that differs. The call may write only the first `n` elements of `data`.
-  void (*call)(Comm& comm, bool odd, std::span<int> data, std::size_t n);
+  void (*call)(Comm& comm, bool odd, const Ints& data, std::size_t n);
 };
 
 const Disagreement disagreements[] = {
     {{"collective", "all_reduce", "broadcast"},
-     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
-       if (odd) broadcast(comm, data.first(n), 0, Direct{});
-       else all_reduce(comm, data.first(n), sum, Direct{});
+     [](Comm& comm, bool odd, const Ints& data, std::size_t n) {
+       if (odd) broadcast(comm, head(data, n), 0, Direct{});
+       else all_reduce(comm, head(data, n), sum, Direct{});
      }},
     {{"count", "all_reduce"},
-     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
-       all_reduce(comm, data.first(odd ? n - 1 : n), sum, Direct{});
+     [](Comm& comm, bool odd, const Ints& data, std::size_t n) {
+       all_reduce(comm, head(data, odd ? n - 1 : n), sum, Direct{});
      }},
     {{"type", "int32", "float"},
-     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
-       std::vector<float> floats(n);
+     [](Comm& comm, bool odd, const Ints& data, std::size_t n) {
+       const Kokkos::View<float*> floats("floats", n);
        if (odd) all_reduce(comm, floats, sum, Direct{});
-       else all_reduce(comm, data.first(n), sum, Direct{});
+       else all_reduce(comm, head(data, n), sum, Direct{});
      }},
     {{"reduction", "sum", "max"},
-     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
-       if (odd) all_reduce(comm, data.first(n), max, Direct{});
-       else all_reduce(comm, data.first(n), sum, Direct{});
+     [](Comm& comm, bool odd, const Ints& data, std::size_t n) {
+       if (odd) all_reduce(comm, head(data, n), max, Direct{});
+       else all_reduce(comm, head(data, n), sum, Direct{});
      }},
     {{"root", "has 0", "has 1"},
-     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
-       broadcast(comm, data.first(n), odd ? 0 : 1, Direct{});
+     [](Comm& comm, bool odd, const Ints& data, std::size_t n) {
+       broadcast(comm, head(data, n), odd ? 0 : 1, Direct{});
      }},
     {{"policy", "ring", "_shot"},
-     [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
-       if (odd) all_reduce(comm, data.first(n), sum, Ring{});
-       else all_reduce(comm, data.first(n), sum, Direct{});
+     [](Comm& comm, bool odd, const Ints& data, std::size_t n) {
+       if (odd) all_reduce(comm, head(data, n), sum, Ring{});
+       else all_reduce(comm, head(data, n), sum, Direct{});
      }},
-    {{"count", "expects", "sends"}, [](Comm& comm, bool odd, std::span<int> data, std::size_t n) {
+    {{"count", "expects", "sends"}, [](Comm& comm, bool odd, const Ints& data, std::size_t n) {
        const std::vector<std::size_t> counts(comm.size(), n / 4);
        std::vector<std::size_t> expected = counts;
        expected[0] -= odd ? 1 : 0;
-       all_to_all_v(comm, std::vector<int>(n), counts, data.first(n), expected, Direct{});
+       all_to_all_v(comm, Ints("sent", n), counts, head(data, n), expected, Direct{});
      }}};
 
 /// A rank that heard only from agreeing ranks may fail later; `later` allows that.
 void expect_caught(Comm& comm, const Disagreement& d, std::size_t n, bool later) {
-  std::vector<int> data(n + 8, 7);
+  const Ints data = to_device(std::vector<int>(n + 8, 7));
   const Stopwatch watch;
   try {
     d.call(comm, comm.rank() == 1, data, n);
+    comm.fence();
     if (later) barrier(comm, Direct{});
     record(false, fmt::format("no error about the {}", d.words[0]), __FILE__, __LINE__);
   } catch (const Error& error) {
@@ -68,7 +73,8 @@ void expect_caught(Comm& comm, const Disagreement& d, std::size_t n, bool later)
       record(text.find(word) != std::string_view::npos, text, __FILE__, __LINE__);
   }
   EXPECT(watch.seconds() < 10);  // by diagnosis, not by the timeout
-  EXPECT(std::all_of(data.end() - 8, data.end(), [](int x) { return x == 7; }));
+  const std::vector<int> after = to_vector(data);
+  EXPECT(std::all_of(after.end() - 8, after.end(), [](int x) { return x == 7; }));
   EXPECT(comm.status() == CommunicatorState::failed);
   EXPECT_ERROR(barrier(comm, Direct{}), mismatch, "rank 1");
 }
@@ -115,9 +121,9 @@ TEST_CASE("two roots that both succeed are caught by the next call", "[any][fail
 
 TEST_CASE("a call that only one rank refuses fails its peers promptly", "[any][failures]") {
   on_ranks({2}, [](Comm& comm) {
-    std::vector<int> in(4), out(comm.rank() == 1 ? 5 : 4);
+    const Ints in("in", 4), out("out", comm.rank() == 1 ? 5 : 4);
     if (comm.rank() == 1) EXPECT_ERROR(all_reduce(comm, in, out, sum, Direct{}), invalid_argument, "output has 5");
-    else EXPECT_ERROR(all_reduce(comm, in, out, sum, Direct{}), mismatch, "rank 1 refused this call");
+    else EXPECT_ERROR((all_reduce(comm, in, out, sum, Direct{}), comm.fence()), mismatch, "rank 1 refused this call");
     if (comm.rank() == 1) sleep_ms(300);
   });
 }
@@ -125,13 +131,14 @@ TEST_CASE("a call that only one rank refuses fails its peers promptly", "[any][f
 TEST_CASE("a disagreement in a kernel is a status that the whole team sees", "[any][failures]") {
   const WithVariable threads("KOKKOS_NUM_THREADS", "2");
   on_ranks({2}, [](Comm& comm) {
-    const auto port = comm.open_port({.team_size = std::min(2, comm.space().concurrency())});
-    const Kokkos::View<int*> data("data", 5000 + comm.rank());
-    in_kernel(port, [&](const Team& team) {
-      EXPECT(all_reduce(port(team), data, sum, Direct{}).code() == ErrorCode::mismatch);
-      EXPECT(barrier(port(team), Direct{}).code() == ErrorCode::mismatch);
-      EXPECT(!port(team).status());
-    });
+    const auto port = open_for_two_threads(comm);
+    const Ints data("data", 5000 + comm.rank());
+    check_in_kernel(
+        port, KOKKOS_LAMBDA(const Team& team, const Verdict& expect) {
+          expect(all_reduce(port(team), data, sum, Direct{}).code() == ErrorCode::mismatch);
+          expect(barrier(port(team), Direct{}).code() == ErrorCode::mismatch);
+          expect(!port(team).status());
+        });
     EXPECT_ERROR(comm.fence(), mismatch, "team 0", "5000", "5001");
   });
 }

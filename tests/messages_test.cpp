@@ -8,17 +8,14 @@ using Vector = Kokkos::View<int*>;
 
 namespace {
 
-Vector numbered(std::size_t count, int first) {
-  Vector data("data", count);
-  std::iota(data.data(), data.data() + count, first);
-  return data;
+std::vector<int> numbers(std::size_t count, int first) {
+  std::vector<int> values(count);
+  std::iota(values.begin(), values.end(), first);
+  return values;
 }
 
-bool is_numbered(const Vector& data, int first) {
-  for (std::size_t i = 0; i < data.size(); ++i)
-    if (data(i) != first + static_cast<int>(i)) return false;
-  return true;
-}
+Vector numbered(std::size_t count, int first) { return to_device(numbers(count, first)); }
+bool is_numbered(const Vector& data, int first) { return to_vector(data) == numbers(data.size(), first); }
 
 }  // namespace
 
@@ -43,7 +40,7 @@ TEST_CASE("send_recv round a ring, to oneself, and past an edge", "[any][message
     const int previous = (rank + comm.size() - 1) % comm.size();
     const auto lendable = comm.allocate<int>("lendable", 200000);
     for (const Vector& mine : {numbered(3, 0), numbered(200000, 0), Vector(lendable.data(), lendable.size())}) {
-      std::iota(mine.data(), mine.data() + mine.size(), 7 * rank);
+      Kokkos::deep_copy(mine, numbered(mine.size(), 7 * rank));
       const Vector theirs("theirs", mine.size());
       send_recv(comm, mine, next, theirs, previous);
       EXPECT(is_numbered(theirs, 7 * previous));
@@ -82,19 +79,22 @@ TEST_CASE("a halo exchange from a team", "[any][messages]") {
     const int left = rank > 0 ? rank - 1 : no_rank;
     const int right = rank < 2 ? rank + 1 : no_rank;
     const int rows = 20000;
-    const Kokkos::View<int**, Kokkos::LayoutRight> grid("grid", rows, 4);
-    for (int i = 0; i < rows; ++i) grid(i, 1) = 10 * i + rank, grid(i, 2) = -grid(i, 1);
-    const auto port = comm.open_port({.team_size = std::min(2, comm.space().concurrency())});
+    const Kokkos::View<int**, Kokkos::LayoutRight, Kokkos::HostSpace> given("grid", rows, 4);
+    for (int i = 0; i < rows; ++i) given(i, 1) = 10 * i + rank, given(i, 2) = -given(i, 1);
+    const auto exchanged = to_device(given);
+    const auto port = open_for_two_threads(comm);
     const Vector token = numbered(5, rank);
-    in_kernel(port, [&](const Team& team) {
-      const auto column = [&](int j) { return Kokkos::subview(grid, Kokkos::ALL, j); };
-      EXPECT(batch(port(team), send_to(left, column(1)), send_to(right, column(2)), recv_from(left, column(0)),
-                   recv_from(right, column(3))));
-      if (rank == 0) EXPECT(kohort::send(port(team), token, 1) && kohort::send(port(team), 8, 2));
-      if (rank == 1) EXPECT(kohort::recv(port(team), token, 0));
-      if (rank == 2) EXPECT_EQ(kohort::recv<int>(port(team), 0), 8);
-    });
+    check_in_kernel(
+        port, KOKKOS_LAMBDA(const Team& team, const Verdict& expect) {
+          const auto column = [&](int j) { return Kokkos::subview(exchanged, Kokkos::ALL, j); };
+          expect(batch(port(team), send_to(left, column(1)), send_to(right, column(2)), recv_from(left, column(0)),
+                       recv_from(right, column(3))));
+          if (rank == 0) expect(kohort::send(port(team), token, 1) && kohort::send(port(team), 8, 2));
+          if (rank == 1) expect(kohort::recv(port(team), token, 0));
+          if (rank == 2) expect(kohort::recv<int>(port(team), 0) == 8);
+        });
     comm.fence();
+    const auto grid = to_host(exchanged);
     int wrong = 0;
     for (int i = 0; i < rows; ++i)
       wrong += grid(i, 0) != (rank > 0 ? -10 * i - left : 0) || grid(i, 3) != (rank < 2 ? 10 * i + right : 0) ? 1 : 0;
@@ -119,14 +119,16 @@ TEST_CASE("messages and collectives do not meet", "[any][messages][host-order]")
 
 TEST_CASE("bad messages", "[any][messages]") {
   on_ranks({2}, [](Comm& comm) {
-    std::vector<int> data(8, 1);
+    const Vector data = numbered(8, 1);
     EXPECT_ERROR(kohort::send(comm, data, 2), invalid_argument, "peer is 2");
     EXPECT_ERROR(kohort::recv(comm, data, -1), invalid_argument, "peer is -1");
     EXPECT_ERROR(kohort::send(comm, data, comm.rank()), invalid_argument, "itself");
-    EXPECT_ERROR(send_recv(comm, std::span(data).first(5), 0, std::span(data).last(5), 0), invalid_argument, "overlap");
+    EXPECT_ERROR(send_recv(comm, Vector(data.data(), 5), 0, Vector(data.data() + 3, 5), 0), invalid_argument,
+                 "overlap");
     barrier(comm);
-    if (comm.rank() == 0) kohort::send(comm, std::vector<int>(9, 2), 1);
-    else EXPECT_ERROR(kohort::recv(comm, data, 0), mismatch, "count", "rank 1 has 8", "rank 0 has 9");
-    EXPECT(data == std::vector<int>(8, 1));
+    const Vector longer = numbered(9, 20);
+    if (comm.rank() == 0) kohort::send(comm, longer, 1);
+    else EXPECT_ERROR((kohort::recv(comm, data, 0), comm.fence()), mismatch, "count", "rank 1 has 8", "rank 0 has 9");
+    EXPECT(is_numbered(data, 1));
   });
 }

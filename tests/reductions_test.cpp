@@ -26,7 +26,7 @@ void expect_reduction(Comm& comm, Op op, const std::function<T(int, int)>& give,
   for (const int count : {1, 17, 1000}) {
     const auto data = std::make_unique<T[]>(count);
     for (int i = 0; i < count; ++i) data[i] = give(comm.rank(), i);
-    kohort::all_reduce(comm, std::span(data.get(), count), op, OneShot{});
+    kohort::all_reduce(comm, mirrored(std::span(data.get(), count)), op, OneShot{});
     int wrong = 0;
     for (int i = 0; i < count; ++i) wrong += same_bits(data[i], expected(i)) ? 0 : 1;
     if (!EXPECT_EQ(wrong, 0)) fmt::print(stderr, "  in {}\n", __PRETTY_FUNCTION__);
@@ -89,6 +89,16 @@ struct Box {
   double high[20];
 };
 
+struct Enclose {
+  int axis;
+
+  KOKKOS_FUNCTION Box operator()(Box a, const Box& b) const {
+    if (b.low[axis] < a.low[axis]) a.low[axis] = b.low[axis];
+    if (b.high[axis] > a.high[axis]) a.high[axis] = b.high[axis];
+    return a;
+  }
+};
+
 }  // namespace
 
 TEST_CASE("integers of every width wrap, and keep their extremes", "[any][reductions]") {
@@ -136,7 +146,7 @@ TEST_CASE("logical, bitwise and average", "[any][reductions]") {
 
     using Ring = kohort::Policy<kohort::topology::Flat, kohort::algorithm::Ring>;
     std::vector<int> data(100, 1 + comm.rank());
-    kohort::all_reduce(comm, data, kohort::average, Ring{});
+    kohort::all_reduce(comm, mirrored(data), kohort::average, Ring{});
     EXPECT(data == std::vector<int>(100, (comm.size() + 1) / 2));
     EXPECT_EQ(kohort::reduce(comm, 1 + comm.rank(), kohort::average, 0, Ring{}),
               comm.rank() == 0 ? (comm.size() + 1) / 2 : 1 + comm.rank());
@@ -146,12 +156,12 @@ TEST_CASE("logical, bitwise and average", "[any][reductions]") {
 TEST_CASE("complex numbers, located extremes, reducers and structs", "[any][reductions]") {
   on_ranks({3}, [](Comm& comm) {
     const int rank = comm.rank();
-    using Complex = std::complex<double>;
+    using Complex = Kokkos::complex<double>;
     const auto z = [](int r, int i) { return Complex(r + 1, i % 5 + 1); };
     expect_fold<Complex, Complex>(comm, kohort::sum, z, std::plus<>());
     expect_fold<Complex, Complex>(comm, kohort::product, z, std::multiplies<>());
-    EXPECT(kohort::all_reduce(comm, Kokkos::complex<float>(rank, 6), kohort::average, OneShot{}) ==
-           Kokkos::complex<float>(1, 6));
+    EXPECT(kohort::all_reduce(comm, std::complex<float>(rank, 6), kohort::average, OneShot{}) ==
+           std::complex<float>(1, 6));
 
     const auto least =
         kohort::all_reduce(comm, kohort::Located<double>{rank == 0 ? 5.0 : 1.0, 10 - rank}, kohort::min_loc, OneShot{});
@@ -174,14 +184,7 @@ TEST_CASE("complex numbers, located extremes, reducers and structs", "[any][redu
     // An element of five cache lines, and a functor with state.
     std::vector<Box> boxes(300);
     for (std::size_t i = 0; i < boxes.size(); ++i) boxes[i].low[19] = boxes[i].high[19] = static_cast<double>(i) + rank;
-    kohort::all_reduce(
-        comm, boxes,
-        [axis = 19](Box a, const Box& b) {
-          a.low[axis] = std::min(a.low[axis], b.low[axis]);
-          a.high[axis] = std::max(a.high[axis], b.high[axis]);
-          return a;
-        },
-        OneShot{});
+    kohort::all_reduce(comm, mirrored(boxes), Enclose{19}, OneShot{});
     EXPECT(boxes[299].low[19] == 299 && boxes[299].high[19] == 301 && boxes[103].high[19] == 105);
   });
 }

@@ -28,11 +28,11 @@ std::vector<float> awkward_data(int rank, std::size_t count) {
 template <class Op>
 void expect_left_to_right(Comm& comm, Op op) {
   for (const std::size_t count : {1, 8, 9, 1024, 1025, 4097, 8193, 300001}) {
-    const std::vector<float> in = awkward_data(comm.rank(), count);
+    const Kokkos::View<float*> in = to_device(awkward_data(comm.rank(), count));
     std::vector<float> everywhere(count), at_root(count), share(count / comm.size());
-    all_reduce(comm, in, everywhere, op);
-    kohort::reduce(comm, in, at_root, op, 1);
-    reduce_scatter(comm, std::span(in).first(share.size() * comm.size()), share, op);
+    all_reduce(comm, in, mirrored(everywhere), op);
+    kohort::reduce(comm, in, mirrored(at_root), op, 1);
+    reduce_scatter(comm, Kokkos::View<float*>(in.data(), share.size() * comm.size()), mirrored(share), op);
     int wrong = 0;
     for (std::size_t i = 0; i < count; ++i) {
       const float expected = left_to_right(comm.size(), i);
@@ -53,9 +53,9 @@ TEST_CASE("all ranks get the same bits from every algorithm", "[any][reproducibi
                for (const std::size_t count : {1, 5000}) {
                  std::vector<float> result = awkward_data(comm.rank(), count);
                  std::vector<float> again = result;
-                 all_reduce(comm, result, sum);
-                 all_reduce(comm, again, sum);
-                 broadcast(comm, again, 0);
+                 all_reduce(comm, mirrored(result), sum);
+                 all_reduce(comm, mirrored(again), sum);
+                 broadcast(comm, mirrored(again), 0);
                  EXPECT(result == again);
                }
              },
@@ -92,13 +92,13 @@ TEST_CASE("an algorithm that cannot keep order is refused", "[any][reproducibili
 TEST_CASE("narrow floats round once", "[any][reproducibility]") {
   on_ranks({7}, [](Comm& comm) {
     for (const std::size_t count : {1, 100000}) {
-      const std::vector<BFloat16> in(count, comm.rank() == 0 ? 256.0F : 1.0F);
+      const auto in = to_device(std::vector<BFloat16>(count, comm.rank() == 0 ? 256.0F : 1.0F));
       std::vector<BFloat16> out(count);
       // 262 on seven ranks; adding the ones one at a time would stay at 256.
       const float expected = BFloat16(static_cast<float>(255 + comm.size()));
-      all_reduce(comm, in, out, ordered(sum));
+      all_reduce(comm, in, mirrored(out), ordered(sum));
       EXPECT(out.front() == expected && out.back() == expected && expected > 256);
-      all_reduce(comm, in, out, sum);
+      all_reduce(comm, in, mirrored(out), sum);
       if (shares_memory(comm)) EXPECT(out.front() == expected && out.back() == expected);
     }
   });
@@ -115,18 +115,18 @@ TEST_CASE("ExactSum gives one answer on any number of ranks and threads", "[any]
       terms.push_back(-terms.back());
     }
     std::shuffle(terms.begin(), terms.end(), random);
-    const double* data = terms.data();
+    const auto data = to_device(terms);
     const std::size_t begin = terms.size() * comm.rank() / comm.size();
     const std::size_t end = terms.size() * (comm.rank() + 1) / comm.size();
     ExactSum total;
     kohort::parallel_reduce(
-        comm, "exact", Kokkos::RangePolicy<>(begin, end), KOKKOS_LAMBDA(int i, ExactSum& acc) { acc += data[i]; },
+        comm, "exact", Kokkos::RangePolicy<>(begin, end), KOKKOS_LAMBDA(int i, ExactSum& acc) { acc += data(i); },
         total);
     EXPECT_EQ(total.value(), 1 + 0x1p-52);
 
     std::vector<ExactSum> many(200, ExactSum(comm.rank() == 0 ? 1e100 : 0.1));
     many.back() += comm.rank() == 0 ? -1e100 : 0;
-    all_reduce(comm, many, sum, Policy<topology::Flat, algorithm::Ring>{});
+    all_reduce(comm, mirrored(many), sum, Policy<topology::Flat, algorithm::Ring>{});
     EXPECT_EQ(many.back().value(), 0.1 * (comm.size() - 1));
   });
 }

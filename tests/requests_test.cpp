@@ -15,9 +15,7 @@ Longs filled(std::size_t count, long value) {
   return data;
 }
 
-bool all_equal(const Longs& data, long value) {
-  return std::all_of(data.data(), data.data() + data.size(), [&](long x) { return x == value; });
-}
+bool all_equal(const Longs& data, long value) { return to_vector(data) == std::vector(data.size(), value); }
 
 }  // namespace
 
@@ -89,9 +87,10 @@ TEST_CASE("a plan replays a sequence, on other buffers too", "[any][requests]") 
         EXPECT(all_equal(z, k * ranks * ranks));
       }
 
-      std::vector<long> result(count);
-      plan.run(kohort::replace(x, filled(count, 10)), kohort::replace(z, result));
-      EXPECT(result.back() == 10 * ranks * ranks && all_equal(z, 3 * ranks * ranks));
+      const Longs result("result", count);
+      const Longs tens = filled(count, 10);
+      plan.run(kohort::replace(x, tens), kohort::replace(z, result));
+      EXPECT(all_equal(result, 10 * ranks * ranks) && all_equal(z, 3 * ranks * ranks));
       EXPECT_ERROR(plan.run(kohort::replace(result, x)), invalid_argument, "not in the plan");
       EXPECT_ERROR(plan.run(kohort::replace(x, filled(7, 0))), invalid_argument, "has 7 elements");
       plan.run();

@@ -38,10 +38,11 @@ void sum_rows(Comm& comm, const kohort::Port<>& port, int columns, Policy policy
         }
       });
   comm.fence();
+  const auto sums = to_host(y);
   int wrong = 0;
   for (int r = 0; r < rows; ++r)
     for (int j = 0; j < columns; ++j)
-      wrong += y(r, j) != std::int64_t{comm.size()} * (comm.size() + 1) / 2 * (r * 100000 + j) + 1 ? 1 : 0;
+      wrong += sums(r, j) != std::int64_t{comm.size()} * (comm.size() + 1) / 2 * (r * 100000 + j) + 1 ? 1 : 0;
   EXPECT_EQ(wrong, 0);
 }
 
@@ -79,7 +80,7 @@ TEST_CASE("policies in a kernel", "[any][teams]") {
   using namespace kohort;
   const WithVariable threads("KOKKOS_NUM_THREADS", "2");
   on_ranks({2, 4}, [](Comm& comm) {
-    const auto port = comm.open_port({.teams = 2, .team_size = std::min(2, comm.space().concurrency())});
+    const auto port = open_for_two_threads(comm, 2);
     sum_rows(comm, port, 5003, Policy<topology::Flat, Chain>{});
     sum_rows(comm, port, 5003, Policy<topology::Flat, algorithm::BidirectionalRing>{});
     using Rows = algorithm::Pipelined<algorithm::Ring, algorithm::Direct>;
@@ -92,23 +93,24 @@ TEST_CASE("policies in a kernel", "[any][teams]") {
 TEST_CASE("value forms give every thread the result", "[any][teams]") {
   const WithVariable threads("KOKKOS_NUM_THREADS", "2");
   on_ranks({1, 3}, [](Comm& comm) {
-    const auto port = comm.open_port({.team_size = std::min(2, comm.space().concurrency())});
+    const auto port = open_for_two_threads(comm);
     const Kokkos::View<int*> all("all", comm.size());
-    in_kernel(port, [&](const Team& team) {
-      const auto me = port(team);
-      const int rank = me.rank();
-      const int size = me.size();
-      EXPECT_EQ(kohort::all_reduce(me, rank + 1, kohort::sum), size * (size + 1) / 2);
-      EXPECT_EQ(kohort::all_reduce(me, kohort::ExactSum(0.25), kohort::sum).value(), 0.25 * size);
-      EXPECT_EQ(kohort::reduce(me, rank + 5, kohort::max, 0), rank == 0 ? size + 4 : rank + 5);
-      EXPECT_EQ(kohort::broadcast(me, 10.0 * rank, size - 1), 10.0 * (size - 1));
-      EXPECT_EQ(kohort::inclusive_scan(me, 2, kohort::product), 2 << rank);
-      EXPECT_EQ(kohort::exclusive_scan(me, 3, kohort::sum), 3 * rank);
-      EXPECT_EQ(kohort::send_recv(me, rank, (rank + 1) % size, (rank + size - 1) % size), (rank + size - 1) % size);
-      EXPECT(kohort::all_gather(me, 7 * rank, all) && all(size - 1) == 7 * (size - 1));
-      EXPECT(kohort::gather(me, 9 * rank, all, 0) && all(size - 1) == (rank == 0 ? 9 : 7) * (size - 1));
-      EXPECT(port(team).status().ok());
-    });
+    check_in_kernel(
+        port, KOKKOS_LAMBDA(const Team& team, const Verdict& expect) {
+          const auto me = port(team);
+          const int rank = me.rank();
+          const int size = me.size();
+          expect(kohort::all_reduce(me, rank + 1, kohort::sum) == size * (size + 1) / 2);
+          expect(kohort::all_reduce(me, kohort::ExactSum(0.25), kohort::sum).value() == 0.25 * size);
+          expect(kohort::reduce(me, rank + 5, kohort::max, 0) == (rank == 0 ? size + 4 : rank + 5));
+          expect(kohort::broadcast(me, 10.0 * rank, size - 1) == 10.0 * (size - 1));
+          expect(kohort::inclusive_scan(me, 2, kohort::product) == 2 << rank);
+          expect(kohort::exclusive_scan(me, 3, kohort::sum) == 3 * rank);
+          expect(kohort::send_recv(me, rank, (rank + 1) % size, (rank + size - 1) % size) == (rank + size - 1) % size);
+          expect(kohort::all_gather(me, 7 * rank, all) && all(size - 1) == 7 * (size - 1));
+          expect(kohort::gather(me, 9 * rank, all, 0) && all(size - 1) == (rank == 0 ? 9 : 7) * (size - 1));
+          expect(port(team).status());
+        });
     comm.fence();
   });
 }
@@ -117,11 +119,13 @@ TEST_CASE("a call refused in a kernel is reported once, and the port goes on", "
   on_ranks({1, 2}, [](Comm& comm) {
     const auto port = comm.open_port();
     const Kokkos::View<int*> three("three", 3), four("four", 4);
-    in_kernel(port, [&](const Team& team) {
-      EXPECT(kohort::all_reduce(port(team), three, four, kohort::sum).code() == kohort::ErrorCode::invalid_argument);
-      EXPECT(!port(team).status());
-      EXPECT_EQ(kohort::all_reduce(port(team), 1, kohort::sum), comm.size());
-    });
+    check_in_kernel(
+        port, KOKKOS_LAMBDA(const Team& team, const Verdict& expect) {
+          expect(kohort::all_reduce(port(team), three, four, kohort::sum).code() ==
+                 kohort::ErrorCode::invalid_argument);
+          expect(!port(team).status());
+          expect(kohort::all_reduce(port(team), 1, kohort::sum) == port.size());
+        });
     EXPECT_ERROR(comm.fence(), invalid_argument, "all_reduce", "team 0", "has 4 elements", "should have 3");
     comm.fence();
     comm.close_port(port);
@@ -133,9 +137,12 @@ TEST_CASE("a call refused in a kernel is reported once, and the port goes on", "
 TEST_CASE("a league larger than the port fails", "[teams]") {
   on_ranks({1}, [](Comm& comm) {
     const auto port = comm.open_port({.teams = 2});
-    Kokkos::parallel_for("too many", Kokkos::TeamPolicy<>(3, 1), [&](const Team& team) {
-      if (team.league_rank() == 2) EXPECT(!kohort::barrier(port(team)));
-    });
+    const Kokkos::View<int> refused("refused");
+    Kokkos::parallel_for(
+        "too many", Kokkos::TeamPolicy<>(3, 1), KOKKOS_LAMBDA(const Team& team) {
+          if (team.league_rank() == 2 && !kohort::barrier(port(team))) refused() = 1;
+        });
+    EXPECT_EQ(to_host(refused)(), 1);
     EXPECT_ERROR(comm.fence(), invalid_argument, "team 2", "opened for 2 teams");
   });
 }
@@ -144,11 +151,13 @@ TEST_CASE("a host call sees the result of the slow kernel before it", "[any][tea
   on_ranks({2}, [](Comm& comm) {
     comm.set_space(Kokkos::DefaultExecutionSpace());
     const Kokkos::View<int*> data("data", 8);
-    Kokkos::parallel_for("slow", Kokkos::RangePolicy<>(comm.space(), 0, 8), [=](int i) {
-      sleep_ms(3);
-      data(i) = i;
-    });
+    Kokkos::parallel_for(
+        "slow", Kokkos::RangePolicy<>(comm.space(), 0, 8), KOKKOS_LAMBDA(int i) {
+          for (const auto began = kohort::detail::now(); kohort::detail::now() - began < 3000000;) {
+          }
+          data(i) = i;
+        });
     kohort::all_reduce(comm, data, kohort::sum);
-    EXPECT_EQ(data(7), 14);
+    EXPECT_EQ(to_host(data)(7), 14);
   });
 }

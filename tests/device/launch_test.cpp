@@ -23,7 +23,7 @@ V filled(const V& view, const Value& value) {
 template <class V, class Value>
 std::size_t mismatches(Comm& comm, const V& view, const Value& value, double tolerance = 0) {
   comm.fence();
-  const auto mirror = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), view);
+  const auto mirror = to_host(view);
   std::size_t wrong = 0;
   for (std::size_t i = 0; i < view.size(); ++i)
     wrong += std::abs(static_cast<double>(mirror.data()[i]) - static_cast<double>(value(i))) <= tolerance ? 0 : 1;

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "matrices.hpp"
 
 using namespace kohort;
@@ -15,7 +17,7 @@ const Sizes awkward[] = {{1, 70, 4133},  {3, 259, 37}, {5, 1, 1}, {271, 33, 301}
 
 /// `x(i, k)` by `w(k, j)` in double, added to `to`.
 template <class X, class W>
-void add_product(const Grid<double>& to, const X& x, const W& w, std::size_t depth) {
+void add_product(const HostGrid<double>& to, const X& x, const W& w, std::size_t depth) {
   for (std::size_t i = 0; i < to.extent(0); ++i)
     for (std::size_t k = 0; k < depth; ++k) {
       const double factor = wide(x(i, k));
@@ -28,38 +30,50 @@ template <class X, class W>
 struct Shards {
   Sizes s;
   [[nodiscard]] std::size_t depth(int rank) const { return s.k == 0 ? 0 : s.k + rank; }
-  [[nodiscard]] Grid<X> x(int rank) const { return random_grid<X>(s.m, depth(rank), rank); }
-  [[nodiscard]] Grid<W> w(int rank) const { return random_grid<W>(depth(rank), s.n, 50 + rank); }
-  [[nodiscard]] Grid<double> total(int ranks) const {
-    const Grid<double> sum("sum", s.m, s.n);
+  [[nodiscard]] HostGrid<X> x(int rank) const { return random_grid<X>(s.m, depth(rank), rank); }
+  [[nodiscard]] HostGrid<W> w(int rank) const { return random_grid<W>(depth(rank), s.n, 50 + rank); }
+  [[nodiscard]] HostGrid<double> total(int ranks) const {
+    const HostGrid<double> sum("sum", s.m, s.n);
     for (int rank = 0; rank < ranks; ++rank) add_product(sum, x(rank), w(rank), depth(rank));
     return sum;
   }
 };
 
 template <class T>
-Grid<T> turned(const Grid<T>& w) {
-  const Grid<T> result("turned", w.extent(1), w.extent(0));
+Grid<T> turned(const HostGrid<T>& w) {
+  const HostGrid<T> result("turned", w.extent(1), w.extent(0));
   for (std::size_t i = 0; i < w.extent(0); ++i)
     for (std::size_t j = 0; j < w.extent(1); ++j) result(j, i) = w(i, j);
-  return result;
+  return to_device(result);
 }
 
-template <class T>
-Grid<T> rows_of(const Grid<T>& whole, Share rows) {
-  return Grid<T>(whole.data() + rows.first * whole.extent(1), rows.count, whole.extent(1));
+template <AnyView V>
+V rows_of(const V& whole, Share rows) {
+  return V(whole.data() + rows.first * whole.extent(1), rows.count, whole.extent(1));
 }
 
 template <class T>
 bool same_on_all_ranks(Comm& comm, const Grid<T>& y) {
-  const auto bytes = std::as_bytes(std::span(y.data(), y.size()));
+  const std::vector<T> values = to_vector(y);
+  const auto bytes = std::as_bytes(std::span(values));
   std::vector<std::byte> first(bytes.begin(), bytes.end());
   broadcast(comm, first, 0);
   return std::equal(first.begin(), first.end(), bytes.begin());
 }
 
+struct Sevens : gemm::Portable {
+  KOKKOS_FUNCTION static bool multiply(MatrixRef<const float>, MatrixRef<const float>, MatrixRef<float> out, bool) {
+    if (out.rows > 1) return false;
+    for (std::size_t j = 0; j < out.columns; ++j) out(0, j) = 7;
+    return true;
+  }
+};
+
 template <class V>
-std::size_t count_wrong_norms(const V& out, const V& y, const Line<float>& gamma, double epsilon, double relative) {
+std::size_t count_wrong_norms(const V& out, const V& sums, const Line<float>& factors, double epsilon,
+                              double relative) {
+  const auto y = to_host(sums);
+  const auto gamma = to_host(factors);
   std::vector<double> squares(y.extent(0));
   for (std::size_t i = 0; i < y.extent(0); ++i)
     for (std::size_t j = 0; j < y.extent(1); ++j) squares[i] += std::pow(wide(y(i, j)), 2);
@@ -77,21 +91,23 @@ TEST_CASE("The three linear forms match a double reference", "[fused][any]") {
     const int rank = comm.rank();
     for (const Sizes s : awkward) {
       const Shards<float, float> shards{s};
-      const Grid<double> total = shards.total(comm.size());
-      const Grid<float> x = shards.x(rank), w = shards.w(rank), w_turned = turned(w);
+      const HostGrid<double> total = shards.total(comm.size());
+      const Grid<float> x = to_device(shards.x(rank)), w = to_device(shards.w(rank)), w_turned = turned(shards.w(rank));
       const Share mine = share_of(s.m, rank, comm.size());
-      const Grid<float> all_x = random_grid<float>(s.m, s.k, 9), own_w = random_grid<float>(s.k, s.n + rank, rank);
-      const Grid<double> gathered_product("product", s.m, s.n + rank);
-      add_product(gathered_product, all_x, own_w, s.k);
+      const HostGrid<float> all_x = random_grid<float>(s.m, s.k, 9),
+                            columns = random_grid<float>(s.k, s.n + rank, rank);
+      const HostGrid<double> gathered_product("product", s.m, s.n + rank);
+      add_product(gathered_product, all_x, columns, s.k);
+      const Grid<float> own_x = to_device(rows_of(all_x, mine)), own_w = to_device(columns);
       for (const bool kernel : {false, true}) {
-        const Grid<float> y = random_grid<float>(s.m, s.n, 1), y_turned = random_grid<float>(s.m, s.n, 2);
-        const Grid<float> part = random_grid<float>(mine.count, s.n, 3),
-                          wide_y = random_grid<float>(s.m, s.n + rank, 4), kept("kept", s.m, s.k);
-        from(kernel, comm, [&](auto& caller, int, int) {
+        const Grid<float> y = random_on_device<float>(s.m, s.n, 1), y_turned = random_on_device<float>(s.m, s.n, 2);
+        const Grid<float> part = random_on_device<float>(mine.count, s.n, 3),
+                          wide_y = random_on_device<float>(s.m, s.n + rank, 4), kept("kept", s.m, s.k);
+        FROM(kernel, comm, {
           linear_all_reduce(caller, x, w, y);
           linear_all_reduce(caller, x, transposed(w_turned), y_turned);
           linear_reduce_scatter(caller, x, w, part);
-          all_gather_linear(caller, rows_of(all_x, mine), own_w, wide_y, keep_gathered(kept));
+          all_gather_linear(caller, own_x, own_w, wide_y, keep_gathered(kept));
         });
         EXPECT_EQ(count_wrong(y, total, 1e-4), 0U);
         EXPECT_EQ(count_wrong(y_turned, total, 1e-4), 0U);
@@ -112,26 +128,27 @@ TEST_CASE("A gather that takes several rounds, on one axis and on two", "[fused]
     for (const Sizes s : {Sizes{1, 5, 3}, Sizes{5, 0, 2}, Sizes{37, 19, 45}, Sizes{41, 15000, 2}}) {
       const std::size_t rows = s.m * gathering.size();
       const Shards<float, float> shards{{rows, s.k, s.n}};
-      const Grid<float> all_x = shards.x(scattering.rank()), w = shards.w(scattering.rank());
-      const Grid<float> x = rows_of(all_x, {s.m * gathering.rank(), s.m});
+      const HostGrid<float> all_x = shards.x(scattering.rank()), weight = shards.w(scattering.rank());
+      const Grid<float> x = to_device(rows_of(all_x, {s.m * gathering.rank(), s.m})), w = to_device(weight);
       const Share mine = share_of(rows, scattering.rank(), columns);
-      const Grid<double> total = shards.total(columns), own("own", rows, s.n);
-      add_product(own, all_x, w, w.extent(0));
+      const HostGrid<double> total = shards.total(columns), own("own", rows, s.n);
+      add_product(own, all_x, weight, w.extent(0));
       const Grid<float> y("y", mine.count, s.n), y_in_kernel("y", mine.count, s.n), wide_y("wide", rows, s.n);
       all_gather_linear_reduce_scatter(gathering, scattering, x, w, y);
       const auto first = gathering.open_port(), next = scattering.open_port();
-      in_kernel(first, [&](const Team& team) {
-        EXPECT(all_gather_linear_reduce_scatter(first(team), next(team), x, w, y_in_kernel).ok());
-        EXPECT(all_gather_linear(first(team), x, w, wide_y).ok());
-      });
+      check_in_kernel(
+          first, KOKKOS_LAMBDA(const Team& team, const Verdict& expect) {
+            expect(all_gather_linear_reduce_scatter(first(team), next(team), x, w, y_in_kernel));
+            expect(all_gather_linear(first(team), x, w, wide_y));
+          });
       gathering.close_port(first), scattering.close_port(next);
       EXPECT_EQ(count_wrong(y, rows_of(total, mine), 2e-3), 0U);
       EXPECT_EQ(count_wrong(y_in_kernel, rows_of(total, mine), 2e-3), 0U);
       EXPECT_EQ(count_wrong(wide_y, own, 2e-3), 0U);
     }
     const Grid<float> square("square", 2, 2), tall("tall", 9, 2);
-    EXPECT_ERROR(all_gather_linear_reduce_scatter(gathering, scattering, square, square, tall), invalid_argument,
-                 "shape of the output");
+    EXPECT_ERROR((all_gather_linear_reduce_scatter(gathering, scattering, square, square, tall), gathering.fence()),
+                 invalid_argument, "shape of the output");
     EXPECT_EQ(all_reduce(gathering, 1, sum) * all_reduce(scattering, 1, sum), comm.size());
   });
 }
@@ -141,16 +158,16 @@ TEST_CASE("Narrow floats, with a bias, a residual and a norm", "[fused][any]") {
     for (const Sizes s : awkward)
       for (const bool kernel : {false, true}) {
         const Shards<Half, BFloat16> shards{s};
-        const Grid<double> total = shards.total(3);
-        const Grid<Half> x = shards.x(comm.rank()), skipped = random_grid<Half>(s.m, s.n, 70),
-                         y = random_grid<Half>(s.m, s.n, 70), out("out", s.m, s.n);
-        const Grid<BFloat16> w = shards.w(comm.rank());
-        const Line<float> shift = random_line<float>(s.n, 71), gamma = random_line<float>(s.n, 72);
-        from(kernel, comm, [&](auto& caller, int, int) {
-          linear_all_reduce(caller, x, w, y, rms_norm(gamma, 1e-5F, out), ordered(sum), residual(y), bias(shift));
-        });
+        const HostGrid<double> total = shards.total(3);
+        const HostGrid<Half> skipped = random_grid<Half>(s.m, s.n, 70);
+        const Grid<Half> x = to_device(shards.x(comm.rank())), y = to_device(skipped), out("out", s.m, s.n);
+        const Grid<BFloat16> w = to_device(shards.w(comm.rank()));
+        const std::vector<float> shift = random_line<float>(s.n, 71);
+        const Line<float> added = to_device(shift), gamma = to_device(random_line<float>(s.n, 72));
+        FROM(kernel, comm,
+             linear_all_reduce(caller, x, w, y, rms_norm(gamma, 1e-5F, out), ordered(sum), residual(y), bias(added)));
         EXPECT_EQ(count_wrong(
-                      y, [&](std::size_t i, std::size_t j) { return total(i, j) + shift(j) + wide(skipped(i, j)); },
+                      y, [&](std::size_t i, std::size_t j) { return total(i, j) + shift[j] + wide(skipped(i, j)); },
                       1e-4, 0x1p-11),
                   0U);
         EXPECT_EQ(count_wrong_norms(out, y, gamma, 1e-5, 0x1.1p-11), 0U);
@@ -165,7 +182,8 @@ TEST_CASE("A compressed sum of products, on rows that the ranks do not divide", 
       const Shards<float, float> shards{s};
       const Share mine = share_of(s.m, comm.rank(), 3);
       const Grid<float> part("part", mine.count, s.n);
-      linear_reduce_scatter(comm, shards.x(comm.rank()), shards.w(comm.rank()), part, compressed<Half>(sum));
+      const Grid<float> x = to_device(shards.x(comm.rank())), w = to_device(shards.w(comm.rank()));
+      linear_reduce_scatter(comm, x, w, part, compressed<Half>(sum));
       EXPECT_EQ(count_wrong(part, rows_of(shards.total(3), mine), 0.05), 0U);
     }
   });
@@ -180,11 +198,11 @@ TEST_CASE("An int8 weight, with scales for the tensor, channels or groups", "[fu
                             length = s.k / table_rows;
           const auto codes = [&](int rank) { return random_grid<std::int8_t>(s.k, s.n, rank); };
           const auto table = [&](int seed) { return random_grid<float>(table_rows, table_columns, seed); };
-          const Grid<double> of_floats("floats", s.m, s.n), of_bytes("bytes", s.m, s.n);
+          const HostGrid<double> of_floats("floats", s.m, s.n), of_bytes("bytes", s.m, s.n);
           for (int rank = 0; rank < 2; ++rank) {
-            const Grid<std::int8_t> w = codes(rank), x = random_grid<std::int8_t>(s.m, s.k, 30 + rank);
-            const Grid<float> scale = table(10 + rank), offset = table(20 + rank);
-            const Line<float> row_scale = random_line<float>(s.m, rank);
+            const HostGrid<std::int8_t> w = codes(rank), x = random_grid<std::int8_t>(s.m, s.k, 30 + rank);
+            const HostGrid<float> scale = table(10 + rank), offset = table(20 + rank);
+            const std::vector<float> row_scale = random_line<float>(s.m, rank);
             const auto weight = [&](std::size_t k, std::size_t j) {
               return (w(k, j) + wide(offset(k / length, j % table_columns))) * scale(k / length, j % table_columns);
             };
@@ -193,19 +211,21 @@ TEST_CASE("An int8 weight, with scales for the tensor, channels or groups", "[fu
               const std::size_t row = i / s.n % s.m, j = i % s.n, g = i / s.n / s.m;
               double dot = offset(g, j % table_columns);
               for (std::size_t k = g * length; k < (g + 1) * length; ++k) dot += x(row, k) * w(k, j);
-              of_bytes(row, j) += dot * scale(g, j % table_columns) * row_scale(row);
+              of_bytes(row, j) += dot * scale(g, j % table_columns) * row_scale[row];
             }
           }
           const int rank = comm.rank();
-          const auto w = dequantized(codes(rank), table(10 + rank), table(20 + rank));
+          const auto w =
+              dequantized(Grid<std::int8_t>(to_device(codes(rank))), Grid<float>(to_device(table(10 + rank))),
+                          Grid<float>(to_device(table(20 + rank))));
           const auto w_turned =
               dequantized(transposed(turned(codes(rank))), turned(table(10 + rank)), turned(table(20 + rank)));
-          const Grid<float> floats = random_grid<float>(s.m, s.k, 40 + rank);
-          const auto bytes = dequantized(random_grid<std::int8_t>(s.m, s.k, 30 + rank), random_line<float>(s.m, rank));
-          std::vector<Grid<float>> y;
-          y.reserve(4);
-          for (unsigned i = 0; i < 4; ++i) y.push_back(random_grid<float>(s.m, s.n, i));
-          from(kernel, comm, [&](auto& caller, int, int) {
+          const Grid<float> floats = random_on_device<float>(s.m, s.k, 40 + rank);
+          const auto bytes =
+              dequantized(random_on_device<std::int8_t>(s.m, s.k, 30 + rank), to_device(random_line<float>(s.m, rank)));
+          Kokkos::Array<Grid<float>, 4> y;
+          for (unsigned i = 0; i < 4; ++i) y[i] = random_on_device<float>(s.m, s.n, i);
+          FROM(kernel, comm, {
             linear_all_reduce(caller, floats, w, y[0]);
             linear_all_reduce(caller, floats, w_turned, y[1]);
             linear_all_reduce(caller, bytes, w, y[2]);
@@ -224,18 +244,20 @@ TEST_CASE("Products of int8 are exact past a float's integers, and their rows ga
     for (const std::size_t rows : {3, 11}) {
       const Share mine = share_of(rows, comm.rank(), 2);
       const Grid<std::int8_t> x("x", mine.count, depth), w("w", depth, 5), kept("kept", rows, depth);
-      std::fill_n(x.data(), x.size(), 127);
-      std::fill_n(w.data(), w.size(), -127);
-      const Line<float> scales("scales", mine.count), kept_scales("kept", rows);
-      for (std::size_t i = 0; i < mine.count; ++i) scales(i) = static_cast<float>(mine.first + i + 1);
-      const Line<std::int32_t> offset("offset", 5);
-      for (int j = 0; j < 5; ++j) offset(j) = 127 * 127 * int{depth} + j;
+      Kokkos::deep_copy(x, 127);
+      Kokkos::deep_copy(w, -127);
+      std::vector<float> ramp(mine.count);
+      std::iota(ramp.begin(), ramp.end(), mine.first + 1);
+      const Line<float> scales = to_device(ramp), kept_scales("kept", rows);
+      std::vector<std::int32_t> just_past(5);
+      std::iota(just_past.begin(), just_past.end(), 127 * 127 * int{depth});
+      const Line<std::int32_t> offset = to_device(just_past);
       const Grid<float> y("y", rows, 5);
       all_gather_linear(comm, dequantized(x, scales), dequantized(w, 2, offset), y, keep_gathered(kept, kept_scales));
       EXPECT_EQ(
           count_wrong(y, [](std::size_t i, std::size_t j) { return 2.0 * static_cast<double>(j * (i + 1)); }, 0), 0U);
       EXPECT_EQ(count_wrong(kept, [](std::size_t, std::size_t) { return 127; }, 0), 0U);
-      EXPECT_EQ(kept_scales(rows - 1), static_cast<float>(rows));
+      EXPECT_EQ(to_vector(kept_scales).back(), static_cast<float>(rows));
     }
   });
 }
@@ -244,19 +266,19 @@ TEST_CASE("Add and norm, apart and in place", "[fused][any]") {
   on_ranks({1, 3}, [](Comm& comm) {
     for (const Sizes s : {Sizes{1, 0, 1}, Sizes{97, 0, 1001}, Sizes{2, 0, 70001}, Sizes{0, 0, 8}})
       for (const bool kernel : {false, true}) {
-        const Grid<double> total("total", s.m, s.n), narrow_total("total", s.m, s.n);
+        const HostGrid<double> total("total", s.m, s.n), narrow_total("total", s.m, s.n);
         for (int rank = 0; rank <= comm.size(); ++rank) {
-          const Grid<float> term = random_grid<float>(s.m, s.n, rank);
+          const HostGrid<float> term = random_grid<float>(s.m, s.n, rank);
           for (std::size_t i = 0; i < term.size(); ++i)
             total.data()[i] += term.data()[i], narrow_total.data()[i] += wide(BFloat16(term.data()[i]));
         }
-        const Line<float> gamma = random_line<float>(s.n, 1);
-        const Grid<float> partial = random_grid<float>(s.m, s.n, comm.rank()),
-                          skipped = random_grid<float>(s.m, s.n, comm.size());
+        const Line<float> gamma = to_device(random_line<float>(s.n, 1));
+        const Grid<float> partial = random_on_device<float>(s.m, s.n, comm.rank()),
+                          skipped = random_on_device<float>(s.m, s.n, comm.size());
         const Kokkos::View<float**, Kokkos::LayoutLeft> y("y", s.m, s.n), out("out", s.m, s.n);
-        const Grid<BFloat16> narrow = random_grid<BFloat16>(s.m, s.n, comm.rank()),
-                             stream = random_grid<BFloat16>(s.m, s.n, comm.size());
-        from(kernel, comm, [&](auto& caller, int, int) {
+        const Grid<BFloat16> narrow = random_on_device<BFloat16>(s.m, s.n, comm.rank()),
+                             stream = random_on_device<BFloat16>(s.m, s.n, comm.size());
+        FROM(kernel, comm, {
           all_reduce_add_norm(caller, partial, skipped, gamma, 1e-6F, y, out);
           all_reduce_add_norm(caller, narrow, stream, gamma, 1e-6F, stream, narrow);
         });
@@ -266,27 +288,20 @@ TEST_CASE("Add and norm, apart and in place", "[fused][any]") {
         EXPECT_EQ(count_wrong_norms(narrow, stream, gamma, 1e-6, 0x1.1p-8), 0U);
       }
     const Grid<float> huge("huge", 1, 2), zeros("zeros", 1, 2), out("out", 1, 2);
-    const Line<float> ones("ones", 2);
-    huge(0, 0) = huge(0, 1) = 1e30F, ones(0) = ones(1) = 1;
+    const Line<float> ones = to_device(std::array{1.0F, 1.0F});
+    Kokkos::deep_copy(huge, 1e30F);
     all_reduce_add_norm(comm, huge, zeros, ones, 0, huge, out);
     EXPECT_EQ(count_wrong(out, [](std::size_t, std::size_t) { return 1; }, 1e-6), 0U);
   });
 }
 
 TEST_CASE("A user's tile product is used where it agrees to be", "[fused]") {
-  struct Sevens : gemm::Portable {
-    static bool multiply(MatrixRef<const float>, MatrixRef<const float>, MatrixRef<float> out, bool) {
-      if (out.rows > 1) return false;
-      for (std::size_t j = 0; j < out.columns; ++j) out(0, j) = 7;
-      return true;
-    }
-  };
   on_ranks({2}, [](Comm& comm) {
     for (const std::size_t rows : {1, 300}) {
       const Shards<float, float> shards{{rows, 40, 33}};
-      const Grid<float> y("y", rows, 33);
+      const HostGrid<float> y("y", rows, 33);
       linear_all_reduce(comm, shards.x(comm.rank()), shards.w(comm.rank()), y, Sevens{});
-      const Grid<double> total = shards.total(2);
+      const HostGrid<double> total = shards.total(2);
       EXPECT_EQ(count_wrong(y, [&](std::size_t i, std::size_t j) { return rows == 1 ? 14 : total(i, j); }, 1e-4), 0U);
     }
   });
@@ -294,24 +309,29 @@ TEST_CASE("A user's tile product is used where it agrees to be", "[fused]") {
 
 TEST_CASE("A layer's wrong shapes are named, and its outputs left alone", "[fused][any]") {
   on_ranks({2}, [](Comm& comm) {
-    const Grid<float> x("x", 4, 6), w("w", 6, 5), y = random_grid<float>(4, 5, 1), square("square", 6, 6),
+    const Grid<float> x("x", 4, 6), w("w", 6, 5), y = random_on_device<float>(4, 5, 1), square("square", 6, 6),
                                                   table("table", 4, 5);
     const Grid<std::int8_t> codes("codes", 6, 5);
     const Line<float> three("three", 3);
-    EXPECT_ERROR(linear_all_reduce(comm, x, transposed(w), y), invalid_argument, "linear_all_reduce",
+    EXPECT_ERROR((linear_all_reduce(comm, x, transposed(w), y), comm.fence()), invalid_argument, "linear_all_reduce",
                  "the weight is [6, 5], and should be [6, 6]");
-    EXPECT_ERROR(linear_reduce_scatter(comm, x, w, y), invalid_argument, "the output is [4, 5], and should be [2, 5]");
-    EXPECT_ERROR(all_gather_linear(comm, x, w, y), invalid_argument, "the input is [4, 6], and should be [2, 6]");
-    EXPECT_ERROR(linear_all_reduce(comm, x, w, y, bias(three)), invalid_argument, "the bias is [3], and should be [5]");
-    EXPECT_ERROR(linear_all_reduce(comm, x, w, y, residual(x)), invalid_argument, "the residual is [4, 6]");
-    EXPECT_ERROR(linear_all_reduce(comm, x, dequantized(codes, three), y), invalid_argument,
+    EXPECT_ERROR((linear_reduce_scatter(comm, x, w, y), comm.fence()), invalid_argument,
+                 "the output is [4, 5], and should be [2, 5]");
+    EXPECT_ERROR((all_gather_linear(comm, x, w, y), comm.fence()), invalid_argument,
+                 "the input is [4, 6], and should be [2, 6]");
+    EXPECT_ERROR((linear_all_reduce(comm, x, w, y, bias(three)), comm.fence()), invalid_argument,
+                 "the bias is [3], and should be [5]");
+    EXPECT_ERROR((linear_all_reduce(comm, x, w, y, residual(x)), comm.fence()), invalid_argument,
+                 "the residual is [4, 6]");
+    EXPECT_ERROR((linear_all_reduce(comm, x, dequantized(codes, three), y), comm.fence()), invalid_argument,
                  "the scales is [3], and should be [5]");
-    EXPECT_ERROR(linear_all_reduce(comm, x, dequantized(codes, table), y), invalid_argument,
+    EXPECT_ERROR((linear_all_reduce(comm, x, dequantized(codes, table), y), comm.fence()), invalid_argument,
                  "4 scales do not cut an axis of 6");
-    EXPECT_ERROR(linear_all_reduce(comm, x, square, x), invalid_argument, "overlap");
+    EXPECT_ERROR((linear_all_reduce(comm, x, square, x), comm.fence()), invalid_argument, "overlap");
     EXPECT_EQ(count_wrong(y, random_grid<float>(4, 5, 1), 0), 0U);
     const std::size_t n = 5 + comm.rank();
-    EXPECT_ERROR(linear_all_reduce(comm, x, Grid<float>("w", 6, n), Grid<float>("y", 4, n)), mismatch,
-                 "linear_all_reduce", "shapes");
+    const Grid<float> unlike_w("w", 6, n), unlike_y("y", 4, n);
+    EXPECT_ERROR((linear_all_reduce(comm, x, unlike_w, unlike_y), comm.fence()), mismatch, "linear_all_reduce",
+                 "shapes");
   });
 }

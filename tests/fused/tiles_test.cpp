@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "matrices.hpp"
 
 using namespace kohort;
@@ -5,7 +7,9 @@ using namespace test;
 
 namespace {
 
-int entry(int rank, std::size_t i, std::size_t j) { return static_cast<int>((rank + 1) * 100003 + i * 1009 + j); }
+KOKKOS_FUNCTION int entry(int rank, std::size_t i, std::size_t j) {
+  return static_cast<int>((rank + 1) * 100003 + i * 1009 + j);
+}
 
 int total_entry(int ranks, std::size_t i, std::size_t j) {
   int total = 0;
@@ -16,47 +20,88 @@ int total_entry(int ranks, std::size_t i, std::size_t j) {
 const Tiling<int> tilings[] = {{7, 11, 2, 3}, {1, 5},     {0, 4},     {4, 0},
                                {13, 6, 0, 4}, {301, 700}, {2, 70001}, {24, 9, 100, 0}};
 
+/// Counts how often each element is produced, and adds up what is consumed.
+template <class Memory>
+struct Census {
+  Kokkos::View<int**, Kokkos::LayoutRight, Memory> made;
+  Kokkos::View<int**, Kokkos::LayoutRight, Memory> seen;
+  Tiling<int> tiling;
+  Collective form;
+  int rank;
+
+  Census(const Tiling<int>& tiles, Collective collective, int own)
+      : made("made", tiles.rows, tiles.columns),
+        seen("seen", tiles.rows, tiles.columns),
+        tiling(tiles),
+        form(collective),
+        rank(own) {}
+
+  template <class C>
+  KOKKOS_FUNCTION void run(C&& caller, int thread, int threads) const {
+    const auto produce = [&](const Tile<int>& tile) {
+      for (std::size_t i = thread; i < tile.rows; i += threads)
+        for (std::size_t j = 0; j < tile.columns; ++j) {
+          tile(i, j) = entry(rank, tile.row + i, tile.column + j);
+          ++made(tile.row + i, tile.column + j);
+        }
+      tile.progress();
+    };
+    const auto consume = [&](const Tile<const int>& tile) {
+      for (std::size_t i = 0; i < tile.rows; ++i)
+        for (std::size_t j = thread; j < tile.columns; j += threads) seen(tile.row + i, tile.column + j) += tile(i, j);
+    };
+    if (form == Collective::all_reduce) tiled_all_reduce(caller, tiling, produce, consume, sum);
+    else if (form == Collective::reduce_scatter) tiled_reduce_scatter(caller, tiling, produce, consume, sum);
+    else tiled_all_gather(caller, tiling, produce, consume);
+  }
+
+  void check(int ranks) const {
+    const auto owner = [&](std::size_t i) {
+      int found = 0;
+      while (i >= share_of(tiling.rows, found + 1, ranks).first) ++found;
+      return found;
+    };
+    const bool gathers = form == Collective::all_gather;
+    EXPECT_EQ(count_wrong(made, [&](std::size_t i, std::size_t) { return !gathers || owner(i) == rank; }, 0), 0U);
+    const auto expected = [&](std::size_t i, std::size_t j) {
+      if (gathers) return entry(owner(i), i, j);
+      return form == Collective::all_reduce || owner(i) == rank ? total_entry(ranks, i, j) : 0;
+    };
+    EXPECT_EQ(count_wrong(seen, expected, 0), 0U);
+  }
+};
+
+/// `visits` counts the two works.
+template <class C>
+KOKKOS_FUNCTION void call_with_work(C&& caller, int rank, int ranks, const Line<int>& data, const Line<int>& halo,
+                                    int* visits) {
+  const auto polling = [&](Progress progress) {
+    progress();
+    if (visits != nullptr) ++visits[0];
+  };
+  const auto plain = [&] {
+    if (visits != nullptr) ++visits[1];
+  };
+  all_reduce(meanwhile(caller, polling), data, max);
+  send_recv(meanwhile(caller, plain), data, (rank + 1) % ranks, halo, (rank + ranks - 1) % ranks);
+}
+
 }  // namespace
 
 TEST_CASE("Every element of a tiled call is produced once and consumed once", "[fused][any]") {
   on_ranks({1, 2, 3}, [](Comm& comm) {
-    for (const bool kernel : {false, true})
-      for (const Tiling<int>& tiling : tilings)
-        for (const Collective form : {Collective::all_reduce, Collective::reduce_scatter, Collective::all_gather}) {
-          const Grid<int> made("made", tiling.rows, tiling.columns), seen("seen", tiling.rows, tiling.columns);
-          from(kernel, comm, [&](auto& caller, int thread, int threads) {
-            const auto produce = [&](const Tile<int>& tile) {
-              for (std::size_t i = thread; i < tile.rows; i += threads)
-                for (std::size_t j = 0; j < tile.columns; ++j) {
-                  tile(i, j) = entry(comm.rank(), tile.row + i, tile.column + j);
-                  ++made(tile.row + i, tile.column + j);
-                }
-              tile.progress();
-            };
-            const auto consume = [&](const Tile<const int>& tile) {
-              for (std::size_t i = 0; i < tile.rows; ++i)
-                for (std::size_t j = thread; j < tile.columns; j += threads)
-                  seen(tile.row + i, tile.column + j) += tile(i, j);
-            };
-            if (form == Collective::all_reduce) tiled_all_reduce(caller, tiling, produce, consume, sum);
-            else if (form == Collective::reduce_scatter) tiled_reduce_scatter(caller, tiling, produce, consume, sum);
-            else tiled_all_gather(caller, tiling, produce, consume);
-          });
-          const auto owner = [&](std::size_t i) {
-            int rank = 0;
-            while (i >= share_of(tiling.rows, rank + 1, comm.size()).first) ++rank;
-            return rank;
-          };
-          const bool gathers = form == Collective::all_gather;
-          EXPECT_EQ(count_wrong(
-                        made, [&](std::size_t i, std::size_t) { return !gathers || owner(i) == comm.rank(); }, 0),
-                    0U);
-          const auto expected = [&](std::size_t i, std::size_t j) {
-            if (gathers) return entry(owner(i), i, j);
-            return form == Collective::all_reduce || owner(i) == comm.rank() ? total_entry(comm.size(), i, j) : 0;
-          };
-          EXPECT_EQ(count_wrong(seen, expected, 0), 0U);
-        }
+    const auto port = open_for_two_threads(comm);
+    for (const Tiling<int>& tiling : tilings)
+      for (const Collective form : {Collective::all_reduce, Collective::reduce_scatter, Collective::all_gather}) {
+        const Census<Kokkos::HostSpace> on_host(tiling, form, comm.rank());
+        on_host.run(comm, 0, 1);
+        on_host.check(comm.size());
+        const Census<DeviceMemory> on_device(tiling, form, comm.rank());
+        in_kernel(
+            port, KOKKOS_LAMBDA(const Team& team) { on_device.run(port(team), team.team_rank(), team.team_size()); });
+        comm.fence();
+        on_device.check(comm.size());
+      }
   });
 }
 
@@ -64,8 +109,8 @@ TEST_CASE("Views of any layout stand in for producers and consumers", "[fused][a
   on_ranks({3}, [](Comm& comm) {
     const Tiling<int> tiling{10, 7, 2, 3};
     const Share mine = share_of(10, comm.rank(), 3);
-    const Kokkos::View<int**, Kokkos::LayoutLeft> whole("whole", 10, 7);
-    const Grid<int> part("part", mine.count, 7), again("again", 10, 7);
+    const Kokkos::View<int**, Kokkos::LayoutLeft, Kokkos::HostSpace> whole("whole", 10, 7);
+    const HostGrid<int> part("part", mine.count, 7), again("again", 10, 7);
     for (std::size_t i = 0; i < 70; ++i) whole(i / 7, i % 7) = entry(comm.rank(), i / 7, i % 7);
     const auto totals = [](std::size_t i, std::size_t j) { return total_entry(3, i, j); };
     tiled_reduce_scatter(comm, tiling, whole, part, sum);
@@ -75,7 +120,7 @@ TEST_CASE("Views of any layout stand in for producers and consumers", "[fused][a
     EXPECT_EQ(count_wrong(whole, totals, 0), 0U);
 
     EXPECT_ERROR(tiled_all_gather(comm, tiling, again, again), invalid_argument, "shape of the input is [10, 7]");
-    const Grid<int> shifted(again.data() + 1, mine.count, 7);
+    const HostGrid<int> shifted(again.data() + 1, mine.count, 7);
     EXPECT_ERROR(tiled_all_gather(comm, tiling, shifted, again), invalid_argument, "overlap");
     const auto ignore = [](const auto&) {};
     EXPECT_ERROR(tiled_all_reduce(comm, Tiling<int>{1 << 20, 1 << 20, 1 << 20, 0}, ignore, ignore, sum),
@@ -106,22 +151,25 @@ TEST_CASE("The next tile is produced while one travels", "[fused]") {
 TEST_CASE("Work runs in the middle of a call", "[fused][any]") {
   on_ranks({1, 3}, [](Comm& comm) {
     for (const bool kernel : {false, true}) {
-      const Line<int> data("data", 200000), halo("halo", 200000), visits("visits", 2);
-      for (int i = 0; i < 200000; ++i) data(i) = i + comm.rank();
-      const int ranks = comm.size();
-      from(kernel, comm, [&](auto& caller, int thread, int) {
-        const auto polling = [&](Progress progress) {
-          progress();
-          if (thread == 0) ++visits(0);
-        };
-        const auto plain = [&] { visits(1) += thread == 0 ? 1 : 0; };
-        all_reduce(meanwhile(caller, polling), data, max);
-        send_recv(meanwhile(caller, plain), data, (comm.rank() + 1) % ranks, halo, (comm.rank() + ranks - 1) % ranks);
-      });
-      EXPECT(visits(0) == 1 && visits(1) >= 1);
-      std::size_t wrong = 0;
-      for (int i = 0; i < 200000; ++i) wrong += halo(i) != i + ranks - 1 ? 1 : 0;
-      EXPECT_EQ(wrong, 0U);
+      const int rank = comm.rank(), ranks = comm.size();
+      std::vector<int> values(200000), visits(2);
+      std::iota(values.begin(), values.end(), rank);
+      const Line<int> data = to_device(values), halo("halo", values.size());
+      if (kernel) {
+        const auto port = open_for_two_threads(comm);
+        const Line<int> counted("visits", 2);
+        in_kernel(
+            port, KOKKOS_LAMBDA(const Team& team) {
+              call_with_work(port(team), rank, ranks, data, halo, team.team_rank() == 0 ? counted.data() : nullptr);
+            });
+        visits = to_vector(counted);
+      } else {
+        call_with_work(comm, rank, ranks, data, halo, visits.data());
+      }
+      comm.fence();
+      EXPECT(visits[0] == 1 && visits[1] >= 1);
+      std::iota(values.begin(), values.end(), ranks - 1);
+      EXPECT(to_vector(halo) == values);
     }
   });
 }
@@ -137,14 +185,14 @@ TEST_CASE("A call inside another's work is refused, and an exception there fails
     EXPECT_EQ(data[0], 2);
 
     const auto port = comm.open_port({.teams = 1, .team_size = 1});
-    const Line<int> one("one", 1);
-    one(0) = 3;
-    in_kernel(port, [&](const Team& team) {
-      const auto inner = [&] { EXPECT(barrier(port(team)).code() == ErrorCode::invalid_state); };
-      EXPECT(all_reduce(meanwhile(port(team), inner), one, sum).ok());
-    });
+    const Line<int> one = to_device(std::array{3});
+    check_in_kernel(
+        port, KOKKOS_LAMBDA(const Team& team, const Verdict& expect) {
+          const auto inner = [&] { expect(barrier(port(team)).code() == ErrorCode::invalid_state); };
+          expect(all_reduce(meanwhile(port(team), inner), one, sum));
+        });
     EXPECT_ERROR(comm.fence(), invalid_state, "inside the work of another call");
-    EXPECT_EQ(one(0), 6);
+    EXPECT_EQ(to_vector(one)[0], 6);
 
     const auto produce = [&](const Tile<int>& tile) {
       if (comm.rank() == 0 && tile.row == 2) throw Error(ErrorCode::unavailable, "the producer's own");

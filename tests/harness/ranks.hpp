@@ -11,12 +11,12 @@
 #include <vector>
 
 #include "catch.hpp"
-#include "expect.hpp"
+#include "kernels.hpp"
 
 namespace test {
 
 using Comm = kohort::Communicator<>;
-using Team = kohort::Port<>::Team;
+
 using Body = std::function<void(Comm&)>;
 
 /// Fails the test case unless every rank ends well, and some checked something.
@@ -54,11 +54,5 @@ class WithVariable {
   const char* name_;
   std::optional<std::string> old_;
 };
-
-/// A single team's kernel.
-template <class Kernel>
-void in_kernel(const kohort::Port<>& port, Kernel kernel) {
-  Kokkos::parallel_for("test", port.policy(), kernel);
-}
 
 }  // namespace test

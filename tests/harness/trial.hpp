@@ -5,7 +5,7 @@
 #include <kohort/kohort.hpp>
 #include <random>
 
-#include "expect.hpp"
+#include "device_memory.hpp"
 
 namespace test {
 
@@ -58,12 +58,10 @@ class Trials {
   std::uint64_t serial_ = 0;
 };
 
-using KernelMemory = Kokkos::DefaultExecutionSpace::memory_space;
-
 /// A trial's arguments. Its counts are where the caller can read them.
 template <class T, class CountMemory = Kokkos::HostSpace>
 struct TrialCall {
-  using Data = Kokkos::View<T*, Kokkos::LayoutStride, KernelMemory, Kokkos::MemoryUnmanaged>;
+  using Data = Kokkos::View<T*, Kokkos::LayoutStride, DeviceMemory, Kokkos::MemoryUnmanaged>;
   using Table = Kokkos::View<const std::size_t*, CountMemory, Kokkos::MemoryUnmanaged>;
 
   kohort::Collective collective;
@@ -104,7 +102,7 @@ struct TrialCall {
 void call_on_host(kohort::Communicator<>& comm, const TrialCall<std::int64_t>& call);
 void call_on_host(kohort::Communicator<>& comm, const TrialCall<std::uint8_t>& call);
 void call_on_host(kohort::Communicator<>& comm, const TrialCall<float>& call);
-void call_in_kernel(const kohort::Port<>& port, const TrialCall<std::int64_t, KernelMemory>& call);
+void call_in_kernel(const kohort::Port<>& port, const TrialCall<std::int64_t, DeviceMemory>& call);
 void call_later(kohort::Communicator<>& comm, Way way, const TrialCall<std::int64_t>& call);
 
 }  // namespace test

@@ -2,7 +2,7 @@
 
 namespace test {
 
-void call_in_kernel(const kohort::Port<>& port, const TrialCall<std::int64_t, KernelMemory>& call) {
+void call_in_kernel(const kohort::Port<>& port, const TrialCall<std::int64_t, DeviceMemory>& call) {
   Kokkos::parallel_for("trial", port.policy(), KOKKOS_LAMBDA(const kohort::Port<>::Team& team) { call(port(team)); });
 }
 

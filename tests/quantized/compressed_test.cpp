@@ -52,12 +52,15 @@ void check_all_reduce(Comm& comm, Data kind, std::size_t count, How how, P polic
   const Inputs inputs(comm, kind, count);
   Floats out(count + 1, 7);
   const std::span result(out.data(), count);
-  all_reduce(comm, inputs.of_rank[comm.rank()], result, how, policy);
+  const auto in = to_device(inputs.of_rank[comm.rank()]);
+  const auto guarded = to_device(out);
+  all_reduce(comm, in, Kokkos::View<float*>(guarded.data(), count), how, policy);
+  download(out.data(), guarded.data(), out.size() * sizeof(float));
   EXPECT_EQ(inputs.outside(result, 0, bound_of<Wire>, encodings), 0);
   EXPECT_EQ(out.back(), 7);
   EXPECT(same_on_all_ranks(comm, std::as_bytes(result)));
   Floats data = inputs.of_rank[comm.rank()];
-  all_reduce(comm, data, how, policy);
+  all_reduce(comm, mirrored(data), how, policy);
   EXPECT(std::equal(data.begin(), data.end(), out.begin()));
 }
 
@@ -66,11 +69,11 @@ void check_reduce_scatter(Comm& comm, std::size_t count, How how, P policy) {
   const Inputs inputs(comm, Data::heavy_tailed, count, comm.size());
   Floats out(count);
   Floats data = inputs.of_rank[comm.rank()];
-  reduce_scatter(comm, data, out, how, policy);
+  reduce_scatter(comm, mirrored(data), mirrored(out), how, policy);
   EXPECT_EQ(inputs.outside(out, comm.rank(), bound_of<Int8>, comm.size() + 1), 0);
   Floats expected = data;
   std::copy(out.begin(), out.end(), expected.begin() + static_cast<std::ptrdiff_t>(count * comm.rank()));
-  reduce_scatter(comm, data, how, policy);
+  reduce_scatter(comm, mirrored(data), how, policy);
   EXPECT(data == expected);
 }
 
@@ -88,13 +91,13 @@ template <class How, class P>
 void check_all_gather(Comm& comm, std::size_t count, How how, P policy) {
   const Inputs inputs(comm, Data::heavy_tailed, count);
   Floats out(count * comm.size());
-  all_gather(comm, inputs.of_rank[comm.rank()], out, how, policy);
+  all_gather(comm, to_device(inputs.of_rank[comm.rank()]), mirrored(out), how, policy);
   for (int rank = 0; rank < comm.size(); ++rank)
     EXPECT_EQ(outside_one_encoding(std::span(out).subspan(rank * count), inputs.of_rank[rank]), 0);
   EXPECT(same_on_all_ranks(comm, std::as_bytes(std::span(out))));
   Floats data(out.size());
   std::copy_n(inputs.of_rank[comm.rank()].begin(), count, data.data() + count * comm.rank());
-  all_gather(comm, data, how, policy);
+  all_gather(comm, mirrored(data), how, policy);
   EXPECT(data == out);
 }
 
@@ -103,10 +106,10 @@ void check_all_to_all(Comm& comm, std::size_t count, P policy) {
   const Inputs inputs(comm, Data::normal, count, comm.size());
   Floats data = inputs.of_rank[comm.rank()];
   Floats out(data.size());
-  all_to_all(comm, data, out, compressed<Int8>(), policy);
+  all_to_all(comm, mirrored(data), mirrored(out), compressed<Int8>(), policy);
   for (int rank = 0; rank < comm.size(); ++rank)
     EXPECT_EQ(outside_one_encoding(std::span(out).subspan(rank * count), inputs.part(rank, comm.rank())), 0);
-  all_to_all(comm, data, compressed<Int8>(), policy);
+  all_to_all(comm, mirrored(data), compressed<Int8>(), policy);
   EXPECT(data == out);
 }
 
@@ -134,10 +137,12 @@ struct FixedPoint {
 template <class T>
 void check_element(Comm& comm) {
   // Columns of a matrix, so that the buffers are strided. The values are exact in every format.
-  const Kokkos::View<T**, Kokkos::LayoutRight> m("m", 300, 3);
+  Kokkos::View<T**, Kokkos::LayoutRight, Kokkos::HostSpace> m("m", 300, 3);
   for (int i = 0; i < 300; ++i) m(i, 0) = m(i, 2) = static_cast<float>(i % 5 - 2);
-  all_reduce(comm, Kokkos::subview(m, Kokkos::ALL, 0), Kokkos::subview(m, Kokkos::ALL, 1),
+  const auto given = to_device(m);
+  all_reduce(comm, Kokkos::subview(given, Kokkos::ALL, 0), Kokkos::subview(given, Kokkos::ALL, 1),
              compressed<Float8E4M3>(average), OneShotOnly{});
+  m = to_host(given);
   int wrong = 0;
   for (int i = 0; i < 300; ++i) wrong += m(i, 1) == m(i, 2) && m(i, 0) == m(i, 2) ? 0 : 1;
   EXPECT_EQ(wrong, 0);
@@ -201,15 +206,15 @@ TEST_CASE("compression can be limited to the slow level", "[any][quantized]") {
     data[0] = comm.rank() % 2 == 0 ? 1e6F : -1e6F;
     Floats out(128);
     const Policy<topology::Grid<>> automatic{grid};
-    all_reduce(comm, data, out, compressed<Int8>(average).between_hosts(), automatic);
+    all_reduce(comm, mirrored(data), mirrored(out), compressed<Int8>(average).between_hosts(), automatic);
     EXPECT(out[0] == 0 && std::abs(out[1] - 1) < 1e-6F);
-    all_reduce(comm, data, out, compressed<Int8>(sum), automatic);
+    all_reduce(comm, mirrored(data), mirrored(out), compressed<Int8>(sum), automatic);
     EXPECT_EQ(out[1], 0);
     data[0] = 0.001F;
-    all_reduce(comm, data, out, how, automatic);
+    all_reduce(comm, mirrored(data), mirrored(out), how, automatic);
     EXPECT_EQ(out[0], 0);
     if (shares_memory(comm)) {
-      all_reduce(comm, data, out, how);
+      all_reduce(comm, mirrored(data), mirrored(out), how);
       EXPECT_EQ(out[0], 0.004F);
     }
   });
@@ -217,11 +222,11 @@ TEST_CASE("compression can be limited to the slow level", "[any][quantized]") {
 
 TEST_CASE("an ordered compressed sum does not depend on the algorithm", "[any][quantized]") {
   on_ranks({3}, [](Comm& comm) {
-    const Floats in = draw(Data::heavy_tailed, 9000, comm.rank());
+    const auto in = to_device(draw(Data::heavy_tailed, 9000, comm.rank()));
     Floats one(in.size());
     Floats two(in.size());
-    all_reduce(comm, in, one, compressed<Int8>(ordered(sum)), OneShotOnly{});
-    all_reduce(comm, in, two, ordered(compressed<Int8>(sum)), Pin<algorithm::TwoShot>{});
+    all_reduce(comm, in, mirrored(one), compressed<Int8>(ordered(sum)), OneShotOnly{});
+    all_reduce(comm, in, mirrored(two), ordered(compressed<Int8>(sum)), Pin<algorithm::TwoShot>{});
     EXPECT(one == two);
   });
 }
@@ -231,13 +236,13 @@ TEST_CASE("one huge, infinite or NaN value harms no other block", "[any][quantiz
     for (const float odd : {1e30F, -INFINITY, NAN}) {
       Floats data(1000, 1);
       if (comm.rank() == 1) data[300] = odd;
-      all_reduce(comm, data, compressed<Int8>(sum), Pin<algorithm::TwoShot>{});
+      all_reduce(comm, mirrored(data), compressed<Int8>(sum), Pin<algorithm::TwoShot>{});
       EXPECT(std::isfinite(odd) ? std::abs(data[300] / odd - 1) < 0.01F : same_bits(data[300], odd));
       for (std::size_t i = 0; i < data.size(); ++i)
         if (i != 300) EXPECT(i / 128 == 2 ? std::isfinite(data[i]) : std::abs(data[i] - 3) < 1e-6F);
     }
     std::vector<Half> halves{comm.rank() == 0 ? Half::largest : 0, 40000};
-    all_reduce(comm, halves, compressed<Float8E4M3>(sum), OneShotOnly{});
+    all_reduce(comm, mirrored(halves), compressed<Float8E4M3>(sum), OneShotOnly{});
     EXPECT(halves[0] == Half::largest && std::isinf(halves[1]));
   });
 }
@@ -250,35 +255,33 @@ TEST_CASE("compression takes other elements, strided Views and a user's codec", 
     check_element<BFloat16>(comm);
     Floats data(1003);
     for (std::size_t i = 0; i < data.size(); ++i) data[i] = static_cast<float>(i) + 0.3F;
-    all_reduce(comm, data, compressed(sum, FixedPoint{0.25F}), Pin<algorithm::TwoShot>{});
+    all_reduce(comm, mirrored(data), compressed(sum, FixedPoint{0.25F}), Pin<algorithm::TwoShot>{});
     for (std::size_t i = 0; i < data.size(); ++i) EXPECT_EQ(data[i], 3 * static_cast<float>(i) + 0.75F);
     Floats all(3);
-    all_gather(comm, Floats{2.4F}, all, compressed(FixedPoint{0.5F}), OneShotOnly{});
+    all_gather(comm, to_device(Floats{2.4F}), mirrored(all), compressed(FixedPoint{0.5F}), OneShotOnly{});
     EXPECT(all == Floats(3, 2.5F));
   });
 }
 
 TEST_CASE("error feedback makes up for what earlier calls lost", "[any][quantized]") {
   on_ranks({2}, [](Comm& comm) {
-    Floats in(200, 0.001F);  // under half a step of the first block
-    in[0] = 1;
-    Floats lost(in.size());
-    Floats out(in.size());
+    Floats values(200, 0.001F);  // under half a step of the first block
+    values[0] = 1;
+    const Kokkos::View<float*> in = to_device(values), lost("lost", 200), out("out", 200), other("other", 200),
+                               too_short("short", 199);
     Plan plan(comm);
     all_reduce(plan, in, out, compressed<Int8>(sum).with_feedback(lost));
     double total = 0;
     for (int k = 0; k < 1000; ++k) {
       plan.run();
-      total += out[5];
+      total += to_vector(out)[5];
     }
     EXPECT(std::abs(total - 2) < 0.01);
-    Floats other(in.size());
-    const Floats before = lost;
-    in[199] = INFINITY;
+    const Floats before = to_vector(lost);
+    values[199] = INFINITY;
+    Kokkos::deep_copy(in, to_device(values));
     plan.run(replace(lost, other));
-    EXPECT(lost == before && other[5] == 0.001F && other[199] == 0);
-
-    Floats too_short(199);
+    EXPECT(to_vector(lost) == before && to_vector(other)[5] == 0.001F && to_vector(other)[199] == 0);
     EXPECT_ERROR(all_reduce(comm, in, out, compressed<Int8>(sum).with_feedback(too_short)), invalid_argument,
                  "the residual is [199], and should be [200]");
     EXPECT_ERROR(all_reduce(comm, in, out, compressed<Int8>(sum).with_feedback(out)), invalid_argument, "overlap");
@@ -295,23 +298,26 @@ TEST_CASE("kernels and requests compress as host calls do", "[any][quantized]") 
     all_reduce(comm.async(), given, expected, compressed<Int8>(sum), TwoShots{}).wait();
     for (const int team_size : {1, std::min(2, comm.space().concurrency())}) {
       const Kokkos::View<float**, Kokkos::LayoutRight> rows("rows", teams, count);
-      for (int t = 0; t < teams; ++t) std::copy(given.begin(), given.end(), &rows(t, 0));
+      for (int t = 0; t < teams; ++t) upload(rows.data() + t * count, given.data(), count * sizeof(float));
       const auto port = comm.open_port({.teams = teams, .team_size = team_size});
-      in_kernel(port, [=](const Team& team) {
-        all_reduce(port(team), Kokkos::subview(rows, team.league_rank(), Kokkos::ALL), compressed<Int8>(sum),
-                   TwoShots{});
-      });
+      in_kernel(
+          port, KOKKOS_LAMBDA(const Team& team) {
+            all_reduce(port(team), Kokkos::subview(rows, team.league_rank(), Kokkos::ALL), compressed<Int8>(sum),
+                       TwoShots{});
+          });
       comm.close_port(port);
-      for (int t = 0; t < teams; ++t) EXPECT(std::equal(expected.begin(), expected.end(), &rows(t, 0)));
+      const auto sums = to_host(rows);
+      for (int t = 0; t < teams; ++t) EXPECT(std::equal(expected.begin(), expected.end(), &sums(t, 0)));
     }
   });
 }
 
 TEST_CASE("ranks that disagree on compression get an error", "[any][quantized]") {
   on_ranks({2}, [](Comm& comm) {
-    Floats data(500);
-    EXPECT_ERROR(comm.rank() == 0 ? all_reduce(comm, data, compressed<Int8>(sum), OneShotOnly{})
-                                  : all_reduce(comm, data, compressed<Float8E4M3>(sum), OneShotOnly{}),
+    const Kokkos::View<float*> data("data", 500);
+    EXPECT_ERROR((comm.rank() == 0 ? all_reduce(comm, data, compressed<Int8>(sum), OneShotOnly{})
+                                   : all_reduce(comm, data, compressed<Float8E4M3>(sum), OneShotOnly{}),
+                  comm.fence()),
                  mismatch, "disagree on the compression");
   });
 }

@@ -8,12 +8,14 @@ namespace {
 
 template <class T>
 using Rows = Kokkos::View<T**, Kokkos::LayoutRight>;
+template <class T>
+using HostRows = Kokkos::View<T**, Kokkos::LayoutRight, Kokkos::HostSpace>;
 
 /// Any bit pattern as a code, NaN and infinity included.
 template <class X, class S>
 struct Tensor {
-  Rows<X> codes;
-  Rows<S> scales;
+  HostRows<X> codes;
+  HostRows<S> scales;
 
   Tensor(int rank, std::size_t rows, std::size_t width, std::size_t group)
       : codes("codes", rows, width), scales("scales", rows, width / group) {
@@ -26,9 +28,9 @@ struct Tensor {
 
 /// The formula, with each product forced through memory.
 template <class X, class S, class Out>
-Rows<Out> formula(int ranks, std::size_t rows, std::size_t width, std::size_t group) {
-  const Rows<float> total("total", rows, width);
-  const Rows<Out> result("expected", rows, width);
+HostRows<Out> formula(int ranks, std::size_t rows, std::size_t width, std::size_t group) {
+  const HostRows<float> total("total", rows, width);
+  const HostRows<Out> result("expected", rows, width);
   for (int rank = 0; rank < ranks; ++rank) {
     const Tensor<X, S> t(rank, rows, width, group);
     for (std::size_t r = 0; r < rows; ++r)
@@ -40,26 +42,30 @@ Rows<Out> formula(int ranks, std::size_t rows, std::size_t width, std::size_t gr
   return result;
 }
 
-template <class Out>
-bool matches(const Out* found, const Out* expected, std::size_t n) {
-  return std::equal(found, found + n, expected, same_bits);
+template <AnyView V>
+bool matches(const V& view, const typename V::value_type* expected) {
+  const auto found = to_vector(view);
+  return std::equal(found.begin(), found.end(), expected, same_bits);
 }
 
 template <class X, class S, class Out, class P = Policy<>>
 void check_sums(Comm& comm, std::size_t rows, std::size_t width, std::size_t group, P policy = {}) {
   const Tensor<X, S> mine(comm.rank(), rows, width, group);
-  const Rows<Out> expected = formula<X, S, Out>(comm.size(), rows, width, group);
+  const HostRows<Out> expected = formula<X, S, Out>(comm.size(), rows, width, group);
+  const auto codes = to_device(mine.codes);
+  const auto scales = to_device(mine.scales);
   const Rows<Out> out("out", rows, width);
-  quantized_all_reduce(comm, mine.codes, mine.scales, out, policy);
-  EXPECT(matches(out.data(), expected.data(), out.size()));
-  EXPECT(same_on_all_ranks(comm, std::as_bytes(std::span(out.data(), out.size()))));
+  quantized_all_reduce(comm, codes, scales, out, policy);
+  EXPECT(matches(out, expected.data()));
+  const std::vector<Out> result = to_vector(out);
+  EXPECT(same_on_all_ranks(comm, std::as_bytes(std::span(result))));
 
   const std::size_t ranks = comm.size();
   std::size_t first = 0;
   for (int rank = 0; rank < comm.rank(); ++rank) first += (rows + ranks - 1 - rank) / ranks;
   const Rows<Out> share("share", (rows + ranks - 1 - comm.rank()) / ranks, width);
-  quantized_reduce_scatter(comm, mine.codes, mine.scales, share, Policy<topology::Flat, algorithm::OneShot>{});
-  EXPECT(matches(share.data(), expected.data() + first * width, share.size()));
+  quantized_reduce_scatter(comm, codes, scales, share, Policy<topology::Flat, algorithm::OneShot>{});
+  EXPECT(matches(share, expected.data() + first * width));
 }
 
 template <class X, class S>
@@ -68,7 +74,7 @@ void check_round_trip(std::size_t group, const Bound& bound) {
     std::vector<float> data = draw(kind, 40 * group, 3);
     data[group] = -std::numeric_limits<float>::max();
     data[2 * group] = INFINITY;
-    const Rows<const float> x(data.data(), 10, 4 * group);
+    const Rows<const float> x = to_device(HostRows<float>(data.data(), 10, 4 * group));
     const Kokkos::View<X**, Kokkos::LayoutLeft> strided("strided", 10, 4 * group);
     const Rows<X> codes("codes", 10, 4 * group);
     const Rows<S> scales("scales", 10, 4);
@@ -76,16 +82,18 @@ void check_round_trip(std::size_t group, const Bound& bound) {
     const Rows<float> again("again", 10, 4 * group);
     quantize(x, codes, scales);
     dequantize(codes, scales, back);
-    Kokkos::parallel_for(Kokkos::TeamPolicy<>(1, Kokkos::AUTO), [=](const Team& team) {
-      if (quantize(team, x, strided, scales)) static_cast<void>(dequantize(team, strided, scales, again));
-    });
-    EXPECT(matches(again.data(), back.data(), back.size()));
+    Kokkos::parallel_for(
+        Kokkos::TeamPolicy<>(1, Kokkos::AUTO), KOKKOS_LAMBDA(const Team& team) {
+          if (quantize(team, x, strided, scales)) static_cast<void>(dequantize(team, strided, scales, again));
+        });
+    const std::vector<float> decoded = to_vector(back);
+    EXPECT(matches(again, decoded.data()));
     int outside = 0;
     for (std::size_t first = 0; first < data.size(); first += group) {
       double largest = 0;
       for (std::size_t i = first; i < first + group; ++i) largest = std::max<double>(largest, std::abs(data[i]));
       for (std::size_t i = first; i < first + group; ++i) {
-        const double found = back.data()[i];
+        const double found = decoded[i];
         const bool near = std::abs(found - data[i]) <= (data[i] == 0 ? 0 : bound(data[i], largest));
         outside += (std::isinf(largest) ? std::isnan(found) : near) ? 0 : 1;
       }
@@ -114,27 +122,31 @@ TEST_CASE("quantized sums take three axes, paired scales and any layout, in kern
   on_ranks({3}, [](Comm& comm) {
     const Tensor<Float8E4M3, Float8E8M0> flat(comm.rank(), 6, 128, 32);
     const auto expected = formula<Float8E4M3, Float8E8M0, Half>(3, 6, 128, 32);
-    const Kokkos::View<Float8E4M3***, Kokkos::LayoutLeft> x("x", 3, 2, 128);
-    const Kokkos::View<Float8E8M0****, Kokkos::LayoutLeft> scales("scales", 3, 2, 2, 2);
+    const Kokkos::View<Float8E4M3***, Kokkos::LayoutLeft, Kokkos::HostSpace> codes("x", 3, 2, 128);
+    const Kokkos::View<Float8E8M0****, Kokkos::LayoutLeft, Kokkos::HostSpace> pairs("scales", 3, 2, 2, 2);
     for (int r = 0; r < 6; ++r)
       for (int h = 0; h < 128; ++h) {
-        x(r / 2, r % 2, h) = flat.codes(r, h);
-        scales(r / 2, r % 2, h / 64, h / 32 % 2) = flat.scales(r, h / 32);
+        codes(r / 2, r % 2, h) = flat.codes(r, h);
+        pairs(r / 2, r % 2, h / 64, h / 32 % 2) = flat.scales(r, h / 32);
       }
+    const auto x = to_device(codes);
+    const auto scales = to_device(pairs);
     const Kokkos::View<Half***, Kokkos::LayoutLeft> out("out", 3, 2, 128);
     const Kokkos::View<Half***, Kokkos::LayoutRight> share("share", 1, 2, 128);
     const Rows<Half> later("later", 2, 128);
-    const auto port = comm.open_port({.team_size = std::min(2, comm.space().concurrency())});
-    in_kernel(port, [=](const Team& team) {
-      quantized_all_reduce(port(team), x, scales, out);
-      quantized_reduce_scatter(port(team), x, scales, share);
-    });
+    const auto port = open_for_two_threads(comm);
+    in_kernel(
+        port, KOKKOS_LAMBDA(const Team& team) {
+          quantized_all_reduce(port(team), x, scales, out);
+          quantized_reduce_scatter(port(team), x, scales, share);
+        });
     comm.fence();
     quantized_reduce_scatter(comm.async(), x, scales, later).wait();
+    const auto sums = to_host(out);
     for (int r = 0; r < 6; ++r)
-      for (int h = 0; h < 128; ++h) EXPECT(same_bits(out(r / 2, r % 2, h), expected(r, h)));
-    EXPECT(matches(share.data(), &expected(2 * comm.rank(), 0), 256));
-    EXPECT(matches(later.data(), share.data(), 256));
+      for (int h = 0; h < 128; ++h) EXPECT(same_bits(sums(r / 2, r % 2, h), expected(r, h)));
+    EXPECT(matches(share, &expected(2 * comm.rank(), 0)));
+    EXPECT(matches(later, &expected(2 * comm.rank(), 0)));
   });
 }
 
@@ -154,7 +166,8 @@ TEST_CASE("a quantized shape that does not fit is refused with the right one", "
     EXPECT_ERROR(quantized_reduce_scatter(comm, x, scales, out), invalid_argument,
                  comm.rank() == 0 ? "should be [3, 256]" : "should be [2, 256]");
     EXPECT_ERROR(quantize(out, x, Rows<float>("s", 2, 5)), invalid_argument, "quantize", "should be [5, 2]");
-    EXPECT_ERROR(quantized_all_reduce(comm, x, Rows<float>("s", 5, 2 << comm.rank()), out), mismatch,
+    const Rows<float> unlike("unlike", 5, 2 << comm.rank());
+    EXPECT_ERROR((quantized_all_reduce(comm, x, unlike, out), comm.fence()), mismatch,
                  "disagree on the shapes or types");
   });
 }

@@ -13,6 +13,11 @@ struct Space {
 
 bool idle() { return kohort::detail::check_vendor<HipVendor>(HipVendor::query(Space{}), "ask", HipVendor::busy); }
 
+bool captured() {
+  bool capturing = false;
+  return HipVendor::is_capturing(Space{}, capturing) == hipSuccess && capturing;
+}
+
 __global__ void every_primitive(std::uint64_t* words, std::uint32_t* flag) {
   HipVendor::store_relaxed(words[0], HipVendor::load_relaxed(words[1]) + HipVendor::now());
   HipVendor::release_fence();

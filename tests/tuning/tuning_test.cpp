@@ -1,4 +1,4 @@
-// Tuning tables, the selector that is made from one, and the choice of stores for a slot.
+// Tuning tables, and the selector that is made from one.
 
 #include "../harness/processes.hpp"
 #include "../harness/trial.hpp"
@@ -104,39 +104,4 @@ TEST_CASE("a damaged tuning table is a clear error", "[tuning]") {
   EXPECT_ERROR(test::connect(UniqueId::generate(), 0, 1, {.tuning = folder.path("none")}), invalid_setting,
                "No such file");
   CHECK(tally().failures == failures);
-}
-
-TEST_CASE("a result that bypasses the cache is right at any alignment", "[tuning]") {
-  on_ranks({2}, [](Comm& comm) {
-    Trials trials(comm, std::size_t{48} << 20);
-    for (const int misalignment : {0, 3})
-      for (const Collective collective : {Collective::all_reduce, Collective::broadcast})
-        trials.run({.collective = collective, .count = (2 << 20) + 5, .misalignment = misalignment + comm.rank()});
-  });
-}
-
-TEST_CASE("slots are streamed while that is clearly quicker", "[tuning]") {
-  detail::SlotStores stores;
-  detail::Nanoseconds time = 0;
-  // Returns how many of 1000 pieces were streamed, at these nanoseconds a line.
-  const auto streamed = [&](int ordinary, int streaming, int disturbed = -1) {
-    int count = 0;
-    for (int piece = 0; piece < 1000; ++piece) {
-      const auto fill = [&](bool streams) {
-        time += 100 * (streams ? streaming : ordinary) + (disturbed > 0 && piece % disturbed == 0 ? 50000 : 0);
-        count += streams ? 1 : 0;
-      };
-      stores(6400, fill, [&] { return time; });
-    }
-    return count;
-  };
-  CHECK(streamed(4, 3) < 20);
-  CHECK(streamed(4, 3, 17) < 40);
-  CHECK(streamed(13, 3) > 900);
-  CHECK(streamed(13, 3, 17) > 960);
-  CHECK_FALSE(stores.allows_loan());
-  CHECK(streamed(8, 10) < 100);
-  int loans = 0;
-  while (loans < 10000 && stores.allows_loan()) ++loans;
-  CHECK((loans > 100 && loans < 10000));
 }

@@ -1,0 +1,165 @@
+// The host's ways to move a step's bytes. Each rank picks its own, so they must all meet.
+
+#include <numeric>
+
+#include "harness/ranks.hpp"
+#include "harness/trial.hpp"
+
+using namespace test;
+using namespace kohort;
+
+namespace {
+
+/// It has the name of TwoShot, and steps of other shapes.
+struct OnTwoLanes : algorithm::TwoShot {
+  KOKKOS_FUNCTION void schedule(AllReduce, const Call& c, Steps& step) const {
+    algorithm::BidirectionalRing{}.schedule(AllReduce{}, c, step);
+  }
+};
+
+std::vector<int> counting(std::size_t count, int first) {
+  std::vector<int> values(count);
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
+
+}  // namespace
+
+TEST_CASE("two ranks meet, whichever path each takes", "[engine]") {
+  on_ranks({2}, [](Comm& comm) {
+    Trials trials(comm, 16 << 20, 1);
+    // Buffers are offered; the inline path ends; a slot; half a ring; two shots.
+    for (const std::size_t bytes : {1024, 8192, 32768, 131072, 524288})
+      for (const std::size_t count : {bytes / 8 - 1, bytes / 8, bytes / 8 + 1})
+        for (const Trial& other : {Trial{}, Trial{.way = Way::request}, Trial{.in_place = true, .in_stride = 2},
+                                   Trial{.way = Way::plan, .lendable = true}})
+          for (const Collective c :
+               {Collective::all_reduce, Collective::broadcast, Collective::reduce, Collective::all_gather,
+                Collective::all_to_all, Collective::exclusive_scan, Collective::scatter_v}) {
+            Trial trial = comm.rank() == static_cast<int>(count % 2) ? other : Trial{};
+            trial.collective = c;
+            trial.count = count;
+            trials.run(trial);
+          }
+  });
+}
+
+TEST_CASE("buffers that have changed hands survive a suspension", "[engine]") {
+  on_ranks({2, 3}, [](Comm& comm) {
+    Trials trials(comm);
+    const detail::Link& link = detail::Access::state(comm).host->channel.link(0, (comm.rank() + 1) % comm.size());
+    for (std::size_t round = 1; round < 12; ++round) {
+      for (std::size_t call = 0; call < round; ++call) trials.run({.count = 200 + call, .salt = call});
+      EXPECT(link.is_warm());
+      comm.suspend();
+      comm.resume();
+      trials.run_all({.count = 3000 * round, .salt = round});
+    }
+  });
+}
+
+TEST_CASE("an exchange meets a peer that receives and sends in turn", "[engine]") {
+  on_ranks({2}, [](Comm& comm) {
+    for (const std::size_t count : {300, 5000, 400000})
+      for (const bool receives_first : {false, true}) {
+        const std::vector<int> mine = counting(count + comm.rank(), 7 * comm.rank());
+        std::vector<int> theirs(count + 1 - comm.rank());
+        if (comm.rank() == 0) send_recv(comm, mine, 1, theirs, 1);
+        if (comm.rank() == 1 && receives_first) kohort::recv(comm, theirs, 0);
+        if (comm.rank() == 1) kohort::send(comm, mine, 0);
+        if (comm.rank() == 1 && !receives_first) kohort::recv(comm, theirs, 0);
+        EXPECT(theirs == counting(theirs.size(), 7 - 7 * comm.rank()));
+      }
+  });
+}
+
+TEST_CASE("an algorithm derived from a direct one runs its own steps", "[engine]") {
+  on_ranks({2}, [](Comm& comm) {
+    std::vector<int> out(5000);
+    all_reduce(comm, counting(out.size(), comm.rank()), out, max, Policy<topology::Flat, OnTwoLanes>{});
+    EXPECT(out == counting(out.size(), 1));
+  });
+}
+
+TEST_CASE("every path counts the same bytes", "[engine]") {
+  on_ranks({2}, [](Comm& comm) {
+    for (const std::size_t count : {2, 20000}) {
+      std::vector<int> mine(count), all(2 * count);
+      const std::uint64_t before = comm.counters().bytes;
+      gather(comm, mine, all, 0);
+      scatter(comm, all, mine, 0);
+      gather(comm.async(), mine, all, 0).wait();
+      EXPECT_EQ(comm.counters().bytes - before, 3 * sizeof(int) * (comm.rank() == 0 ? all : mine).size());
+    }
+  });
+}
+
+TEST_CASE("hooks may give the buffers another type than the wire", "[engine]") {
+  using namespace kohort::detail;
+  /// Doubles in, floats on the wire, and integers out.
+  struct Converting : TypedHooks<Reducer<float, Sum>> {
+    [[nodiscard]] std::byte* address(Store, std::size_t) const { return nullptr; }
+    void load(Store which, Extent extent, std::byte* wire) const {
+      for (std::size_t i = 0, at = extent.begin; i < extent.length; ++i, ++at)
+        reinterpret_cast<float*>(wire)[i] = static_cast<float>(which == Store::in ? doubles[at] : integers[at]);
+    }
+    void store(Store, Extent extent, const std::byte* wire) const {
+      std::copy_n(reinterpret_cast<const float*>(wire), extent.length, integers + extent.begin);
+    }
+    const double* doubles;
+    int* integers;
+  };
+  on_ranks({3}, [](Comm& comm) {
+    std::vector<double> in(50000);
+    std::iota(in.begin(), in.end(), comm.rank());
+    std::vector<int> out(in.size());
+    std::vector<float> shape(in.size());
+    using Ring = Policy<topology::Flat, algorithm::Ring>;
+    const Arguments<AllReduce, InPlace, std::vector<float>, Sum, Ring> arguments{shape, shape, {}, 0, {}};
+    Station& station = *Access::state(comm).host;
+    Operation op;
+    const Reducer<float, Sum> reducer{};
+    prepare(op, station, arguments, reducer, arguments.policy, nullptr);
+    Crew alone;
+    EXPECT(execute(station, op, alone, Converting{{buffers_of(station, op), {}}, in.data(), out.data()},
+                   ErasedSchedule{op}, NoWork{}));
+    int wrong = 0;
+    for (int i = 0; i < 50000; ++i) wrong += out[i] != 3 * i + 3 ? 1 : 0;
+    EXPECT_EQ(wrong, 0);
+  });
+}
+
+TEST_CASE("a result that bypasses the cache is right at any alignment", "[engine]") {
+  on_ranks({2}, [](Comm& comm) {
+    Trials trials(comm, std::size_t{48} << 20);
+    for (const int misalignment : {0, 3})
+      for (const Collective collective : {Collective::all_reduce, Collective::broadcast})
+        trials.run({.collective = collective, .count = (2 << 20) + 5, .misalignment = misalignment + comm.rank()});
+  });
+}
+
+TEST_CASE("slots are streamed while that is clearly quicker", "[engine]") {
+  detail::SlotStores stores;
+  detail::Nanoseconds time = 0;
+  // Returns how many of 1000 pieces were streamed, at these nanoseconds a line.
+  const auto streamed = [&](int ordinary, int streaming, int disturbed = -1) {
+    int count = 0;
+    for (int piece = 0; piece < 1000; ++piece) {
+      const auto fill = [&](bool streams) {
+        time += 100 * (streams ? streaming : ordinary) + (disturbed > 0 && piece % disturbed == 0 ? 50000 : 0);
+        count += streams ? 1 : 0;
+      };
+      stores(6400, fill, [&] { return time; });
+    }
+    return count;
+  };
+  CHECK(streamed(4, 3) < 20);
+  CHECK(streamed(4, 3, 17) < 40);
+  CHECK(streamed(13, 3) > 900);
+  CHECK(streamed(13, 3, 17) > 960);
+  CHECK_FALSE(stores.allows_loan());
+  CHECK(streamed(8, 10) < 100);
+  int loans = 0;
+  while (loans < 10000 && stores.allows_loan()) ++loans;
+  CHECK((loans > 100 && loans < 10000));
+}
