@@ -82,7 +82,7 @@ TEST_CASE("ranges, values, rank-0 Views and large structs", "[any][buffers]") {
     const Kokkos::View<int*, Kokkos::HostSpace, Kokkos::MemoryUnmanaged> unmanaged(plain, 2);
     std::array<int, 2> array{};
     all_reduce(comm, unmanaged, array, sum, Direct{});
-    all_reduce(comm, plain, max, Direct{});
+    all_reduce(comm, plain, kohort::max, Direct{});
     EXPECT(array[0] == 3 && array[1] == 3 && plain[0] == 2);
 
     const Kokkos::View<int> scalar("scalar");
@@ -93,7 +93,7 @@ TEST_CASE("ranges, values, rank-0 Views and large structs", "[any][buffers]") {
     const int mine = rank + 1;
     EXPECT_EQ(all_reduce(comm, mine, product, Direct{}), 6);
     EXPECT_EQ(kohort::exclusive_scan(comm, mine, [](int a, int b) { return a * b; }, Direct{}), rank);
-    EXPECT_EQ(kohort::exclusive_scan(comm, 2.0, min, Direct{}), rank == 0 ? INFINITY : 2.0);
+    EXPECT_EQ(kohort::exclusive_scan(comm, 2.0, kohort::min, Direct{}), rank == 0 ? INFINITY : 2.0);
     EXPECT_EQ(broadcast(comm, Kokkos::Array<int, 2>{{rank, 4}}, 2, Direct{})[0], 2);
     std::vector<int> all(3);
     all_gather(comm, mine, all, Direct{});

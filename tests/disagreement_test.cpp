@@ -37,7 +37,7 @@ const Disagreement disagreements[] = {
      }},
     {{"reduction", "sum", "max"},
      [](Comm& comm, bool odd, const Ints& data, std::size_t n) {
-       if (odd) all_reduce(comm, head(data, n), max, Direct{});
+       if (odd) all_reduce(comm, head(data, n), kohort::max, Direct{});
        else all_reduce(comm, head(data, n), sum, Direct{});
      }},
     {{"root", "has 0", "has 1"},

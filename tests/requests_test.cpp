@@ -117,6 +117,6 @@ TEST_CASE("split and dup", "[any][requests]") {
 
     Comm copy = half.dup();
     half = Comm();
-    EXPECT_EQ(all_reduce(copy, rank, max, Direct{}), expected.front());
+    EXPECT_EQ(all_reduce(copy, rank, kohort::max, Direct{}), expected.front());
   });
 }

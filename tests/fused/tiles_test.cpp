@@ -82,7 +82,7 @@ KOKKOS_FUNCTION void call_with_work(C&& caller, int rank, int ranks, const Line<
   const auto plain = [&] {
     if (visits != nullptr) ++visits[1];
   };
-  all_reduce(meanwhile(caller, polling), data, max);
+  all_reduce(meanwhile(caller, polling), data, kohort::max);
   send_recv(meanwhile(caller, plain), data, (rank + 1) % ranks, halo, (rank + ranks - 1) % ranks);
 }
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # check_ptx.sh PTX REPORT: the all-reduce kernel orders its flags at system scope, moves 16 bytes at a time, makes no
-# indirect call and, for the direct algorithms, spills nothing. REPORT is what `ptxas -v` said of it.
+# indirect call and spills nothing. REPORT is what `ptxas -v` said of it.
 set -euo pipefail
 ptx=$1 report=$2
 fail() { echo "the all-reduce kernel $1" >&2 && exit 1; }
@@ -21,4 +21,5 @@ awk '/Compiling entry/ { kernel = /ChosenDirect/ ? "direct" : /TypedCollective/ 
   /Used .* registers/ { registers[kernel] = $5 }
   /spill stores/ { stack[kernel] += $1; spilled[kernel] += $5; loaded[kernel] += $9 }
   END { for (k in registers) if (k != "") printf "%s: %d registers, %d bytes of stack, %d bytes of spill stores\n", k, registers[k], stack[k], spilled[k]
-        exit !("direct" in registers) || spilled["direct"] + loaded["direct"] > 0 }' "$report" || fail 'spills registers'
+        for (k in spilled) if (k != "" && spilled[k] + loaded[k] > 0) exit 1
+        exit !("direct" in registers && "general" in registers) }' "$report" || fail 'spills registers'

@@ -37,15 +37,15 @@ class Shares {
       : c_(c), within_(within), across_(across), owners_(owners), out_(c.split(c.out, within.size, owners)) {}
 
   template <class A>
-  KOKKOS_FUNCTION void reduce(const A& algorithm, Steps& step) const {
+  KOHORT_OUTLINE void reduce(const A& algorithm, Steps& step) const {
     phase(ReduceScatter{}, algorithm, c_.part(within_, c_.split(c_.in, within_.size, owners_), mine(), 0, out_), step);
   }
   template <class A>
-  KOKKOS_FUNCTION void combine(const A& algorithm, Steps& step) const {
+  KOHORT_OUTLINE void combine(const A& algorithm, Steps& step) const {
     if (within_.rank < owners_) phase(AllReduce{}, algorithm, c_.part(across_, mine(), mine()), step);
   }
   template <class A>
-  KOKKOS_FUNCTION void gather(const A& algorithm, Steps& step) const {
+  KOHORT_OUTLINE void gather(const A& algorithm, Steps& step) const {
     phase(AllGather{}, algorithm, c_.part(within_, mine(), out_), step);
   }
 
@@ -217,7 +217,7 @@ struct LevelByLevel {
 
  protected:
   template <class Tag>
-  KOKKOS_FUNCTION void alone(Tag tag, const Call& c, Steps& step) const {
+  KOHORT_OUTLINE void alone(Tag tag, const Call& c, Steps& step) const {
     detail::phase(tag, inner, c.part(c.group, c.in, c.out, c.root, c.context.spare), step);
   }
 };

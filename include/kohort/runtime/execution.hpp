@@ -68,7 +68,7 @@ class Execution {
   }
 
   template <class H>
-  KOKKOS_FUNCTION bool start(int index, const H& hooks) {
+  KOHORT_OUTLINE bool start(int index, const H& hooks) {
     Lane& lane = lanes_[index];
     const Lane& other = lanes_[1 - index];
     if (lane.next == lane.total) return false;
@@ -88,7 +88,7 @@ class Execution {
 
   /// Fills the window of one lane, or with -1 those of both for a new tile.
   template <class Schedule>
-  KOKKOS_FUNCTION void record(Crew& crew, const Schedule& schedule, int only) {
+  KOHORT_OUTLINE void record(Crew& crew, const Schedule& schedule, int only) {
     if (only < 0) lanes_[0].next = lanes_[1].next = 0;
     crew.sync();  // nobody still reads the steps that are there
     if (crew.leads()) {
@@ -108,7 +108,7 @@ class Execution {
   }
 
   template <class Schedule>
-  KOHORT_OUTLINE void emit_tile(const Call& call, const Schedule& schedule, Steps& steps) const {
+  KOHORT_INLINE void emit_tile(const Call& call, const Schedule& schedule, Steps& steps) const {
     // Under the checking option each rank hears from all before it writes, and again before it returns.
     const auto roll_call = [&] { steps({.to = call.group.all(), .from = call.group.all()}); };
     if (station_->check && column_ == op_->first_column) roll_call();

@@ -47,8 +47,8 @@ struct Choose {
 
   template <class A>
   KOHORT_INLINE void operator()(const A& algorithm) const {
-    constexpr bool by_levels = requires { A::by_levels; };
-    chosen = {needs_of<Tag>(algorithm, op.query), name_hash<A>, 0, KeepsOrder<A>, by_levels};
+    chosen = {needs_of<Tag>(algorithm, op.query), name_hash<A>, 0, KeepsOrder<A>};
+    chosen.by_levels = requires { A::by_levels; };
     if constexpr (requires { A::parts; }) chosen.parts = A::parts;
 #if !KOHORT_DEVICE_PASS
     op.algorithm_name = A::name;
