@@ -10,8 +10,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <kohort/engine/link.hpp>
+#include <kohort/engine/shared/spillway.hpp>
 #include <kohort/platform/caches.hpp>
+#include <optional>
 #include <utility>
 
 namespace bench {
@@ -37,7 +38,7 @@ class Floor {
   enum class Method : std::uint8_t {
     slots,
     streamed,  ///< The same with non-temporal stores.
-    kept,      ///< Each rank writes into the buffer that it has read last.
+    kept,      ///< Each rank writes into the buffer that it has read last, or one way into a spillway.
     in_place,  ///< Only for buffers that the peer can read.
   };
   Method method = Method::slots;
@@ -59,6 +60,7 @@ class Floor {
     held_ = out_->passed;
     awaited_ = in_->passed;
     link_ = {.out = {out_->link, slot_bytes}, .in = {in_->link, slot_bytes}};
+    spillway_.emplace(out_->spillway, sizeof out_->spillway);
     MPI_Barrier(MPI_COMM_WORLD);
   }
   Floor(const Floor&) = delete;
@@ -118,6 +120,7 @@ class Floor {
     alignas(128) Slot slots[depth];
     alignas(128) std::byte passed[slot_bytes];
     alignas(128) std::byte link[kohort::detail::Ring::footprint(slot_bytes)];
+    alignas(128) std::byte spillway[kohort::detail::Spillway::size_within(~std::size_t{0})];
   };
 
   static void copy(void* to, const void* from, std::size_t bytes, bool streaming = false) {
@@ -163,7 +166,7 @@ class Floor {
     }
   }
 
-  /// One way, that takes the library's ring.
+  /// One way, that takes the library's ring. With one link, the spillway always has room.
   template <class T, class Op>
   [[gnu::noinline]] void pass_buffers(const Exchange<T> x, Op op, bool streaming) {
     for (std::size_t i = 0, n = 0; i < x.count; i += n) {
@@ -171,7 +174,9 @@ class Floor {
       if (x.send != nullptr) {
         while (!link_.can_send()) {
         }
-        copy(link_.room(n * sizeof(T)), x.send + i, n * sizeof(T));
+        std::byte* room = link_.room(n * sizeof(T));
+        if (link_.flows_one_way(n * sizeof(T))) room = link_.divert(spillway_->take(link_, n * sizeof(T)));
+        copy(room, x.send + i, n * sizeof(T));
         link_.publish({}, 0, link_.stage(n * sizeof(T)));
       }
       if (x.copy_to != nullptr) copy(x.copy_to + i, x.copy_from + i, n * sizeof(T), streaming);
@@ -210,6 +215,7 @@ class Floor {
   std::byte* held_ = nullptr;
   std::byte* awaited_ = nullptr;
   kohort::detail::Link link_;
+  std::optional<kohort::detail::Spillway> spillway_;
 };
 
 }  // namespace bench

@@ -88,7 +88,23 @@ inline __attribute__((always_inline)) void store_block(T* to, typename R::Accumu
     return narrow_to_halves(to, from, fold_block<R>);
   }
 #endif
+  KOHORT_UNROLLED_LOOP
   for (std::size_t j = 0; j < fold_block<R>; ++j) R::store(to[j], from[j]);
+}
+
+/// Stores `result(k)` for whole lines from `i` on, and returns where it stopped.
+template <bool Wide, class T, std::invocable<std::size_t> Result>
+inline __attribute__((always_inline)) std::size_t store_lines(T* to, std::size_t i, std::size_t end,
+                                                              [[maybe_unused]] bool streaming, const Result& result) {
+#if KOHORT_X86
+  if constexpr (Wide && std::is_arithmetic_v<T> && sizeof(T) >= 4)
+    if (streaming) return stream_results(to, i, end, result);
+#endif
+  for (constexpr std::size_t line = cache_line / sizeof(T); i + line <= end; i += line) {
+    KOHORT_VECTOR_LOOP
+    for (std::size_t j = 0; j < line; ++j) to[i + j] = result(i + j);
+  }
+  return i;
 }
 
 /// Folds whole blocks from `i` on, and returns where it stopped.
@@ -98,36 +114,40 @@ inline __attribute__((always_inline)) std::size_t fold_blocks(const R& reducer, 
   constexpr std::size_t block = fold_block<R>;
   const int count = operands.size();
   if constexpr (R::has_identity) {
-    for (; count == 0 && i + block <= end; i += block)
-      for (std::size_t j = 0; j < block; ++j) reducer.store_identity(to[i + j]);
+    if (count == 0) {
+      T identity{};
+      reducer.store_identity(identity);
+      return store_lines<Wide>(to, i, end, operands.streaming, [&](std::size_t) { return identity; });
+    }
   }
   if constexpr (!NarrowFloat<T> && !R::finishes) {
-    if (count == 2) {  // no trip through an accumulator
-      constexpr std::size_t line = cache_line / sizeof(T);
+    if (count == 1 || count == 2) {  // no trip through an accumulator
       const T* a = operands.at<T>(0);
-      const T* b = operands.at<T>(1);
-#if KOHORT_X86
-      if constexpr (Wide && std::is_arithmetic_v<T> && sizeof(T) >= 4)
-        if (operands.streaming && to != a && to != b)
-          return stream_results(to, i, end, [&](std::size_t k) { return R::canonical(reducer(a[k], b[k])); });
-#endif
-      for (; i + line <= end; i += line) {
-        KOHORT_VECTOR_LOOP
-        for (std::size_t j = 0; j < line; ++j) to[i + j] = R::canonical(reducer(a[i + j], b[i + j]));
-      }
-      return i;
+      const T* b = operands.at<T>(count - 1);
+      const bool streams = operands.streaming && to != a && to != b;
+      if (count == 1) return store_lines<Wide>(to, i, end, streams, [&](std::size_t k) { return R::canonical(a[k]); });
+      return store_lines<Wide>(to, i, end, streams, [&](std::size_t k) { return R::canonical(reducer(a[k], b[k])); });
     }
   }
   for (; count > 0 && i + block <= end; i += block) {
     typename R::Accumulator total[block];
-    widen_block<Wide, R>(total, operands.at<T>(0) + i);
-    for (int k = 1; k < count; ++k) {
+    const T* first = operands.at<T>(0) + i;
+    int k = 1;
+    if (NarrowFloat<T> || count == 1) {
+      widen_block<Wide, R>(total, first);
+    } else {
+      const T* next = operands.at<T>(k++) + i;
+      KOHORT_UNROLLED_LOOP
+      for (std::size_t j = 0; j < block; ++j) total[j] = reducer(R::widen(first[j]), R::widen(next[j]));
+    }
+    for (; k < count; ++k) {
       const T* operand = operands.at<T>(k) + i;
       if constexpr (NarrowFloat<T>) {
         typename R::Accumulator next[block];
         widen_block<Wide, R>(next, operand);
         for (std::size_t j = 0; j < block; ++j) total[j] = reducer(total[j], next[j]);
       } else {
+        KOHORT_UNROLLED_LOOP
         for (std::size_t j = 0; j < block; ++j) total[j] = reducer(total[j], operand[j]);
       }
     }

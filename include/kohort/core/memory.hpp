@@ -42,6 +42,12 @@ struct Memory {
     axes = strided_axes = 0;
   }
 
+  KOHORT_INLINE void clear() {
+    data = nullptr;
+    size = run_bytes = 0;
+    if (axes != 0) axes = strided_axes = 0;  // so that the compiler still knows a flat buffer for one
+  }
+
   /// Call after filling in the extents and strides.
   KOKKOS_FUNCTION void find_runs() {
     if (size == 0) return;

@@ -5,6 +5,7 @@
 #include <kohort/engine/board.hpp>
 #include <kohort/engine/relay/queue.hpp>
 #include <kohort/engine/shared/loans.hpp>
+#include <kohort/engine/shared/spillway.hpp>
 #include <kohort/platform/clock.hpp>
 #include <kohort/platform/process.hpp>
 #include <kohort/schedule/step.hpp>
@@ -70,6 +71,7 @@ struct Channel {
   const std::byte** sources = nullptr;  ///< By lane, room for a pointer to each peer's piece.
   std::uint64_t* holds = nullptr;       ///< By lane, multicast slot and neighbour: the piece that refers to it.
   std::byte* temporary = nullptr;       ///< One slot, for data that passes through hooks.
+  Spillway* spillway = nullptr;         ///< Null if there is none.
   ErrandQueue* errands = nullptr;       ///< Null if no link is relayed.
   Relay* relay = nullptr;               ///< Set if the calling thread drives it, and not a proxy.
   int first_tag = 0;
@@ -81,6 +83,16 @@ struct Channel {
 
   [[nodiscard]] KOHORT_INLINE Link& link(int lane, int peer) const {
     return links[static_cast<std::size_t>(lane) * size + peer];
+  }
+
+  /// As Link::room, but a piece that flows one way goes to the spillway.
+  KOHORT_INLINE std::byte* room(Link& to, std::size_t piece_bytes, bool may_offer = true) const {
+    std::byte* const own = to.room(piece_bytes, may_offer);
+#if !KOHORT_DEVICE_PASS
+    if (spillway != nullptr && to.flows_one_way(piece_bytes, may_offer))
+      if (std::byte* const place = spillway->take(to, piece_bytes)) return to.divert(place);
+#endif
+    return own;
   }
 
   [[nodiscard]] KOHORT_INLINE Fault fault(Cause cause, const Stamp& stamp, int peer) const {

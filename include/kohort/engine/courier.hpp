@@ -54,10 +54,8 @@ class Courier {
   /// Points a peer to the multicast slot claimed last.
   KOKKOS_FUNCTION void send_multicast(int peer, std::size_t length) const {
     const Link& own = link(channel_->rank);
-    Header& header = link(peer).next_out();
-    const std::ptrdiff_t distance = own.out.buffer(own.sent) - header.payload;
-    __builtin_memcpy(header.payload, &distance, sizeof distance);
-    link(peer).announce(stamp_, length, Carriage::multicast, false);
+    link(peer).next_out().point_to(own.out.buffer(own.sent));
+    link(peer).announce(stamp_, length, Carriage::apart, false);
     hold(own.sent, channel_->roster->neighbour_of_rank[peer]) = link(peer).sent;
   }
 
@@ -92,11 +90,7 @@ class Courier {
     const bool staged = header.carriage() <= Carriage::offered;
     if (l.unpacked != nullptr && !(staged && bytes <= Header::inline_bytes)) load_fence();
     if (staged) return {.data = l.staged(header, bytes)};
-    if (header.carriage() == Carriage::multicast) {
-      std::ptrdiff_t distance = 0;
-      __builtin_memcpy(&distance, header.payload, sizeof distance);
-      return {.data = l.next_in().payload + distance};
-    }
+    if (header.carriage() == Carriage::apart) return {.data = l.next_in().payload + header.distance()};
     Loan loan;
     __builtin_memcpy(static_cast<void*>(&loan), header.payload, sizeof loan);
     const Roster& roster = *channel_->roster;

@@ -26,6 +26,7 @@ struct Link {
   bool relayed = false;         ///< The rings are private, and a relay carries their slots.
   bool indirect = false;        ///< It is relayed or sends packets, so a header's own flag is not used.
   bool lending = false;         ///< The message in progress is lent.
+  bool diverted = false;        ///< The next piece lies apart.
   SlotBuffers buffers{};
   /// Orders the point-to-point messages that are in progress, for sends and for receives.
   std::uint32_t tickets_issued[2] = {};
@@ -68,8 +69,24 @@ struct Link {
     return next_buffer();
   }
 
+  /// Whether no kept buffer is to be expected for it.
+  [[nodiscard]] KOHORT_INLINE bool flows_one_way(std::size_t bytes, bool may_offer = true) const {
+    return bytes >= SlotStores::least_timed && offers(bytes) && !is_warm() && (!may_offer || buffers.is_unanswered());
+  }
+
+  /// Puts it at another place in this rank's window instead.
+  std::byte* divert(std::byte* place) {
+    diverted = true;
+    next_out().point_to(place);
+    return place;
+  }
+
   /// Call once that piece is there. Returns its carriage.
   KOHORT_INLINE Carriage stage(std::size_t bytes, bool may_offer = true) {
+    if (!KOHORT_DEVICE_PASS && offers(bytes) && diverted) {
+      diverted = false;
+      return Carriage::apart;
+    }
     const bool offering = may_offer && offers(bytes);
     if (bytes > Header::inline_bytes) buffers.send(sent + 1, next_out(), offering);
     return offering ? Carriage::offered : Carriage::staged;
@@ -107,9 +124,11 @@ struct Link {
   /// The header of the piece that has arrived.
   [[nodiscard]] KOHORT_INLINE Header& arrived() const { return unpacked != nullptr ? *unpacked : next_in(); }
 
-  /// Where a piece that was staged or offered is.
+  /// Where a piece is that was neither lent nor multicast.
   [[nodiscard]] KOHORT_INLINE std::byte* staged(Header& header, std::size_t bytes) const {
-    return bytes <= Header::inline_bytes ? header.payload : buffer(SlotBuffers::opposite(header.buffer()));
+    if (bytes <= Header::inline_bytes) return header.payload;
+    if (header.carriage() == Carriage::apart) return header.payload + header.distance();
+    return buffer(SlotBuffers::opposite(header.buffer()));
   }
 
   /// Call once the piece that has arrived has been read.
@@ -132,6 +151,7 @@ struct Link {
   }
 
   __attribute__((noinline)) void keep_buffer() {
+    buffers.note_answer();
     for (std::uint64_t piece = sent + 1; piece <= acknowledged + ring_depth; ++piece) {
       if (buffers.is_warm(piece)) continue;
       buffers.collect(piece, out.slot(piece));

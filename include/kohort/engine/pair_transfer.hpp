@@ -18,7 +18,7 @@ struct PairTransfer {
   };
 
   const Channel& channel;
-  int lane = 0;
+  int lane;
   std::uint64_t call = 0;
   std::size_t unit_bytes = 1;
   Flow out{};
@@ -35,6 +35,9 @@ struct PairTransfer {
   std::size_t copy_left = 0;
 
   bool streaming = false;  ///< The output is too large to stay in the cache.
+
+  // As an aggregate it would be cleared with a `rep stos`, which is slow to start.
+  PairTransfer(const Channel& on, int lane_used) : channel(on), lane(lane_used) {}
 
   /// Whether a Transfer might do better, by letting the peer read in place.
   [[nodiscard]] bool could_lend() const {
@@ -89,7 +92,7 @@ struct PairTransfer {
   void send(std::size_t first, std::size_t count) const {
     Link& link = channel.link(lane, out.peer);
     const std::size_t bytes = count * unit_bytes;
-    std::byte* const room = link.room(bytes);
+    std::byte* const room = channel.room(link, bytes);
     const auto fill = [&](bool streams) { copy_bytes(room, out.data + first * unit_bytes, bytes, streams); };
     if (link.is_warm() || bytes < short_message_bytes) fill(false);
     else link.stores(bytes, fill);

@@ -14,10 +14,10 @@ inline constexpr unsigned ring_depth = 8;
 
 /// Where a piece of a message is.
 enum class Carriage : std::uint8_t {
-  staged,     ///< Beside the flag, or in the buffer that the header names.
-  offered,    ///< The same, and the receiver may keep that buffer.
-  multicast,  ///< In a slot that several peers read; the header holds the distance to it.
-  lent,       ///< The whole message, in memory from `allocate`; the header holds a Loan.
+  staged,   ///< Beside the flag, or in the buffer that the header names.
+  offered,  ///< The same, and the receiver may keep that buffer.
+  apart,    ///< In a multicast slot or the spillway; the header holds the distance to it.
+  lent,     ///< The whole message, in memory from `allocate`; the header holds a Loan.
 };
 
 /// What every piece of a call must carry.
@@ -61,6 +61,17 @@ struct alignas(cache_line) Header {
   /// A piece that is too long for the payload leaves room there for the number of its buffer.
   [[nodiscard]] KOHORT_INLINE unsigned buffer() const { return static_cast<unsigned>(payload[0]); }
   KOHORT_INLINE void set_buffer(unsigned number) { payload[0] = static_cast<std::byte>(number); }
+
+  /// For a piece that lies apart, in the sender's window as this header does.
+  KOHORT_INLINE void point_to(const std::byte* place) {
+    const std::ptrdiff_t distance = place - payload;
+    __builtin_memcpy(payload, &distance, sizeof distance);
+  }
+  [[nodiscard]] KOHORT_INLINE std::ptrdiff_t distance() const {
+    std::ptrdiff_t result = 0;
+    __builtin_memcpy(&result, payload, sizeof result);
+    return result;
+  }
 };
 static_assert(sizeof(Header) == cache_line);
 static_assert(sizeof(Header) - offsetof(Header, envelope) == Packets::count * sizeof(std::uint32_t));

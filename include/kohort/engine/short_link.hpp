@@ -17,11 +17,14 @@ class ShortLink {
                                         std::size_t bytes) const {
     if (link_.indirect || !link_.can_send()) [[unlikely]]
       return send_slowly(channel_, lane_, peer_, stamp.call, stamp.signature, data, length, bytes);
+#if !KOHORT_DEVICE_PASS
+    if (bytes >= SlotBuffers::least_offered) [[unlikely]]
+      return send_many_lines(channel_, link_, stamp.call, stamp.signature, data, length, bytes), true;
+#endif
     copy_few_bytes(link_.room(bytes), data, bytes);
-    const bool cold = bytes > Header::inline_bytes && !link_.is_warm();
     link_.publish(stamp, length, link_.stage(bytes));
     // Calls tend to repeat. The wait that follows is the time to take back the lines that the next will write.
-    if (cold) claim_lines(link_.next_buffer(), bytes);
+    if (bytes > Header::inline_bytes) claim_lines(link_.next_buffer(), bytes);
     return true;
   }
 
@@ -85,9 +88,29 @@ class ShortLink {
                                          std::size_t bytes) {
     const Courier courier(channel, lane, {call, signature});
     if (!await(Event::room, channel, lane, peer, call, signature)) return false;
-    copy_bytes(courier.link(peer).room(bytes), data, bytes);
+    Link& link = courier.link(peer);
+#if !KOHORT_DEVICE_PASS
+    if (bytes >= SlotBuffers::least_offered && !link.indirect)
+      return send_many_lines(channel, link, call, signature, data, length, bytes), true;
+#endif
+    copy_bytes(link.room(bytes), data, bytes);
     courier.send_staged(peer, length, bytes);
     return true;
+  }
+
+  __attribute__((noinline)) static void send_many_lines(const Channel& channel, Link& link, std::uint64_t call,
+                                                        Signature signature, const std::byte* data, std::size_t length,
+                                                        std::size_t bytes) {
+    std::byte* const room = channel.room(link, bytes);
+    bool claims = !link.is_warm() && !link.diverted;
+    const auto fill = [&](bool streams) {
+      copy_bytes(room, data, bytes, streams);
+      claims = claims && !streams;
+    };
+    if (link.flows_one_way(bytes)) link.stores(bytes, fill);
+    else fill(false);
+    link.publish({call, signature}, length, link.stage(bytes));
+    if (claims) claim_lines(link.next_buffer(), bytes);
   }
 
   KOHORT_OUTLINE static const std::byte* receive_slowly(const Channel& channel, int lane, int peer, std::uint64_t call,

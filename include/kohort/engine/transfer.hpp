@@ -127,7 +127,7 @@ class Transfer {
     if (!link.relayed && length * hooks.unit_bytes > short_message_bytes) {
       if (piece.begin == 0 && try_lend(peer, message, length, mover)) return {};
       if (shape_.receivers > 1 && !step_->send.per_peer) {
-        carriage_ = Carriage::multicast;
+        carriage_ = Carriage::apart;
         if (multicast_) return {};
         const Signal slot = courier_.claim_multicast();
         multicast_ = slot.outcome != Outcome::blocked;
@@ -135,7 +135,7 @@ class Transfer {
       }
     }
     carriage_ = Carriage::staged;
-    return {.data = link.room(piece.length * hooks.unit_bytes, offers_)};
+    return {.data = courier_.channel().room(link, piece.length * hooks.unit_bytes, offers_)};
   }
 
   template <class H>
@@ -165,7 +165,7 @@ class Transfer {
 
   KOKKOS_FUNCTION void announce(int peer, std::size_t length, std::size_t bytes) const {
     if (carriage_ == Carriage::staged) courier_.send_staged(peer, length, bytes, offers_);
-    else if (carriage_ == Carriage::multicast) courier_.send_multicast(peer, length);
+    else if (carriage_ == Carriage::apart) courier_.send_multicast(peer, length);
   }
 
   /// Asks the relay for all that this step still has to receive, so that no sender waits for its turn.

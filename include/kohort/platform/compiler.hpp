@@ -16,6 +16,13 @@
 #define KOHORT_ANY_CALLEE
 #endif
 
+// Precedes a loop that is eight vectors long. g++ then keeps its array in registers, as clang does unasked.
+#if defined(__NVCC__) || defined(__clang__)
+#define KOHORT_UNROLLED_LOOP
+#else
+#define KOHORT_UNROLLED_LOOP _Pragma("GCC unroll 8")
+#endif
+
 // Precedes a loop whose iterations are independent, though its arrays may be the same array.
 #if defined(__NVCC__)
 #define KOHORT_VECTOR_LOOP

@@ -93,6 +93,15 @@ class Segment final : public Block {
     madvise(data_, bytes_ - bytes_ % huge_page, collapse);
   }
 
+  /// Takes a range's page faults at once, which costs less, where Linux can. Its contents stay.
+  static void populate([[maybe_unused]] std::byte* begin, [[maybe_unused]] std::size_t bytes) {
+#if defined(MADV_POPULATE_WRITE)
+    const std::size_t before =
+        reinterpret_cast<std::uintptr_t>(begin) % static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    madvise(begin - before, before + bytes, MADV_POPULATE_WRITE);
+#endif
+  }
+
   /// Returns the whole pages of a range to the system. Their contents are lost.
   static void discard(std::byte* begin, std::size_t bytes) {
     const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));

@@ -117,6 +117,13 @@ KOKKOS_INLINE_FUNCTION void copy_bytes(std::byte* to, const std::byte* from, std
   if (bytes != 0) memcpy(to, from, bytes);
 }
 
+/// Waits until earlier stores are done, so that they can be timed.
+inline void drain_stores() {
+#if KOHORT_X86
+  __builtin_ia32_mfence();
+#endif
+}
+
 /// Starts to take a line over from the core that has it.
 KOHORT_INLINE void claim_line([[maybe_unused]] const void* address) {
 #if KOHORT_X86

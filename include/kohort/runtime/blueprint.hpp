@@ -15,12 +15,15 @@ namespace kohort::detail {
 struct Budget {
   std::size_t slot_bytes = 0;
   std::size_t scratch_bytes = 0;
+  std::size_t spillway_bytes = 0;
 
-  /// A quarter is scratch, and the rest rings. `crowd` is the most ranks on any host.
+  /// A quarter is scratch, and the rest rings, or a spillway if they leave enough. `crowd` is the most ranks on any
+  /// host.
   KOHORT_LAZY
   static Budget divide(std::optional<std::size_t> given, int stations, int crowd) {
     // Larger slots gain nothing, and these fit a core's cache and MPI's eager limits.
     constexpr std::size_t largest_slot = std::size_t{32} << 10;
+    static_assert(largest_slot <= Spillway::segment_bytes);
     constexpr std::size_t usual_smallest_slot = 512;
     const std::size_t total = given.value_or(greater(std::size_t{4} << 20, (std::size_t{512} << 10) * crowd));
     const std::size_t each = lesser(total, std::size_t{1} << 40) / stations;
@@ -31,7 +34,9 @@ struct Budget {
                   fmt::format("staging_bytes (KOHORT_STAGING_BYTES) is {}, and must be at least {} here", total,
                               (Ring::footprint(cache_line) * lanes * crowd / 3 + 1) * 4 * stations));
     if (!given) slot = greater(slot, usual_smallest_slot);
-    return {lesser(slot, largest_slot), greater(each / 4 / cache_line * cache_line, given ? 0 : std::size_t{16} << 10)};
+    slot = lesser(slot, largest_slot);
+    return {slot, greater(each / 4 / cache_line * cache_line, given ? 0 : std::size_t{16} << 10),
+            Spillway::size_within((ring - lesser(ring, Ring::footprint(slot))) * lanes * crowd)};
   }
 };
 
@@ -54,8 +59,8 @@ class Arena {
 };
 
 /// What a fabric is made from. A rank's window starts with a board, and holds for each station its history and
-/// the rings on which it sends to its neighbours. On a device the rings have a window of their own, where they are
-/// followed by the packets that this rank receives.
+/// the rings on which it sends to its neighbours, then its spillway. On a device the rings have a window of their own,
+/// where they are followed by the packets that this rank receives.
 struct Blueprint {
   Station model;
   Budget budget;
@@ -73,7 +78,10 @@ struct Blueprint {
   [[nodiscard]] std::size_t ring_bytes() const {
     return round_up(rings() * Ring::footprint(budget.slot_bytes), sizeof(Packets));
   }
-  [[nodiscard]] std::size_t station_bytes() const { return sizeof(History) + (as_device() ? 0 : ring_bytes()); }
+  [[nodiscard]] std::size_t spillway_bytes() const { return shares_data && !as_device() ? budget.spillway_bytes : 0; }
+  [[nodiscard]] std::size_t station_bytes() const {
+    return sizeof(History) + (as_device() ? 0 : ring_bytes()) + spillway_bytes();
+  }
   [[nodiscard]] std::size_t window_bytes() const { return sizeof(Board) + stations * station_bytes(); }
   [[nodiscard]] std::size_t device_station_bytes() const {
     return ring_bytes() + rings() * ring_depth * sizeof(Packets);

@@ -87,6 +87,7 @@ class Fabric {
     for (const Station* station : stations_) {
       const Channel& channel = station->channel;
       Segment::discard(station->scratch, station->scratch_bytes);
+      if (channel.spillway != nullptr) channel.spillway->discard();
       for (int lane = 0; lane < schedule_lanes; ++lane)
         for (int peer = 0; peer < channel.size; ++peer)
           for (unsigned slot = 0; slot < ring_depth; ++slot)
@@ -117,6 +118,8 @@ class Fabric {
     channel.sources = arena.take<const std::byte*>(lanes * ranks);
     channel.holds = arena.take<std::uint64_t>(neighbours * lanes * ring_depth);
     channel.waited = arena.take<Nanoseconds>(ranks);
+    const bool spills = blueprint_.spillway_bytes() != 0 && reads_take_lines();
+    channel.spillway = spills ? arena.take<Spillway>(1) : nullptr;
     s.tables = arena.take<std::size_t>(4 * ranks);
     s.steps = arena.take<RecordedStep>(std::size_t{schedule_lanes} * Station::window);
     unpacked_ = arena.take<Header>(blueprint_.as_device() ? blueprint_.rings() : 0);
@@ -162,6 +165,8 @@ class Fabric {
                  ? device_windows_.of_neighbour[neighbour]->data() + index * blueprint_.device_station_bytes()
                  : part_of(neighbour) + sizeof(History);
     };
+    if (channel.spillway != nullptr)
+      new (channel.spillway) Spillway(rings_of(own) + blueprint_.ring_bytes(), blueprint_.spillway_bytes());
     for (int lane = 0; lane < lanes; ++lane) {
       const auto place = [&](int other) { return static_cast<std::size_t>(lane) * roster().neighbour_count + other; };
       const auto ring = [&](int from, int to) {

@@ -22,7 +22,7 @@ KOKKOS_INLINE_FUNCTION Refusal check_shapes(const Memory& block, const Memory& w
 }
 
 /// The buffers may be apart, or one may be exactly this rank's block of the other.
-KOKKOS_INLINE_FUNCTION Refusal check_overlap(const Operation& op) {
+KOKKOS_INLINE_FUNCTION Refusal check_overlap(const LaidOut& op) {
   const bool out_is_block = form_of(op.collective).in_blocks && !form_of(op.collective).out_blocks;
   const Memory& block = out_is_block ? op.out : op.in;
   const Memory& whole = out_is_block ? op.in : op.out;
@@ -34,7 +34,7 @@ KOKKOS_INLINE_FUNCTION Refusal check_overlap(const Operation& op) {
 class Layout {
  public:
   /// In an in-place form, `op.in` and `op.out` are both the whole buffer.
-  KOKKOS_FUNCTION Layout(Operation& op, const Group& group, int root, bool in_place)
+  KOKKOS_FUNCTION Layout(LaidOut& op, const Group& group, int root, bool in_place)
       : op_(op),
         form_(form_of(op.collective)),
         group_(group),
@@ -97,8 +97,8 @@ class Layout {
       return {Cause::bad_root, ranks_, static_cast<std::uint64_t>(std::int64_t{root_})};
     op_.signature.set(Signature::root(), root_);
     // A buffer that only the root uses is never looked at elsewhere.
-    if (!has_in_ && !in_place_) op_.in.set_flat(nullptr, 0, op_.in.element_bytes);
-    if (!has_out_ && !in_place_) op_.out.set_flat(nullptr, 0, op_.out.element_bytes);
+    if (!has_in_ && !in_place_) op_.in.clear();
+    if (!has_out_ && !in_place_) op_.out.clear();
     return {};
   }
 
@@ -158,7 +158,7 @@ class Layout {
     op_.signature.set(Signature::count(), total).set(Signature::counts(), hash);
   }
 
-  Operation& op_;
+  LaidOut& op_;
   Form form_;
   Group group_;
   std::size_t ranks_;

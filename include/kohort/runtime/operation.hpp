@@ -20,16 +20,19 @@ struct Table {
 
 class State;
 
-/// A collective call after its arguments have been checked and its algorithm chosen. It has no types left.
-struct Operation {
+/// A collective call's buffers, checked against each other and cut into chunks.
+struct LaidOut {
   Collective collective;
   Signature signature;
-  Refusal refusal;
   Memory in;
   Memory out;
-
   std::size_t own_first;  ///< Where this rank's block begins in the buffer that has blocks.
   Call call;
+};
+
+/// A collective call after its arguments have been checked and its algorithm chosen. It has no types left.
+struct Operation : LaidOut {
+  Refusal refusal;
   Tiers tiers;
   Query query;
   std::size_t first_column;  ///< With `end_column`, this station's part of every chunk.

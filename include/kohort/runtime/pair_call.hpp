@@ -21,7 +21,11 @@ struct PairCall {
   std::size_t counted_bytes;
 
   [[nodiscard]] PairTransfer begin_transfer(const Channel& channel) const {
-    return {.channel = channel, .unit_bytes = unit_bytes, .fold = fold, .reducer = reducer};
+    PairTransfer transfer(channel, 0);
+    transfer.unit_bytes = unit_bytes;
+    transfer.fold = fold;
+    transfer.reducer = reducer;
+    return transfer;
   }
 
   /// Fills in a transfer from one of OneShot's steps.
@@ -58,7 +62,7 @@ struct PairCall {
     count_up(channel.bytes, counted_bytes);
     if (!transfer.run()) return Attempt::failed;
     if (std::same_as<Tag, ExclusiveScan> && channel.rank == 0)
-      fold(reducer, static_cast<std::byte*>(out), {}, 0, call.width());
+      fold(reducer, static_cast<std::byte*>(out), {.streaming = transfer.streaming}, 0, call.width());
     channel.history->finish(transfer.call);
     return Attempt::done;
   }

@@ -128,8 +128,7 @@ KOHORT_OUTLINE Refusal choose(Operation& op, const Station& station, const P& po
 }
 
 template <class A>
-KOKKOS_FUNCTION Refusal lay_out(Operation& op, const Channel& channel, const A& a,
-                                [[maybe_unused]] std::size_t* tables) {
+KOKKOS_FUNCTION Refusal lay_out(LaidOut& op, const Channel& channel, const A& a, [[maybe_unused]] std::size_t* tables) {
   Layout layout(op, Group{channel.rank, channel.size}, a.root, A::in_place);
   if constexpr (A::form.uneven) {
     const auto ranks = static_cast<std::size_t>(channel.size);

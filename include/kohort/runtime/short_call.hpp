@@ -65,8 +65,8 @@ KOHORT_INLINE Attempt run_short(Channel& channel, Signature signature, const R& 
 
 /// For an operation that has been laid out, and that resolves to OneShot.
 template <MayBeShort A>
-KOHORT_OUTLINE Attempt try_short_operation(Channel& channel, const Operation& op, const typename A::Reducer& reducer,
-                                           bool alone) {
+KOHORT_INLINE Attempt try_short_operation(Channel& channel, const LaidOut& op, const typename A::Reducer& reducer,
+                                          bool alone) {
   const std::size_t block = op.call.width() * sizeof(typename A::Reducer::Element);
   if (block >= inline_limit(channel, alone) || op.in.element_bytes >= channel.inline_below || !op.in.contiguous() ||
       !op.out.contiguous())
@@ -106,13 +106,15 @@ KOHORT_INLINE bool picks_one_shot(const Station& station, const P& policy, [[may
 template <MayBeShort A>
   requires(A::form.uneven)
 KOHORT_FLATTENED Attempt try_short(Station& station, const A& a, const typename A::Reducer& reducer, bool alone) {
-  if (station.channel.inline_below == 0 || !picks_one_shot<typename A::Tag>(station, a.policy, 0, A::ordered))
+  if (station.channel.inline_below == 0 || !is_flat(a.in) || !is_flat(a.out) ||
+      !picks_one_shot<typename A::Tag>(station, a.policy, 0, A::ordered))
     return Attempt::declined;
-  Operation& op = station.operation;
+  // It stays in registers. Stores would queue up behind the last call's, which wait for a peer's cache.
+  LaidOut op;
   op.collective = A::Tag::id;
   op.signature = A::signature();
-  describe(op.in, a.in);
-  describe(op.out, a.out);
+  op.in.set_flat(data_of(a.in), size_of(a.in), sizeof(typename A::Element));
+  op.out.set_flat(data_of(a.out), size_of(a.out), sizeof(typename A::Element));
   return lay_out(op, station.channel, a, station.tables) ? Attempt::declined
                                                          : try_short_operation<A>(station.channel, op, reducer, alone);
 }

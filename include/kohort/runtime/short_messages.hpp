@@ -34,7 +34,7 @@ KOHORT_INLINE bool is_other_rank_or_none(const Channel& channel, int peer) {
 
 /// Longer messages, if there is at most one each way.
 inline __attribute__((noinline)) Attempt try_pair_of_letters(Channel& channel, std::span<const ShortLetter> letters) {
-  PairTransfer transfer{.channel = channel, .lane = message_lane};
+  PairTransfer transfer(channel, message_lane);
   std::size_t bytes = 0;
   for (const ShortLetter& a : letters) {
     for (const auto& [peer, flow] : {std::pair(a.to, &transfer.out), std::pair(a.from, &transfer.in)}) {

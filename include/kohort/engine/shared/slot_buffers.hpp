@@ -23,6 +23,10 @@ class SlotBuffers {
   [[nodiscard]] KOHORT_INLINE unsigned of(std::uint64_t piece) const { return of_slot_[piece % ring_depth]; }
   [[nodiscard]] KOHORT_INLINE bool is_warm(std::uint64_t piece) const { return (warm_ & bit(piece)) != 0; }
 
+  /// Whether this rank has offered a whole ring of buffers since the peer last offered one.
+  [[nodiscard]] KOHORT_INLINE bool is_unanswered() const { return unanswered_ == ring_depth; }
+  void note_answer() { unanswered_ = 0; }
+
   /// Call once a slot is free, before its header is written again.
   KOHORT_INLINE void collect(std::uint64_t piece, const Header& header) {
     if ((offered_ & bit(piece)) == 0) return;
@@ -41,7 +45,9 @@ class SlotBuffers {
   KOHORT_INLINE void send(std::uint64_t piece, Header& header, bool offering) {
     header.set_buffer(of(piece));
     warm_ &= ~bit(piece);
-    if (offering) offered_ |= bit(piece);
+    if (!offering) return;
+    offered_ |= bit(piece);
+    if (!is_unanswered()) ++unanswered_;
   }
 
   /// Exchanges the buffer of a piece that was offered for that of a slot that has been collected.
@@ -59,6 +65,7 @@ class SlotBuffers {
   std::uint8_t of_slot_[ring_depth] = {0, 1, 2, 3, 4, 5, 6, 7};
   std::uint8_t offered_ = 0;  ///< By slot: its header may name another buffer by now.
   std::uint8_t warm_ = 0;     ///< By slot: its buffer was kept, and no piece refers to it.
+  std::uint8_t unanswered_ = 0;
 };
 
 }  // namespace kohort::detail

@@ -12,6 +12,9 @@ namespace kohort::detail {
 /// Ranks move, under a hypervisor unseen, so now and then one piece of each kind is timed. The reader need not know.
 class SlotStores {
  public:
+  /// Non-temporal stores take too long to drain for a smaller piece to gain by them.
+  static constexpr std::size_t least_timed = 2048;
+
   /// `fill(streaming)` stores `bytes` into a slot.
   template <class Fill, class Clock = Nanoseconds (*)()>
   void operator()(std::size_t bytes, const Fill& fill, Clock clock = now) {
@@ -20,8 +23,10 @@ class SlotStores {
       return fill(streams());
     }
     const bool second_of_pair = ordinary_ >= 0;
+    drain_stores();
     const Nanoseconds began = clock();
     fill(second_of_pair);
+    drain_stores();
     const float per_line = static_cast<float>((clock() - began) * cache_line) / static_cast<float>(bytes);
     if (second_of_pair) vote(ordinary_ - per_line > margin);
     ordinary_ = second_of_pair ? -1 : per_line;
