@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <kohort/core/fold.hpp>
 #include <kohort/engine/shared/spillway.hpp>
 #include <kohort/platform/caches.hpp>
 #include <optional>
@@ -130,17 +131,9 @@ class Floor {
   }
 
   template <class T, class Op>
-  KOHORT_WIDE static void fold(T* to, const T* a, const T* b, std::size_t n, Op op, [[maybe_unused]] bool streaming) {
-    constexpr std::size_t line = 64 / sizeof(T);
-    std::size_t i = 0;
-#if KOHORT_X86
-    if (streaming) i = kohort::detail::stream_results(to, i, n, [&](std::size_t k) { return op(a[k], b[k]); });
-#endif
-    for (; i + line <= n; i += line) {
-      KOHORT_VECTOR_LOOP
-      for (std::size_t j = 0; j < line; ++j) to[i + j] = op(a[i + j], b[i + j]);
-    }
-    for (; i < n; ++i) to[i] = op(a[i], b[i]);
+  KOHORT_WIDE static void fold(T* to, const T* a, const T* b, std::size_t n, Op op, bool streaming) {
+    const auto result = [&](std::size_t k) { return op(a[k], b[k]); };
+    for (std::size_t i = kohort::detail::store_lines<true>(to, 0, n, streaming, result, a, b); i < n; ++i) to[i] = result(i);
   }
 
   template <class T, class Op>

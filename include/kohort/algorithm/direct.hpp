@@ -103,9 +103,9 @@ struct Direct {
   using Candidates = kohort::Candidates<OneShot, TwoShot>;
 
   /// A rank receives at most 16 KiB in one shot. Two ranks move as much either way, so in shared memory they change
-  /// only when the data outgrows their own caches.
+  /// only when folding half as much pays for a step.
   KOKKOS_FUNCTION static constexpr std::size_t one_shot_below(int ranks, bool networked) {
-    if (ranks == 2 && !networked) return detail::core_cache_bytes;
+    if (ranks == 2 && !networked) return 128U << 10;
     return ranks < 2 ? ~std::size_t{0} : (16U << 10) / static_cast<unsigned>(ranks - 1) + 1;
   }
 

@@ -92,15 +92,21 @@ inline __attribute__((always_inline)) void store_block(T* to, typename R::Accumu
   for (std::size_t j = 0; j < fold_block<R>; ++j) R::store(to[j], from[j]);
 }
 
-/// Stores `result(k)` for whole lines from `i` on, and returns where it stopped.
-template <bool Wide, class T, std::invocable<std::size_t> Result>
+/// Stores `result(k)` for whole lines from `i` on, and returns where it stopped. It asks early for the lines of
+/// `sources`, since the work that waits for one line would keep the processor from reaching the next.
+template <bool Wide, class T, std::invocable<std::size_t> Result, std::same_as<T>... Ts>
 inline __attribute__((always_inline)) std::size_t store_lines(T* to, std::size_t i, std::size_t end,
-                                                              [[maybe_unused]] bool streaming, const Result& result) {
+                                                              [[maybe_unused]] bool streaming, const Result& result,
+                                                              const Ts*... sources) {
 #if KOHORT_X86
   if constexpr (Wide && std::is_arithmetic_v<T> && sizeof(T) >= 4)
     if (streaming) return stream_results(to, i, end, result);
 #endif
-  for (constexpr std::size_t line = cache_line / sizeof(T); i + line <= end; i += line) {
+  constexpr std::size_t line = cache_line / sizeof(T);
+  constexpr std::size_t ahead = 16 * line;
+  for (std::size_t k = i + line; k < lesser(end, i + ahead); k += line) (__builtin_prefetch(sources + k), ...);
+  for (; i + line <= end; i += line) {
+    if (i + ahead < end) (__builtin_prefetch(sources + i + ahead), ...);
     KOHORT_VECTOR_LOOP
     for (std::size_t j = 0; j < line; ++j) to[i + j] = result(i + j);
   }
@@ -125,8 +131,8 @@ inline __attribute__((always_inline)) std::size_t fold_blocks(const R& reducer, 
       const T* a = operands.at<T>(0);
       const T* b = operands.at<T>(count - 1);
       const bool streams = operands.streaming && to != a && to != b;
-      if (count == 1) return store_lines<Wide>(to, i, end, streams, [&](std::size_t k) { return R::canonical(a[k]); });
-      return store_lines<Wide>(to, i, end, streams, [&](std::size_t k) { return R::canonical(reducer(a[k], b[k])); });
+      if (count == 1) return store_lines<Wide>(to, i, end, streams, [&](std::size_t k) { return R::canonical(a[k]); }, a);
+      return store_lines<Wide>(to, i, end, streams, [&](std::size_t k) { return R::canonical(reducer(a[k], b[k])); }, a, b);
     }
   }
   for (; count > 0 && i + block <= end; i += block) {
