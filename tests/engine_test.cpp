@@ -28,8 +28,8 @@ std::vector<int> counting(std::size_t count, int first) {
 TEST_CASE("two ranks meet, whichever path each takes", "[engine]") {
   on_ranks({2}, [](Comm& comm) {
     Trials trials(comm, 16 << 20, 1);
-    // Buffers are offered; the inline path ends; a slot; half a ring; two shots.
-    for (const std::size_t bytes : {1024, 8192, 32768, 131072, 524288})
+    // Buffers are offered; the inline path ends; a slot; half a ring and two shots; loans.
+    for (const std::size_t bytes : {1024, 4096, 32768, 131072, 524288})
       for (const std::size_t count : {bytes / 8 - 1, bytes / 8, bytes / 8 + 1})
         for (const Trial& other : {Trial{}, Trial{.way = Way::request}, Trial{.in_place = true, .in_stride = 2},
                                    Trial{.way = Way::plan, .lendable = true}})
@@ -56,6 +56,67 @@ TEST_CASE("buffers that have changed hands survive a suspension", "[engine]") {
       trials.run_all({.count = 3000 * round, .salt = round});
     }
   });
+}
+
+TEST_CASE("a long flow one way arrives whole, past a message that waits in the spillway", "[engine]") {
+  on_ranks({2, 3}, [](Comm& comm) {
+    const int last = comm.size() - 1;
+    const auto flow = [&](int first) {
+      for (int i = first; i < first + 90; ++i) {
+        const std::size_t count = i % 9 == 0 ? 70001 : 500 + 97 * (i % 90);
+        std::vector<int> data = comm.rank() == 0 ? counting(count, i) : std::vector<int>(count);
+        if (i % 2 == 0) broadcast(comm, data, 0);
+        else broadcast(comm.async(), data, 0).wait();
+        EXPECT(data == counting(count, i));
+      }
+    };
+    const auto pass = [&](int rank, int i) {
+      std::vector<int> data(1000);
+      if (comm.rank() != rank) return;
+      if (rank == 0) return kohort::send(comm, counting(data.size(), i), last);
+      kohort::recv(comm, data, 0);
+      EXPECT(data == counting(data.size(), i));
+    };
+    for (int i = 0; i < 20; ++i) pass(0, i), pass(last, i);
+    pass(0, -1);
+    flow(0);
+    comm.suspend();
+    comm.resume();
+    flow(90);
+    pass(last, -1);
+  });
+}
+
+TEST_CASE("the spillway reuses only what has been read", "[engine]") {
+  using namespace kohort::detail;
+  constexpr std::size_t segment = Spillway::segment_bytes;
+  CHECK(Spillway::size_within(100000) == 0);
+  CHECK(Spillway::size_within(1000000) == 30 * segment);
+  const auto memory = Segment::make_private(24 * segment + 2 * Ring::footprint(0));
+  std::byte* const base = memory->data();
+  Spillway spillway(base, 24 * segment);
+  Link slow{.out = Ring(base + 24 * segment, 0), .in = {}, .incoming = nullptr};
+  Link quick{.out = Ring(base + 24 * segment + Ring::footprint(0), 0), .in = {}, .incoming = nullptr};
+  const auto send = [&](Link& link, std::size_t bytes, int value) {
+    std::byte* const place = spillway.take(link, bytes);
+    ++link.sent;
+    if (place != nullptr) std::memset(place, value, bytes);
+    return place;
+  };
+  std::byte* const first = send(slow, 5000, 1);
+  REQUIRE(send(slow, 5000, 1) == first + 5056);
+  const auto refusals_in_two_laps = [&] {
+    int refusals = 0;
+    for (int i = 0; i < 48; ++i, quick.out.taken() = quick.sent) refusals += send(quick, segment, 2) == nullptr ? 1 : 0;
+    return refusals;
+  };
+  slow.out.taken() = 1;
+  CHECK(refusals_in_two_laps() == 2);
+  spillway.discard();
+  CHECK(std::count(base, base + 24 * segment, std::byte{1}) == 10000);
+  CHECK(std::count(base, base + 24 * segment, std::byte{2}) == 0);
+  slow.out.taken() = 2;
+  CHECK(refusals_in_two_laps() == 0);
 }
 
 TEST_CASE("an exchange meets a peer that receives and sends in turn", "[engine]") {
@@ -157,9 +218,9 @@ TEST_CASE("slots are streamed while that is clearly quicker", "[engine]") {
   CHECK(streamed(4, 3, 17) < 40);
   CHECK(streamed(13, 3) > 900);
   CHECK(streamed(13, 3, 17) > 960);
-  CHECK_FALSE(stores.allows_loan());
+  CHECK_FALSE(stores.allows_loan(1 << 16));
   CHECK(streamed(8, 10) < 100);
   int loans = 0;
-  while (loans < 10000 && stores.allows_loan()) ++loans;
+  while (loans < 10000 && stores.allows_loan(1 << 16)) ++loans;
   CHECK((loans > 100 && loans < 10000));
 }

@@ -2,7 +2,7 @@
 
    Rank 0 sends PIECES pieces. Each is staged or, by the scenario, one of:
      exchanges   staged and answered by rank 1, whose header carries an acknowledgement
-     multicasts  put in one slot that ranks 1 and 2 read
+     multicasts  put in one slot that ranks 1 and 2 read; the spillway holds its segments in the same way
      loans       read by rank 1 in rank 0's buffer, which the caller then overwrites
      trades      offered, and perhaps answered so; the receiver may keep the buffer and leave one of its own
 

@@ -86,14 +86,33 @@ void run(Communicator<> comm) {
   aborter.join();
 }
 
+/// With the usual staging, two ranks have a spillway, and lend what is long.
+void run_pair(Communicator<> comm) {
+  const std::size_t longest = 140000;
+  std::vector<int> ordinary(2 * longest);
+  for (const std::size_t count : {std::size_t{1000}, std::size_t{30000}})
+    exercise(comm, {ordinary.data(), count}, {ordinary.data() + longest, count});
+  for (int* memory : {ordinary.data(), comm.allocate<int>("lendable", longest).data()})
+    for (int round = 0; round < 8; ++round) {
+      const std::span data(memory, longest);
+      std::fill(data.begin(), data.end(), comm.rank() == 0 ? round : -1);
+      broadcast(comm, data, 0);
+      expect_all(data, round);
+    }
+}
+
 }  // namespace
 
 int main() {
-  const UniqueId id = UniqueId::generate();
-  std::vector<std::thread> ranks(3);
-  for (int rank = 0; rank < 3; ++rank)
-    ranks[rank] = std::thread([&, rank] { run(kohort::connect(id, rank, 3, {.staging_bytes = 500000})); });
-  for (std::thread& rank : ranks) rank.join();
+  const auto on_threads = [](int size, const Options& options, void (*body)(Communicator<>)) {
+    const UniqueId id = UniqueId::generate();
+    std::vector<std::thread> ranks(size);
+    for (int rank = 0; rank < size; ++rank)
+      ranks[rank] = std::thread([&, rank] { body(kohort::connect(id, rank, size, options)); });
+    for (std::thread& rank : ranks) rank.join();
+  };
+  on_threads(3, {.staging_bytes = 500000}, run);
+  on_threads(2, {}, run_pair);
   std::printf("%d wrong results\n", wrong.load());
   return wrong == 0 ? 0 : 1;
 }

@@ -25,6 +25,7 @@ class Transfer {
     sending_ = shape_.receivers > 0;
     receiving_ = shape_.senders > 0 || step.with;
     spoiled_ = false;
+    spills_ = true;
     // A longer message runs so far ahead that few of its pieces would find a kept buffer.
     offers_ = shape_.longest_sent <= ring_depth / 2 * piece;
   }
@@ -135,7 +136,8 @@ class Transfer {
       }
     }
     carriage_ = Carriage::staged;
-    return {.data = courier_.channel().room(link, piece.length * hooks.unit_bytes, offers_)};
+    const std::size_t bytes = piece.length * hooks.unit_bytes;
+    return {.data = spills_ ? courier_.channel().room(link, bytes, offers_) : link.room(bytes, offers_)};
   }
 
   template <class H>
@@ -151,12 +153,10 @@ class Transfer {
 #if !KOHORT_DEVICE_PASS
     const std::size_t bytes = hooks.size(message.store()) * hooks.unit_bytes;
     if (bytes < streaming_bytes / 2 && times_stores(peer, mover.crew)) {
-      const Step& step = *step_;
-      const bool same_peers = step.from.count == step.to.count && step.from.first == step.to.first;
-      if (!worth_lending(bytes, same_peers && (shape_.receivers == 1 || step.send.per_peer))) return false;
-      // The slots are then timed for whether to lend again, which tells nothing if the peer keeps them.
-      offers_ = false;
-      if (!courier_.link(peer).stores.allows_loan()) return false;
+      if (!worth_lending(bytes, shape_.receivers == 1 || step_->send.per_peer)) return false;
+      // The slots are then timed for whether to lend again, which tells nothing unless the peer has just read them.
+      offers_ = spills_ = false;
+      if (!courier_.link(peer).stores.allows_loan(length * hooks.unit_bytes)) return false;
     }
 #endif
     courier_.lend(peer, length, loan);
@@ -286,6 +286,7 @@ class Transfer {
   Carriage carriage_ = Carriage::staged;
   bool multicast_ = false;  ///< This round's piece is already in a multicast slot.
   bool offers_ = true;      ///< Receivers may keep the buffers of its pieces.
+  bool spills_ = true;      ///< They may go to the spillway.
   bool sending_ = false;
   bool receiving_ = false;
   bool spoiled_ = false;  ///< A loan was read after its lender failed.

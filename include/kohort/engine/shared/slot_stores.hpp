@@ -34,9 +34,10 @@ class SlotStores {
 
   /// Whether the peer should read a cached message in place. For a distant one that costs as ordinary stores do, and
   /// now and then a message must use the slots for the timing to go on.
-  [[nodiscard]] bool allows_loan() {
-    if (streams() || loans_ == 0) return false;
-    if (--loans_ == 0) rest_ = 16;  // slots that have lain idle are slow whoever reads them
+  [[nodiscard]] bool allows_loan(std::size_t bytes) {
+    if (streams() || credit_ == 0) return false;
+    credit_ -= lesser<std::size_t>(credit_, bytes);
+    if (credit_ == 0) rest_ = 16;  // slots that have lain idle are slow whoever reads them
     return true;
   }
 
@@ -50,11 +51,11 @@ class SlotStores {
   void vote(bool for_streaming) {
     if (for_streaming ? votes_ < unanimous : votes_ > 0) votes_ += for_streaming ? 1 : -1;
     rest_ = votes_ == 0 || votes_ == unanimous ? 61 : 0;
-    if (votes_ == 0) loans_ = 600;
+    if (votes_ == 0) credit_ = 32 << 20;
   }
 
-  float ordinary_ = -1;       ///< Negative unless a pair is half timed.
-  std::uint16_t loans_ = 32;  ///< Until the slots get a turn.
+  float ordinary_ = -1;             ///< Negative unless a pair is half timed.
+  std::uint32_t credit_ = 1 << 20;  ///< Bytes to lend until the slots get a turn.
   std::uint8_t votes_ = 0;
   std::uint8_t rest_ = 16;  ///< Pieces until the next pair.
 };
