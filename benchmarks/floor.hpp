@@ -133,7 +133,8 @@ class Floor {
   template <class T, class Op>
   KOHORT_WIDE static void fold(T* to, const T* a, const T* b, std::size_t n, Op op, bool streaming) {
     const auto result = [&](std::size_t k) { return op(a[k], b[k]); };
-    for (std::size_t i = kohort::detail::store_lines<true>(to, 0, n, streaming, result, a, b); i < n; ++i) to[i] = result(i);
+    for (std::size_t i = kohort::detail::store_lines<true>(to, 0, n, streaming, result, a, b); i < n; ++i)
+      to[i] = result(i);
   }
 
   template <class T, class Op>

@@ -131,8 +131,10 @@ inline __attribute__((always_inline)) std::size_t fold_blocks(const R& reducer, 
       const T* a = operands.at<T>(0);
       const T* b = operands.at<T>(count - 1);
       const bool streams = operands.streaming && to != a && to != b;
-      if (count == 1) return store_lines<Wide>(to, i, end, streams, [&](std::size_t k) { return R::canonical(a[k]); }, a);
-      return store_lines<Wide>(to, i, end, streams, [&](std::size_t k) { return R::canonical(reducer(a[k], b[k])); }, a, b);
+      if (count == 1)
+        return store_lines<Wide>(to, i, end, streams, [&](std::size_t k) { return R::canonical(a[k]); }, a);
+      return store_lines<Wide>(
+          to, i, end, streams, [&](std::size_t k) { return R::canonical(reducer(a[k], b[k])); }, a, b);
     }
   }
   for (; count > 0 && i + block <= end; i += block) {

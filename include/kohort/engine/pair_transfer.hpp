@@ -43,7 +43,7 @@ struct PairTransfer {
   [[nodiscard]] bool could_lend() const {
     const std::size_t bytes = out.length * unit_bytes;
     Loan loan;
-    return out.peer >= 0 && worth_lending(bytes, true) &&
+    return out.peer >= 0 && worth_lending(bytes, in.peer == out.peer || channel.spillway != nullptr) &&
            channel.roster->lendable.find(Footprint::of(out.data, bytes), loan);
   }
 

@@ -153,7 +153,10 @@ class Transfer {
 #if !KOHORT_DEVICE_PASS
     const std::size_t bytes = hooks.size(message.store()) * hooks.unit_bytes;
     if (bytes < streaming_bytes / 2 && times_stores(peer, mover.crew)) {
-      if (!worth_lending(bytes, shape_.receivers == 1 || step_->send.per_peer)) return false;
+      const Step& step = *step_;
+      const bool mutual = step.from.count == step.to.count && step.from.first == step.to.first;
+      const bool one_reader = shape_.receivers == 1 || step.send.per_peer;
+      if (!worth_lending(bytes, one_reader && (mutual || courier_.channel().spillway != nullptr))) return false;
       // The slots are then timed for whether to lend again, which tells nothing unless the peer has just read them.
       offers_ = spills_ = false;
       if (!courier_.link(peer).stores.allows_loan(length * hooks.unit_bytes)) return false;

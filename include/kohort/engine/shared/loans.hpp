@@ -7,10 +7,11 @@
 
 namespace kohort::detail {
 
-/// Whether a buffer of this size should be read in place, if it can be. Where reads take lines, a kept buffer or the
-/// spillway crosses between two cores' own caches once, and an input that is lent and then rewritten twice.
-inline bool worth_lending(std::size_t bytes, bool one_reader) {
-  return !one_reader || bytes >= core_cache_bytes || !reads_take_lines();
+/// Whether a buffer of this size should be read in place, if it can be. `slots_are_quick`: its pieces would find a kept
+/// buffer or a spillway. They then cross between two cores' own caches once, and an input that is lent and then
+/// rewritten twice.
+inline bool worth_lending(std::size_t bytes, bool slots_are_quick) {
+  return !slots_are_quick || bytes >= core_cache_bytes || !reads_take_lines();
 }
 
 /// A place in a sender's part of an allocation. Peers map it at other addresses, so it is an offset.

@@ -14,7 +14,7 @@ namespace kohort::detail {
 class Spillway {
  public:
   static constexpr std::size_t segment_bytes = std::size_t{32} << 10;
-  static constexpr std::size_t fewest_segments = 24;
+  static constexpr std::size_t fewest_segments = 22;
   static constexpr std::size_t most_segments = 47;
 
   /// How much of `spare` bytes is worth having.
@@ -40,8 +40,11 @@ class Spillway {
 
   /// Returns to the system the segments that no peer has still to read.
   void discard() {
-    for (std::size_t i = 0; i < segments_; ++i)
-      if (is_free(i)) Segment::discard(segment(i), segment_bytes);
+    for (std::size_t first = 0, i = 0; i <= segments_; ++i) {
+      if (i < segments_ && is_free(i)) continue;
+      Segment::discard(segment(first), (i - first) * segment_bytes);
+      first = i + 1;
+    }
     populated_ = false;
   }
 
