@@ -26,8 +26,8 @@ void exercise(Communicator<>& comm, std::span<int> in, std::span<int> out) {
     all_reduce(comm.async(), out, sum, Both{}).wait();
     expect_all(out, round * ranks * ranks);
     std::fill(out.begin(), out.end(), comm.rank());
-    broadcast(comm, out, round / 10, Direct{});
-    expect_all(out, round / 10);
+    broadcast(comm, out, round / 10 % ranks, Direct{});
+    expect_all(out, round / 10 % ranks);
     send_recv(comm, in, (comm.rank() + 1) % ranks, out, (comm.rank() + ranks - 1) % ranks);
     expect_all(out, round);
   }
