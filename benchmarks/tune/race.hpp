@@ -35,6 +35,7 @@ class AlgorithmRace {
     for (int turn = 1; turn <= samples_; ++turn) {
       for (const auto& [algorithm, count] : iterations) {
         pin(algorithm);
+        sample(case_, arena_, Contestant::kohort, count);  // the caches are as the last algorithm left them
         times[algorithm].push_back(sample(case_, arena_, Contestant::kohort, count));
         medians[algorithm] = median(times[algorithm]);
       }
