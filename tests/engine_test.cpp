@@ -92,11 +92,11 @@ TEST_CASE("the spillway reuses only what has been read", "[engine]") {
   constexpr std::size_t segment = Spillway::segment_bytes;
   CHECK(Spillway::size_within(100000) == 0);
   CHECK(Spillway::size_within(1000000) == 30 * segment);
-  const auto memory = Segment::make_private(24 * segment + 2 * Ring::footprint(0));
+  const auto memory = Segment::make_private(24 * segment + 2 * detail::Ring::footprint(0));
   std::byte* const base = memory->data();
   Spillway spillway(base, 24 * segment);
-  Link slow{.out = Ring(base + 24 * segment, 0), .in = {}, .incoming = nullptr};
-  Link quick{.out = Ring(base + 24 * segment + Ring::footprint(0), 0), .in = {}, .incoming = nullptr};
+  Link slow{.out = detail::Ring(base + 24 * segment, 0), .in = {}, .incoming = nullptr};
+  Link quick{.out = detail::Ring(base + 24 * segment + detail::Ring::footprint(0), 0), .in = {}, .incoming = nullptr};
   const auto send = [&](Link& link, std::size_t bytes, int value) {
     std::byte* const place = spillway.take(link, bytes);
     ++link.sent;

@@ -24,7 +24,7 @@ concept AnyView = Kokkos::is_view<std::remove_cvref_t<V>>::value;
 /// The View must have no gaps.
 template <AnyView V>
 auto to_host(const V& view) {
-  const Kokkos::View<typename V::non_const_data_type, typename V::array_layout, Kokkos::HostSpace> copy(
+  Kokkos::View<typename V::non_const_data_type, typename V::array_layout, Kokkos::HostSpace> copy(
       Kokkos::ViewAllocateWithoutInitializing("on the host"), view.layout());
   const std::size_t bytes = view.size() * sizeof(typename V::value_type);
   if constexpr (std::same_as<typename V::memory_space, DeviceMemory>) download(copy.data(), view.data(), bytes);
@@ -35,7 +35,7 @@ auto to_host(const V& view) {
 template <AnyView V>
   requires std::same_as<typename V::memory_space, Kokkos::HostSpace>
 auto to_device(const V& view) {
-  const Kokkos::View<typename V::non_const_data_type, typename V::array_layout> copy(
+  Kokkos::View<typename V::non_const_data_type, typename V::array_layout> copy(
       Kokkos::ViewAllocateWithoutInitializing("on the device"), view.layout());
   upload(copy.data(), view.data(), view.size() * sizeof(typename V::value_type));
   return copy;
@@ -45,7 +45,7 @@ template <std::ranges::contiguous_range R>
   requires(!AnyView<R>)
 auto to_device(const R& range) {
   using T = std::ranges::range_value_t<R>;
-  const Kokkos::View<T*> copy(Kokkos::ViewAllocateWithoutInitializing("on the device"), std::size(range));
+  Kokkos::View<T*> copy(Kokkos::ViewAllocateWithoutInitializing("on the device"), std::size(range));
   upload(copy.data(), std::data(range), std::size(range) * sizeof(T));
   return copy;
 }
@@ -73,7 +73,7 @@ class WriteBack {
 /// A range as a call's output or in-place buffer: it gets the View's contents at the end of the statement.
 template <std::ranges::borrowed_range R>
 auto mirrored(R&& range, WriteBack&& at_end = {}) {
-  const auto view = to_device(range);
+  auto view = to_device(range);
   at_end.action = [view, host = std::data(range)] { download(host, view.data(), view.size() * sizeof *host); };
   return view;
 }

@@ -61,6 +61,7 @@ KOHORT_INLINE constexpr T round_up(T a, T multiple) {
   return divide_up(a, multiple) * multiple;
 }
 
+KOHORT_ANY_CALLEE
 template <class To, class From>
   requires(sizeof(To) == sizeof(From))
 KOHORT_INLINE To bit_cast(const From& from) {

@@ -89,10 +89,12 @@ class PortOpening {
                   fmt::format("open_port: MPI has tags for only {} teams", s.network->tags() / lanes));
     Conditions conditions = s.host->conditions;
     if (all_relayed) conditions.networked = conditions.groups_networked = s.size > 1;
+    // Inside the initialiser below, this makes nvcc 13.0 crash.
+    const Budget budget = wish_.own ? Budget{s.host->channel.slot_bytes, s.host->scratch_bytes}
+                                    : Budget::divide(staging_, teams, s.crowd);
     // Other teams, or a proxy thread, may need the core that a waiting team holds.
     Blueprint blueprint{.model = s.model(conditions, s.on_gpu || (!relayed && wish_.threads <= s.cores_each)),
-                        .budget = wish_.own ? Budget{s.host->channel.slot_bytes, s.host->scratch_bytes}
-                                            : Budget::divide(staging_, teams, s.crowd),
+                        .budget = budget,
                         .platform = s.platform.get(),
                         .stations = teams,
                         .in_kernel = true,

@@ -166,6 +166,7 @@ KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::
   const std::size_t bytes = block * ((form.in_blocks || form.out_blocks) && (A::in_place || has_both) ? ranks : 1);
 #if !KOHORT_DEVICE_PASS
   if (is_long) [[unlikely]] {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization)
     const typename A::Reducer copy = reducer;  // so that a short call keeps nothing in memory
     return pair_call(signature, copy, in, out, bytes).template run_even<typename A::Tag>(channel, length, a.root);
   }
