@@ -79,9 +79,9 @@ void check_floats(Comm& comm) {
                        : (chosen ? -2.0F : 3.0F);
   };
   expect_reduction<T>(comm, kohort::min, special,
-                      [=](int i) -> T { return std::array{nan, -0.0F, -0.0F, -2.0F}[i / size % 4]; });
+                      [=](int i) -> T { return std::array<float, 4>{nan, -0.0F, -0.0F, -2.0F}[i / size % 4]; });
   expect_reduction<T>(comm, kohort::max, special,
-                      [=](int i) -> T { return std::array{nan, 0.0F, 0.0F, 3.0F}[i / size % 4]; });
+                      [=](int i) -> T { return std::array<float, 4>{nan, 0.0F, 0.0F, 3.0F}[i / size % 4]; });
 }
 
 struct Box {
