@@ -7,7 +7,7 @@ fail() { printf '%s\n' "$@" && exit 1; }
 # Open MPI's tuned collectives, which would be the oracle, fail when ranks use different datatypes.
 export OMPI_MCA_coll=^tuned
 
-! readelf -d "$library" | grep -iE 'kokkos|boost|gomp|libfmt' || fail "it needs more than MPI and the system's run time"
+! readelf -d "$library" | grep -iE 'NEEDED.*(kokkos|boost|gomp|libfmt)' || fail "it needs more than MPI and the system's run time"
 ! nm -D --defined-only "$library" | grep -v ' MPI_' || fail "it exports more than MPI's names"
 [[ -z $(LD_BIND_NOW=1 LD_PRELOAD=$library /bin/true 2>&1) ]] || fail "it does not load into an ordinary program"
 
