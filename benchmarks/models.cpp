@@ -5,7 +5,7 @@
 //   kohort-models predict A B BYTES LATENCY_US OVERHEAD_US GB_PER_S
 //                                               all-reduce on two hosts of A and B ranks, under this network
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

@@ -1,7 +1,7 @@
 // Gradient descent on least squares, with each rank holding different data. The ranks' gradients stay large at the
 // optimum, so the noise of compressing them never fades. Error feedback cancels it.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <kohort/kohort.hpp>

@@ -1,6 +1,6 @@
 // Each rank holds a part of every row's sum. One kernel adds the parts over the ranks and normalises the rows.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <kohort/kohort.hpp>

@@ -1,6 +1,6 @@
 // Two processes each multiply by an int8 weight, and add up their products.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <kohort/kohort.hpp>
 

@@ -1,6 +1,6 @@
 // A small mixture-of-experts layer on three ranks. Each token goes to the two experts that its gate scores highest.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <kohort/kohort.hpp>

@@ -1,7 +1,7 @@
 // A transformer's MLP block, norm(x + gelu(x W1 + b1) W2 + b2), on 1 to 4 ranks. Each rank holds some of the tokens,
 // some columns of W1 and the same rows of W2. The result is compared with plain loops over the whole block.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <kohort/kohort.hpp>

@@ -1,6 +1,6 @@
 // An algorithm defined outside the library: checked symbolically, then run inside a kernel.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <kohort/check.hpp>
 #include <kohort/kohort.hpp>

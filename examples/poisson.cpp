@@ -6,7 +6,7 @@
 //
 //   mpirun -np 2 poisson [--one-host] [ROWS_PER_RANK] [MAX_ITERATIONS]
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <boost/mpi/collectives/all_reduce.hpp>

@@ -1,6 +1,6 @@
 // Sums quantized tensors from raw row-major files, or generated ones, and compares with a sum in `double`.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <filesystem>

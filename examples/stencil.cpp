@@ -1,6 +1,6 @@
 // Heat on a ring of rows, as one kernel. Each rank updates its interior while its halo rows travel.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <kohort/kohort.hpp>

@@ -1,7 +1,7 @@
 // A rank is killed in the middle of a job, and the others carry on without it. `spawn` would end the whole job,
 // so the processes are started by hand and meet through a UniqueId.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

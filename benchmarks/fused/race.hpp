@@ -2,7 +2,7 @@
 
 // Times several ways of doing one thing, in turns.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

@@ -3,7 +3,7 @@
 // Checks for code that runs on a rank. Unlike REQUIRE they never leave the function, which would strand the
 // other ranks in their next collective.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <functional>

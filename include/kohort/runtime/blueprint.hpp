@@ -2,7 +2,7 @@
 
 // How much memory a set of stations gets, and where each part of it lies.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <kohort/core/error.hpp>
 #include <kohort/platform/platform.hpp>

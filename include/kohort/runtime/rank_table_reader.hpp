@@ -2,7 +2,7 @@
 
 // Finds each rank's host, pod and device in the JSON of a rank table.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <cmath>

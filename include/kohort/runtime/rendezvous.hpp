@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <kohort/core/error.hpp>
 #include <kohort/platform/clock.hpp>

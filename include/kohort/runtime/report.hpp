@@ -2,7 +2,7 @@
 
 // Puts faults into words.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <kohort/core/fault.hpp>
 #include <kohort/core/shape.hpp>

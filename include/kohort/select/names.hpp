@@ -2,7 +2,7 @@
 
 // The automatic selector's candidates by name, for KOHORT_ALGORITHM and for messages.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <kohort/core/error.hpp>

@@ -2,7 +2,7 @@
 
 // Decides which steps can run, with no buffering: a step ends only together with all its peers' steps.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <functional>
