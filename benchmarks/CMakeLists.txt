@@ -5,7 +5,14 @@ if(NOT CLI11_FOUND OR NOT nlohmann_json_FOUND)
   return()
 endif()
 
-# Nothing here is timed, so it is compiled for a quick build.
+if(Kokkos_ENABLE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/gpu)
+  add_subdirectory(gpu)
+endif()
+if(NOT TARGET kohort::mpi)
+  return()
+endif()
+
+# Nothing here is timed, so it is compiled for a quick build. All else has the build type's flags and no others.
 add_library(kohort_bench_driver OBJECT command_line.cpp json_report.cpp)
 target_link_libraries(kohort_bench_driver PUBLIC CLI11::CLI11 nlohmann_json::nlohmann_json fmt::fmt)
 target_compile_features(kohort_bench_driver PUBLIC cxx_std_20)
@@ -13,7 +20,6 @@ target_compile_options(kohort_bench_driver PRIVATE -O0)
 
 add_library(kohort_bench_settings INTERFACE)
 target_link_libraries(kohort_bench_settings INTERFACE kohort::mpi)
-target_compile_options(kohort_bench_settings INTERFACE -O2)
 
 if(Kokkos_ENABLE_CUDA)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
@@ -50,4 +56,3 @@ target_link_libraries(kohort-models PRIVATE kohort::kohort)
 
 add_executable(kohort-bench-fused fused/main.cpp fused/linear.cpp fused/quantized.cpp)
 target_link_libraries(kohort-bench-fused PRIVATE kohort::mpi kohort::blas CLI11::CLI11)
-target_compile_options(kohort-bench-fused PRIVATE -O2)

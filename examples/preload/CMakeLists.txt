@@ -1,7 +1,6 @@
 # It loads into any program of this MPI, so it links neither Kokkos nor Boost, and exports only MPI's names.
 add_library(kohort_preload MODULE session.cpp moving.cpp reducing.cpp)
 target_link_libraries(kohort_preload PRIVATE kohort_without_kokkos_library MPI::MPI_CXX)
-target_compile_options(kohort_preload PRIVATE -O2)
 target_link_options(kohort_preload PRIVATE
   "LINKER:--as-needed,--no-undefined,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(kohort_preload PROPERTIES OUTPUT_NAME kohort_mpi CXX_VISIBILITY_PRESET hidden
