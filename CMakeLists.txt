@@ -21,6 +21,7 @@ add_library(kohort::kohort ALIAS kohort)
 target_include_directories(kohort INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(kohort INTERFACE cxx_std_20)
+target_compile_definitions(kohort INTERFACE "$<BUILD_INTERFACE:${KOHORT_FMT_DEFINITIONS}>")
 target_link_libraries(kohort INTERFACE Kokkos::kokkos fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 include(cmake/KohortBlas.cmake)

@@ -16,6 +16,11 @@ macro(kohort_find_dependencies)
     find_package(fmt 9 REQUIRED)
   endif()
   find_package(Threads REQUIRED)
+  # Under nvcc, fmt 9 turns its constexpr functions off and still calls them at compile time.
+  set(KOHORT_FMT_DEFINITIONS "")
+  if(Kokkos_ENABLE_CUDA AND NOT fmt_VERSION VERSION_GREATER_EQUAL 10)
+    set(KOHORT_FMT_DEFINITIONS FMT_USE_CONSTEXPR=1)
+  endif()
 endmacro()
 
 macro(kohort_find_mpi)

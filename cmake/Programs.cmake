@@ -5,6 +5,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${KOHORT_WARNINGS_AS_ERRORS}>:-Werror>)
+add_compile_definitions(${KOHORT_FMT_DEFINITIONS})
 
 # Kohort with Kokkos's headers and flags, and not its library: enough for calls on ranges and values.
 add_library(kohort_without_kokkos_library INTERFACE)
