@@ -54,5 +54,5 @@ target_link_libraries(kohort-tune PRIVATE kohort_bench_cases CLI11::CLI11)
 add_executable(kohort-models models.cpp)
 target_link_libraries(kohort-models PRIVATE kohort::kohort)
 
-add_executable(kohort-bench-fused fused/main.cpp fused/linear.cpp fused/quantized.cpp)
+add_executable(kohort-bench-fused fused/main.cpp fused/linear.cpp fused/quantized.cpp fused/types.cpp)
 target_link_libraries(kohort-bench-fused PRIVATE kohort::mpi kohort::blas CLI11::CLI11)

@@ -19,10 +19,14 @@ template <> struct TypeInfo<double>       { static constexpr auto name = "double
 template <> struct TypeInfo<std::int32_t> { static constexpr auto name = "int32";  static MPI_Datatype mpi() { return MPI_INT32_T; } };
 template <> struct TypeInfo<std::int64_t> { static constexpr auto name = "int64";  static MPI_Datatype mpi() { return MPI_INT64_T; } };
 
-struct Sum  { static constexpr auto name = "sum";  static constexpr auto ours = kohort::sum;     static MPI_Op mpi() { return MPI_SUM; }  auto operator()(auto a, auto b) const { return a + b; } };
-struct Prod { static constexpr auto name = "prod"; static constexpr auto ours = kohort::product; static MPI_Op mpi() { return MPI_PROD; } auto operator()(auto a, auto b) const { return a * b; } };
-struct Min  { static constexpr auto name = "min";  static constexpr auto ours = kohort::min;     static MPI_Op mpi() { return MPI_MIN; }  auto operator()(auto a, auto b) const { return b < a ? b : a; } };
-struct Max  { static constexpr auto name = "max";  static constexpr auto ours = kohort::max;     static MPI_Op mpi() { return MPI_MAX; }  auto operator()(auto a, auto b) const { return a < b ? b : a; } };
+struct Sum  { static constexpr auto name = "sum";  static constexpr auto ours = kohort::sum;     static MPI_Op mpi() { return MPI_SUM; }  auto operator()(auto a, auto b) const { return a + b; }
+              KOHORT_INLINED static auto of_packs(const auto& a, const auto& b) { return a + b; } };
+struct Prod { static constexpr auto name = "prod"; static constexpr auto ours = kohort::product; static MPI_Op mpi() { return MPI_PROD; } auto operator()(auto a, auto b) const { return a * b; }
+              KOHORT_INLINED static auto of_packs(const auto& a, const auto& b) { return a * b; } };
+struct Min  { static constexpr auto name = "min";  static constexpr auto ours = kohort::min;     static MPI_Op mpi() { return MPI_MIN; }  auto operator()(auto a, auto b) const { return b < a ? b : a; }
+              KOHORT_INLINED static auto of_packs(const auto& a, const auto& b) { return a.at_most(b); } };
+struct Max  { static constexpr auto name = "max";  static constexpr auto ours = kohort::max;     static MPI_Op mpi() { return MPI_MAX; }  auto operator()(auto a, auto b) const { return a < b ? b : a; }
+              KOHORT_INLINED static auto of_packs(const auto& a, const auto& b) { return a.at_least(b); } };
 // clang-format on
 
 template <class Tag>

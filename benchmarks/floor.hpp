@@ -10,7 +10,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <kohort/core/fold.hpp>
 #include <kohort/engine/shared/spillway.hpp>
 #include <kohort/platform/caches.hpp>
 #include <optional>
@@ -130,18 +129,39 @@ class Floor {
     kohort::detail::copy_few_bytes(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
   }
 
+  /// A line at a time, with the prefetches and the non-temporal stores that the library's own fold has.
   template <class T, class Op>
-  KOHORT_WIDE static void fold(T* to, const T* a, const T* b, std::size_t n, Op op, bool streaming) {
-    const auto result = [&](std::size_t k) { return op(a[k], b[k]); };
-    for (std::size_t i = kohort::detail::store_lines<true>(to, 0, n, streaming, result, a, b); i < n; ++i)
-      to[i] = result(i);
+  [[gnu::noinline]] static void fold(T* to, const T* a, const T* b, std::size_t n, Op op, bool streaming) {
+    using namespace kohort::detail;
+    with_best_vectors([=](auto set) KOHORT_INLINED {
+      using P = Pack<T, decltype(set)>;
+      constexpr std::size_t line = cache_line / sizeof(T);
+      constexpr std::size_t ahead = 16 * line;
+      std::size_t i = 0;
+      if constexpr (VectorSet<decltype(set)>) {
+        const bool streams = streaming && to != a && reinterpret_cast<std::uintptr_t>(to) % cache_line == 0;
+        for (std::size_t k = line; k < std::min(n, ahead); k += line)
+          __builtin_prefetch(a + k), __builtin_prefetch(b + k);
+        for (; i + line <= n; i += line) {
+          if (i + ahead < n) __builtin_prefetch(a + i + ahead), __builtin_prefetch(b + i + ahead);
+          KOHORT_UNROLL
+          for (std::size_t k = 0; k < line; k += P::lanes) {
+            const P result = op.of_packs(P::load(a + i + k), P::load(b + i + k));
+            if (streams) set.stream(to + i + k, result.native);
+            else result.store(to + i + k);
+          }
+        }
+        if (streams) set.end_streaming();
+      }
+      for (; i < n; ++i) to[i] = op(a[i], b[i]);
+    });
   }
 
   template <class T, class Op>
   [[gnu::always_inline]] static void store(T* to, const T* with, const T* arrived, std::size_t n, Op op,
                                            bool streaming) {
     if (with == nullptr) copy(to, arrived, n * sizeof(T), streaming);
-    else if (n * sizeof(T) > 32 && kohort::detail::has_wide_vectors()) fold(to, with, arrived, n, op, streaming);
+    else if (n * sizeof(T) > 32) fold(to, with, arrived, n, op, streaming);
     else
       for (std::size_t i = 0; i < n; ++i) to[i] = op(with[i], arrived[i]);
   }

@@ -1,21 +1,31 @@
 find_package(Catch2 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
-# The suite is mostly templates, so it is built at -O1 behind one precompiled header.
 add_library(test_settings INTERFACE)
 target_link_libraries(test_settings INTERFACE kohort::blas Catch2::Catch2 nlohmann_json::nlohmann_json)
-set(KOHORT_TEST_OPTIMIZATION -O1 CACHE STRING "The optimisation flag for the tests")
-target_compile_options(test_settings INTERFACE ${KOHORT_TEST_OPTIMIZATION})
+set(KOHORT_TEST_OPTIMIZATION -O1 CACHE STRING "The optimisation flag for the engine, the checker and the trials of the tests")
 
+# The suite is mostly templates that run once, and optimising them would double its build. So only the files whose
+# code runs for long are OPTIMIZED. Those must come first in a link, which keeps a function's first copy.
 function(test_objects name)
-  add_library(${name} OBJECT ${ARGN})
+  cmake_parse_arguments(test OPTIMIZED "" "" ${ARGN})
+  add_library(${name} OBJECT ${test_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC test_settings)
+  set(level -O0)
+  if(test_OPTIMIZED)
+    set(level ${KOHORT_TEST_OPTIMIZATION})
+  endif()
+  target_compile_options(${name} PRIVATE ${level})
   if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
     return()
-  elseif(name STREQUAL "test_trials")
-    target_precompile_headers(${name} PRIVATE harness/ranks.hpp)
+  endif()
+  # One precompiled header for each level.
+  get_property(first DIRECTORY PROPERTY first_at${level})
+  if(first)
+    target_precompile_headers(${name} REUSE_FROM ${first})
   else()
-    target_precompile_headers(${name} REUSE_FROM test_trials)
+    target_precompile_headers(${name} PRIVATE harness/ranks.hpp)
+    set_property(DIRECTORY PROPERTY first_at${level} ${name})
   endif()
 endfunction()
 
@@ -25,7 +35,7 @@ target_include_directories(test_session PRIVATE ../include)
 target_compile_features(test_session PRIVATE cxx_std_20)
 target_compile_options(test_session PRIVATE -O0)
 
-test_objects(test_trials harness/device_memory.cpp harness/trial.cpp harness/trial_on_host.cpp harness/trial_elsewhere.cpp)
+test_objects(test_trials OPTIMIZED harness/device_memory.cpp harness/trial.cpp harness/trial_on_host.cpp harness/trial_elsewhere.cpp)
 # These touch Views only in kernels and through copies, so they use whatever the default memory space is.
 test_objects(tests_for_any_memory
   buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
@@ -60,19 +70,22 @@ if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
   return()
 endif()
 
-test_objects(tests_on_one_host harness/spawn_main.cpp
-  algorithms_test.cpp checker_test.cpp connect_test.cpp engine_test.cpp environment_test.cpp lost_peers_test.cpp
-  numbers_test.cpp observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
+test_objects(test_spawning OPTIMIZED harness/spawn_main.cpp)
+test_objects(tests_of_arithmetic OPTIMIZED algorithms_test.cpp checker_test.cpp numbers_test.cpp)
+test_objects(tests_on_one_host
+  connect_test.cpp engine_test.cpp environment_test.cpp lost_peers_test.cpp
+  observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
   device/parts_test.cpp device/stream_test.cpp tuning/tuning_test.cpp)
 
 add_executable(kohort-tests)
-target_link_libraries(kohort-tests PRIVATE tests_on_one_host tests_for_any_memory test_trials test_session)
+target_link_libraries(kohort-tests PRIVATE
+  test_spawning test_trials tests_of_arithmetic tests_on_one_host tests_for_any_memory test_session)
 
 # The engine, requests, messages and failures: what the sanitizers run. It is a third of the build.
-add_executable(kohort-core-tests EXCLUDE_FROM_ALL harness/spawn_main.cpp
-  lost_peers_test.cpp messages_test.cpp requests_test.cpp stress_test.cpp)
-target_link_libraries(kohort-core-tests PRIVATE test_trials test_session)
-target_precompile_headers(kohort-core-tests REUSE_FROM test_trials)
+test_objects(core_tests lost_peers_test.cpp messages_test.cpp requests_test.cpp stress_test.cpp)
+add_executable(kohort-core-tests)
+target_link_libraries(kohort-core-tests PRIVATE test_spawning test_trials core_tests test_session)
+set_target_properties(core_tests kohort-core-tests PROPERTIES EXCLUDE_FROM_ALL ON)
 
 foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
     policies failures environment connect observing stress numbers checker rank_table quantized fused device
@@ -88,7 +101,8 @@ endforeach()
 
 if(TARGET kohort::mpi)
   add_executable(kohort-mpi-tests harness/mpi_main.cpp mpi_test.cpp)
-  target_link_libraries(kohort-mpi-tests PRIVATE kohort::mpi tests_for_any_memory test_trials test_session)
+  target_link_libraries(kohort-mpi-tests PRIVATE kohort::mpi test_trials tests_for_any_memory test_session)
+  target_compile_options(kohort-mpi-tests PRIVATE ${KOHORT_TEST_OPTIMIZATION})
 
   # Open MPI reads these and others ignore them. All traffic stays on loopback.
   list(APPEND environment OMP_NUM_THREADS=2 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
@@ -120,6 +134,7 @@ if(TARGET kohort::mpi)
   endif()
   if(TARGET kohort-bench-fused)
     kohort_test(benchmark-compressed example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-fused> compressed 10K --samples 1)
+    kohort_test(benchmark-types example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-fused> types 1000 --samples 1)
     kohort_test(benchmark-quantized example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-fused> quantized 3 256 --samples 1)
     foreach(suite linear int8 product norm)
       kohort_test(benchmark-${suite} example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-fused> ${suite} 9 70 33 --samples 1)

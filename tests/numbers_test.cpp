@@ -47,28 +47,30 @@ void check_every_code(int mantissa_bits, int bias) {
   CHECK(std::isnan(static_cast<float>(T(kohort::detail::bit_cast<float>(0x7F800001U)))));
 }
 
-/// The vector path, the portable blocks and the scalar tail must give the same bits.
+/// The vector loops must give the bits of the types' own conversions, for every code.
 template <class T>
-void check_paths_agree() {
+void check_vector_sums() {
   using namespace kohort::detail;
   constexpr std::size_t n = 1 << 16;
-  std::vector<T> a(n), b(n), wide(n), portable(n);
+  std::vector<T> a(n), b(n), sums(n);
   for (std::size_t i = 0; i < n; ++i) {
     a[i] = T::from_bits(i);
-    b[i] = T::from_bits(i * 40503 + 7);
+    b[i] = T::from_bits(sizeof(T) == 1 ? i >> 8 : i * 40503 + 7);
   }
   const std::byte* sources[] = {reinterpret_cast<std::byte*>(a.data()), reinterpret_cast<std::byte*>(b.data())};
-  const Operands operands{.messages = sources, .message_count = 2};
   const Reducer<T, Sum> reducer{};
-  fold_range<Reducer<T, Sum>>(&reducer, reinterpret_cast<std::byte*>(wide.data()), operands, 0, n);
-  REQUIRE(fold_blocks<false>(reducer, portable.data(), operands, 0, n) == n);
-  int wrong = 0;
-  for (std::size_t i = 0; i < n; ++i) {
-    const float total = static_cast<float>(a[i]) + static_cast<float>(b[i]);
-    wrong +=
-        wide[i].bits() != T(std::isnan(total) ? NAN : total).bits() || portable[i].bits() != wide[i].bits() ? 1 : 0;
+  for (const VectorLevel level : {VectorLevel::portable, VectorLevel::avx2, VectorLevel::avx512}) {
+    if (lesser(level, VectorLevel::throttled_avx512) > detect_vector_level()) continue;
+    vector_level = level;
+    fold_range<Reducer<T, Sum>>(&reducer, reinterpret_cast<std::byte*>(sums.data()), {sources, 2}, 0, n);
+    int wrong = 0;
+    for (std::size_t i = 0; i < n; ++i) {
+      const float total = static_cast<float>(a[i]) + static_cast<float>(b[i]);
+      wrong += sums[i].bits() != T(std::isnan(total) ? NAN : total).bits() ? 1 : 0;
+    }
+    CHECK(wrong == 0);
   }
-  CHECK(wrong == 0);
+  vector_level = detect_vector_level();
 }
 
 double exact(std::initializer_list<double> terms) {
@@ -82,23 +84,25 @@ double exact(std::initializer_list<double> terms) {
 TEST_CASE("every code and rounding boundary of the 16-bit floats", "[numbers]") {
   check_every_code<Half>(10, 15);
   check_every_code<BFloat16>(7, 127);
-  check_paths_agree<Half>();
-  check_paths_agree<BFloat16>();
 }
 
-TEST_CASE("vector copies, with and without non-temporal stores, at every alignment", "[numbers]") {
-  std::vector<std::byte> source(3000);
-  for (std::size_t i = 0; i < source.size(); ++i) source[i] = static_cast<std::byte>(1 + i % 251);
-  int wrong = 0;
-  for (const bool streaming : {false, true})
-    for (std::size_t offset = 0; offset < 64; ++offset)
-      for (const std::size_t bytes : {0, 63, 64, 65, 127, 128, 200, 1100, 2900}) {
-        std::vector<std::byte> copy(3100), expected(3100);
-        std::copy_n(source.data() + 3, bytes, expected.data() + offset);
-        kohort::detail::copy_bytes(copy.data() + offset, source.data() + 3, bytes, streaming);
-        wrong += copy != expected ? 1 : 0;
-      }
-  CHECK(wrong == 0);
+TEST_CASE("vector sums of narrow floats, on each instruction set", "[numbers]") {
+  check_vector_sums<Half>();
+  check_vector_sums<BFloat16>();
+  check_vector_sums<kohort::Float8E4M3>();
+  check_vector_sums<kohort::Float8E5M2>();
+  check_vector_sums<kohort::HiFloat8>();
+}
+
+TEST_CASE("a pattern is repeated to any length", "[numbers]") {
+  for (const std::size_t period : {1, 12, 5000})
+    for (const std::size_t copies : {1, 2, 3, 1001}) {
+      std::vector<std::byte> data(period * copies + 1), expected(data.size());
+      for (std::size_t i = 0; i < period * copies; ++i) expected[i] = static_cast<std::byte>(1 + i % period % 251);
+      std::copy_n(expected.data(), period, data.data());
+      kohort::detail::repeat_bytes(data.data(), period, period * copies, copies % 2 == 1);
+      CHECK(data == expected);
+    }
 }
 
 TEST_CASE("ExactSum of two doubles is IEEE addition", "[numbers]") {

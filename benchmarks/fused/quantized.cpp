@@ -55,19 +55,20 @@ void quantized_case(Setting& setting, const char* name, std::size_t rows, std::s
   const Kokkos::View<Half**> expected("expected", rows, width);
   fill_normal(floats, setting.comm.rank());
   quantize(floats, x, scales);
-  const auto times = race(
-      setting,
-      {[&] {
-         touch_input(x), touch_input(scales);
-         dequantize(x, scales, floats);
-         MPI_Allreduce(MPI_IN_PLACE, floats.data(), static_cast<int>(x.size()), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
-         detail::with_best_vectors(
-             [&](auto wide) { detail::from_floats<decltype(wide)::value>(expected.data(), floats.data(), x.size()); });
-         touch_output(expected);
-       },
-       [&] {
-         touch_input(x), touch_input(scales), quantized_all_reduce(setting.comm, x, scales, out), touch_output(out);
-       }});
+  const auto times = race(setting, {[&] {
+                                      touch_input(x), touch_input(scales);
+                                      dequantize(x, scales, floats);
+                                      MPI_Allreduce(MPI_IN_PLACE, floats.data(), static_cast<int>(x.size()), MPI_FLOAT,
+                                                    MPI_SUM, MPI_COMM_WORLD);
+                                      detail::with_best_vectors([&](auto set) KOHORT_INLINED {
+                                        detail::from_floats<decltype(set)>(expected.data(), floats.data(), x.size());
+                                      });
+                                      touch_output(expected);
+                                    },
+                                    [&] {
+                                      touch_input(x), touch_input(scales),
+                                          quantized_all_reduce(setting.comm, x, scales, out), touch_output(out);
+                                    }});
   setting.check(name, out, expected, 0.002);
   setting.print("{:>12}{:>12.2f}{:>12.2f}{:>12.2f}\n", name, times[0], times[1], times[0] / times[1]);
 }

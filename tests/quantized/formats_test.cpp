@@ -53,23 +53,23 @@ struct RoundTrip {
   std::array<float, 128> values{};
   std::array<float, 128> tripled{};
 
-  template <bool Wide>
-  void run(const float* block) {
-    Format::template encode<Wide>(block, wire.data());
-    Format::template decode<Wide, false, 1>({wire.data()}, nullptr, values.data());
-    Format::template decode<Wide, true, 2>({wire.data(), wire.data()}, values.data(), tripled.data());
+  template <detail::InstructionSet Isa>
+  KOHORT_INLINED void run(const float* block) {
+    Format::template encode<Isa>(block, wire.data());
+    Format::template decode<Isa, false, 1>({wire.data()}, nullptr, values.data());
+    Format::template decode<Isa, true, 2>({wire.data(), wire.data()}, values.data(), tripled.data());
   }
 };
 
-/// Also checks that the vector and portable paths agree.
+/// Also checks that the vector and scalar paths agree.
 template <class Wire>
 std::array<float, 128> round_trip(const float* block) {
-  RoundTrip<Wire> portable;
+  RoundTrip<Wire> scalar;
   RoundTrip<Wire> best;
-  portable.template run<false>(block);
-  detail::with_best_vectors([&](auto wide) { best.template run<decltype(wide)::value>(block); });
-  CHECK(std::memcmp(&portable, &best, sizeof best) == 0);  // NOLINT(bugprone-suspicious-memory-comparison)
-  return portable.values;
+  scalar.template run<detail::isa::Scalar>(block);
+  detail::with_best_vectors([&](auto set) KOHORT_INLINED { best.template run<decltype(set)>(block); });
+  CHECK(std::memcmp(&scalar, &best, sizeof best) == 0);  // NOLINT(bugprone-suspicious-memory-comparison)
+  return scalar.values;
 }
 
 template <class Wire>
@@ -105,8 +105,8 @@ void check_widening() {
   std::array<std::byte, 256> codes{};
   for (int i = 0; i < 256; ++i) codes[i] = static_cast<std::byte>(i);
   std::array<float, 256> values{};
-  detail::with_best_vectors([&](auto wide) {
-    detail::sum_scaled<decltype(wide)::value, Code, false>(values.data(), nullptr, {{codes.data(), 3}}, 256);
+  detail::with_best_vectors([&](auto set) KOHORT_INLINED {
+    detail::sum_scaled<decltype(set), Code, false>(values.data(), nullptr, {{codes.data(), 3}}, 256);
   });
   for (int i = 0; i < 256; ++i) CHECK(same_bits(values[i], 3 * static_cast<float>(std::bit_cast<Code>(codes[i]))));
 }

@@ -3,7 +3,6 @@
 // The wire formats of compressed calls.
 
 #include <kohort/core/scaled.hpp>
-#include <kohort/platform/widest_bytes.hpp>
 
 namespace kohort {
 
@@ -28,10 +27,13 @@ template <class W>
 struct ScaledCodec {
   static constexpr std::size_t block = 128;
   static constexpr std::size_t bytes = sizeof(float) + block * sizeof(W);
+  /// HiFloat8 is looked up a lane at a time, so wider vectors do nothing for it.
+  static constexpr BoundBy bound =
+      sizeof(W) == 1 && !std::same_as<W, HiFloat8> ? BoundBy::conversions : BoundBy::memory;
 
-  template <bool Wide>
+  template <InstructionSet Isa>
   KOHORT_INLINE static void encode(const float* values, std::byte* wire) {
-    const std::uint32_t largest = largest_of<Wide>(values);
+    const std::uint32_t largest = largest_magnitude<Isa>(values, block);
     if (largest != 0 && (largest < (127U - 80) << 23 || largest > (127U + 100) << 23)) [[unlikely]]
       return encode_extreme(values, wire);
     float scale = 0;
@@ -44,14 +46,11 @@ struct ScaledCodec {
       factor = bit_cast<float>((254 + top_exponent - (largest >> 23)) << 23);
     }
     write_unaligned(wire, scale);
-#if KOHORT_X86
-    if (Wide && integer && has_widest_vectors()) return narrow_block_to_bytes(wire + sizeof(float), values, factor);
-#endif
-    narrow_scaled<Wide, W>(wire + sizeof(float), values, factor, block);
+    narrow_scaled<Isa, W>(wire + sizeof(float), values, factor, block);
   }
 
   /// Adds one or two blocks, in order, to `sum` if `Add`.
-  template <bool Wide, bool Add, int Terms>
+  template <InstructionSet Isa, bool Add, int Terms>
   KOHORT_INLINE static void decode(const std::byte* const (&wires)[Terms], const float* sum, float* values) {
     Scaled terms[Terms];
     std::int32_t signs = 0;
@@ -60,13 +59,8 @@ struct ScaledCodec {
       signs |= read_unaligned<std::int32_t>(wires[k]);
     }
 
-#if KOHORT_X86
-    if constexpr (Wide && integer && Terms == 2 && !Add)
-      if (signs >= 0 && has_widest_vectors())
-        return sum_byte_blocks(values, terms[0].codes, terms[0].scale, terms[1].codes, terms[1].scale);
-#endif
     if (signs >= 0) [[likely]]
-      return sum_scaled<Wide, W, Add, true>(values, sum, terms, block);
+      return sum_scaled<Isa, W, Add, true>(values, sum, terms, block);
     decode_any(wires[0], Add ? sum : nullptr, values);
     if (Terms == 2) decode_any(wires[Terms - 1], values, values);
   }
@@ -75,14 +69,6 @@ struct ScaledCodec {
   static constexpr bool integer = std::same_as<W, std::int8_t>;
   /// A block's largest value is scaled to this power of two or just above: the top of the format's most precise range.
   static constexpr std::uint32_t top_exponent = std::same_as<W, Float8E4M3> ? 7 : std::same_as<W, HiFloat8> ? 3 : 14;
-
-  template <bool Wide>
-  KOHORT_INLINE static std::uint32_t largest_of(const float* values) {
-#if KOHORT_X86
-    if (Wide && has_widest_vectors()) return largest_of_block(values);
-#endif
-    return largest_magnitude<Wide>(values, block);
-  }
 
   KOHORT_INLINE static float infinite_code() {
     if constexpr (integer) return 127;
@@ -112,8 +98,8 @@ struct ScaledCodec {
   KOHORT_OUTLINE static void decode_any(const std::byte* wire, const float* sum, float* values) {
     if (read_unaligned<std::int32_t>(wire) >= 0) {
       const Scaled term[] = {{wire + sizeof(float), read_unaligned<float>(wire)}};
-      return sum != nullptr ? sum_scaled<false, W, true>(values, sum, term, block)
-                            : sum_scaled<false, W, false>(values, sum, term, block);
+      return sum != nullptr ? sum_scaled<isa::Scalar, W, true>(values, sum, term, block)
+                            : sum_scaled<isa::Scalar, W, false>(values, sum, term, block);
     }
     const float largest = -read_unaligned<float>(wire);
     const double scale = extreme_scale(largest);
@@ -133,17 +119,18 @@ struct ScaledCodec {
 struct BFloatCodec {
   static constexpr std::size_t block = 128;
   static constexpr std::size_t bytes = block * sizeof(BFloat16);
+  static constexpr BoundBy bound = BoundBy::memory;
 
-  template <bool Wide>
+  template <InstructionSet Isa>
   KOHORT_INLINE static void encode(const float* values, std::byte* wire) {
-    narrow_to_bfloats<Wide, true>(wire, values, block);
+    narrow_to_bfloats<Isa, true>(wire, values, block);
   }
 
-  template <bool Wide, bool Add, int Terms>
+  template <InstructionSet Isa, bool Add, int Terms>
   KOHORT_INLINE static void decode(const std::byte* const (&wires)[Terms], const float* sum, float* values) {
     Scaled terms[Terms];
     for (int k = 0; k < Terms; ++k) terms[k] = {wires[k], 1};
-    sum_scaled<Wide, BFloat16, Add>(values, sum, terms, block);
+    sum_scaled<Isa, BFloat16, Add>(values, sum, terms, block);
   }
 };
 
@@ -151,22 +138,24 @@ template <Codec C>
 struct UserCodec {
   static constexpr std::size_t block = C::block;
   static constexpr std::size_t bytes = C::bytes;
+  static constexpr BoundBy bound = BoundBy::memory;
   C codec;
 
   KOHORT_ANY_CALLEE
-  template <bool Wide>
-  KOKKOS_FUNCTION void encode(const float* values, std::byte* wire) const {
+  template <InstructionSet Isa>
+  KOHORT_INLINE void encode(const float* values, std::byte* wire) const {
     codec.encode(values, wire);
   }
 
   KOHORT_ANY_CALLEE
-  template <bool Wide, bool Add, int Terms>
-  KOKKOS_FUNCTION void decode(const std::byte* const (&wires)[Terms], const float* sum, float* values) const {
+  template <InstructionSet Isa, bool Add, int Terms>
+  KOHORT_INLINE void decode(const std::byte* const (&wires)[Terms], const float* sum, float* values) const {
     for (int k = 0; k < Terms; ++k, sum = values) {
       float decoded[block];
       codec.decode(wires[k], decoded);
-      for (std::size_t i = 0; i < block; ++i)
-        values[i] = canonical_float(Add || k > 0 ? sum[i] + decoded[i] : decoded[i]);
+      const Scaled term[] = {{reinterpret_cast<const std::byte*>(decoded), 1}};
+      if (Add || k > 0) sum_scaled<Isa, float, true>(values, sum, term, block);
+      else sum_scaled<Isa, float, false>(values, nullptr, term, block);
     }
   }
 };

@@ -15,6 +15,8 @@ KOHORT_INLINE std::uint32_t magnitude_bits(float value) { return bit_cast<std::u
 /// not a finite number.
 template <int Mantissa, std::uint32_t Bias, std::uint32_t Overflow, std::uint32_t NaN>
 struct IeeeLike8 {
+  static constexpr std::uint32_t overflow = Overflow;
+  static constexpr std::uint32_t nan = NaN;
   static constexpr int shift = 23 - Mantissa;
   static constexpr std::uint32_t rebias = (127 - Bias) << 23;
   static constexpr std::uint32_t smallest_normal = rebias + (1U << 23);

@@ -8,7 +8,7 @@
 namespace kohort::detail {
 
 /// Elements [first, first + n), with `n` at most `Most`. They are in `spare`, unless the buffer has them as they are.
-template <bool Wide, Convertible T, std::size_t Most>
+template <InstructionSet Isa, Convertible T, std::size_t Most>
 KOHORT_INLINE const float* read_floats(const Memory& memory, std::size_t first, std::size_t n, float (&spare)[Most]) {
   T packed[Most];
   const T* from = packed;
@@ -18,14 +18,14 @@ KOHORT_INLINE const float* read_floats(const Memory& memory, std::size_t first, 
   } else {
     memory.transfer_elsewhere<true>(first * sizeof(T), n * sizeof(T), reinterpret_cast<std::byte*>(packed));
   }
-  to_floats<Wide>(spare, from, n);
+  to_floats<Isa>(spare, from, n);
   return spare;
 }
 
-template <bool Wide, Convertible T, std::size_t Most>
+template <InstructionSet Isa, Convertible T, std::size_t Most>
 KOHORT_INLINE void write_floats(const Memory& memory, std::size_t first, std::size_t n, const float (&values)[Most]) {
   T packed[Most];
-  from_floats<Wide>(memory.contiguous() ? reinterpret_cast<T*>(memory.data) + first : packed, values, n);
+  from_floats<Isa>(memory.contiguous() ? reinterpret_cast<T*>(memory.data) + first : packed, values, n);
   if (!memory.contiguous())
     memory.transfer_elsewhere<false>(first * sizeof(T), n * sizeof(T), reinterpret_cast<std::byte*>(packed));
 }

@@ -93,7 +93,7 @@ struct Extreme {
     const T or_b = (Least ? a < b : b < a) ? a : b;
     if constexpr (OneOf<T, float, double>) {
       // So they differ only for NaN and for zeros of both signs. Or-ing their bits keeps a NaN and prefers -0;
-      // the maximum wants the sign of +0. There is no branch, so the loop around this vectorises.
+      // the maximum wants the sign of +0.
       using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
       constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
       const auto x = detail::bit_cast<Bits>(or_a);

@@ -32,9 +32,9 @@ struct AddNormJob {
     } else {
       const auto widen = [&](const Tile<float>& tile) {
         const MatrixRef<const T> part = partial.block(tile.row, tile.column, tile.rows, tile.columns);
-        with_best_vectors([&](auto vectors) {
+        with_best_vectors([&](auto vectors) KOHORT_INLINED {
           for (const std::size_t i : site.crew().spread(tile.rows)) {
-            if (part.column_stride == 1) to_floats<decltype(vectors)::value>(&tile(i, 0), &part(i, 0), tile.columns);
+            if (part.column_stride == 1) to_floats<decltype(vectors)>(&tile(i, 0), &part(i, 0), tile.columns);
             else
               for (std::size_t j = 0; j < tile.columns; ++j) tile(i, j) = part(i, j);
           }

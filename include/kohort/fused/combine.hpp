@@ -113,8 +113,8 @@ struct CombineJob {
     constexpr std::size_t run = 256;
     Memory result;
     describe(result, out.block(token, 0, 1, out.columns));
-    with_best_vectors([&](auto vectors) {
-      constexpr bool wide = decltype(vectors)::value;
+    with_best_vectors([&](auto vectors) KOHORT_INLINED {
+      using Isa = decltype(vectors);
       for (std::size_t j = 0; j < out.columns; j += run) {
         const std::size_t n = lesser(run, out.columns - j);
         float sum[run] = {};
@@ -123,12 +123,13 @@ struct CombineJob {
           const std::size_t place = routes.places()[token * routes.top_k + k];
           const std::size_t expert = count_below(routes.first_pairs() + 1, routes.experts, place + 1);
           const T* const from = arrived + (place - shifts[expert]) * out.columns + j;
-          if (n == run) to_floats<wide>(values, from, run);
-          else to_floats<wide>(values, from, n);
+          if (n == run) to_floats<Isa>(values, from, run);
+          else to_floats<Isa>(values, from, n);
           const float weight = weights(token, k);
-          for (std::size_t i = 0; i < run; ++i) sum[i] += weight * values[i];
+          transform_floats<Isa, run>(
+              sum, [=](const auto& total, const auto& x) KOHORT_INLINED { return total + x * weight; }, sum, values);
         }
-        write_floats<wide, Out>(result, j, n, sum);
+        write_floats<Isa, Out>(result, j, n, sum);
       }
     });
   }

@@ -55,30 +55,29 @@ struct Epilogue {
     // A row is normalised by the thread that has it in its cache.
     const std::size_t length = norms ? greater<std::size_t>(sums.columns, 1) : 16 * run;
     const std::size_t pieces = divide_up(sums.columns, length);
-    with_best_vectors([&](auto vectors) {
-      constexpr bool wide = decltype(vectors)::value;
+    with_best_vectors([&](auto vectors) KOHORT_INLINED {
+      using Isa = decltype(vectors);
       for (const std::size_t piece : crew.spread(sums.rows * pieces)) {
         const std::size_t i = piece / pieces;
         const std::size_t first = piece % pieces * length;
-        if (!stored) add<wide>(&sums(i, first), row + i, {column + first, lesser(length, sums.columns - first)});
-        if (ends_rows) normalize<wide>(row + i);
+        if (!stored) add<Isa>(&sums(i, first), row + i, {column + first, lesser(length, sums.columns - first)});
+        if (ends_rows) normalize<Isa>(row + i);
       }
     });
     crew.sync();
   }
 
  private:
-  /// Loops of a fixed length are what -O2 vectorises.
   static constexpr std::size_t run = 64;
 
   /// A run of `matrix` as floats, with zeros after the first `n`. They are in `spare`, unless it has them as they are.
-  template <bool Wide, class T>
+  template <InstructionSet Isa, class T>
   KOHORT_INLINE static const float* load(float (&spare)[run], const MatrixRef<T>& matrix, std::size_t i, std::size_t j,
                                          std::size_t n) {
     if (n < run || matrix.column_stride != 1) [[unlikely]]
       load_some(spare, &matrix(i, j), matrix.column_stride, n);
     else if constexpr (std::same_as<const T, const float>) return &matrix(i, j);
-    else to_floats<Wide, std::remove_const_t<T>>(spare, &matrix(i, j), run);
+    else to_floats<Isa, std::remove_const_t<T>>(spare, &matrix(i, j), run);
     return spare;
   }
 
@@ -87,57 +86,64 @@ struct Epilogue {
     for (std::size_t k = 0; k < run; ++k) to[k] = k < n ? static_cast<float>(from[k * stride]) : 0;
   }
 
-  /// Stores `value(k)` for the first `n` of a run.
-  template <bool Wide, class T, class Value>
-  KOHORT_INLINE static void store(const MatrixRef<T>& matrix, std::size_t i, std::size_t j, std::size_t n,
-                                  const Value& value) {
+  /// Stores `f(from[k]...)` for the first `n` of a run.
+  template <InstructionSet Isa, class T, class F, std::same_as<float>... Floats>
+  KOHORT_INLINE static void store(const MatrixRef<T>& matrix, std::size_t i, std::size_t j, std::size_t n, const F& f,
+                                  const Floats*... from) {
     const bool whole = n >= run && matrix.column_stride == 1;
     float spare[run];
     float* to = spare;
     if constexpr (std::same_as<T, float>)
       if (whole) to = &matrix(i, j);
-    KOHORT_VECTOR_LOOP
-    for (std::size_t k = 0; k < run; ++k) to[k] = value(k);
+    transform_floats<Isa, run>(to, f, from...);
     if (!whole) [[unlikely]]
-      for (std::size_t k = 0; k < lesser(n, +run); ++k) matrix(i, j + k) = spare[k];
-    else if constexpr (!std::same_as<T, float>) from_floats<Wide>(&matrix(i, j), spare, run);
+      store_some(&matrix(i, j), spare, matrix.column_stride, lesser(n, +run));
+    else if constexpr (!std::same_as<T, float>) from_floats<Isa>(&matrix(i, j), spare, run);
   }
 
-  template <bool Wide>
+  template <class T>
+  KOHORT_OUTLINE static void store_some(T* to, const float* from, std::size_t stride, std::size_t n) {
+    for (std::size_t k = 0; k < n; ++k) to[k * stride] = from[k];
+  }
+
+  template <InstructionSet Isa>
   KOHORT_INLINE void add(const float* sums, std::size_t i, Share columns) const {
     for (std::size_t done = 0; done < columns.count; done += run) {
       const std::size_t j = columns.first + done;
       const std::size_t n = columns.count - done;
       float spare[run];
       float other[run];
-      const float* values = load<Wide>(spare, MatrixRef<const float>{sums, 1, columns.count, 0, 1}, 0, done, n);
+      const float* values = load<Isa>(spare, MatrixRef<const float>{sums, 1, columns.count, 0, 1}, 0, done, n);
       if (bias.data != nullptr) {
-        const float* added = load<Wide>(other, bias, 0, j, n);
-        KOHORT_VECTOR_LOOP
-        for (std::size_t k = 0; k < run; ++k) spare[k] = values[k] + added[k];
+        transform_floats<Isa, run>(spare, Plus{}, values, load<Isa>(other, bias, 0, j, n));
         values = spare;
       }
-      if (residual.data != nullptr) {
-        const float* added = load<Wide>(other, residual, i, j, n);
-        store<Wide>(y, i, j, n, [=](std::size_t k) { return values[k] + added[k]; });
-      } else {
-        store<Wide>(y, i, j, n, [=](std::size_t k) { return values[k]; });
-      }
+      if (residual.data != nullptr) store<Isa>(y, i, j, n, Plus{}, values, load<Isa>(other, residual, i, j, n));
+      else store<Isa>(y, i, j, n, [](const auto& x) KOHORT_INLINED { return x; }, values);
     }
   }
 
   /// From `y` as it was stored, so that the two results agree.
-  template <bool Wide>
+  template <InstructionSet Isa>
   KOHORT_INLINE void normalize(std::size_t i) const {
     float spare[run];
     float other[run];
-    float squares[run] = {};
+    constexpr std::size_t each = FloatPack<Isa>::lanes;
+    FloatPack<Isa> sums[run / each];
+    KOHORT_UNROLL
+    for (std::size_t k = 0; k < run / each; ++k) sums[k] = 0;
     for (std::size_t j = 0; j < y.columns; j += run) {
-      const float* values = load<Wide>(spare, y, i, j, y.columns - j);
-      for (std::size_t k = 0; k < run; ++k) squares[k] += values[k] * values[k];
+      const float* values = load<Isa>(spare, y, i, j, y.columns - j);
+      KOHORT_UNROLL
+      for (std::size_t k = 0; k < run / each; ++k) {
+        const auto x = FloatPack<Isa>::load(values + k * each);
+        sums[k] = sums[k] + x * x;
+      }
     }
+    KOHORT_UNROLL
+    for (std::size_t k = 0; k < run / each; ++k) sums[k].store(spare + k * each);
     double total = 0;
-    for (const float square : squares) total += square;
+    for (const float square : spare) total += square;
     if (total > 3e38) {  // the squares of large values need a double's range
       total = 0;
       for (std::size_t j = 0; j < y.columns; ++j)
@@ -145,9 +151,11 @@ struct Epilogue {
     }
     const auto factor = static_cast<float>(1 / ::sqrt(total / static_cast<double>(y.columns) + epsilon));
     for (std::size_t j = 0; j < y.columns; j += run) {
-      const float* values = load<Wide>(spare, y, i, j, y.columns - j);
-      const float* weights = load<Wide>(other, gamma, 0, j, y.columns - j);
-      store<Wide>(normed, i, j, y.columns - j, [=](std::size_t k) { return values[k] * factor * weights[k]; });
+      const float* values = load<Isa>(spare, y, i, j, y.columns - j);
+      const float* weights = load<Isa>(other, gamma, 0, j, y.columns - j);
+      store<Isa>(
+          normed, i, j, y.columns - j,
+          [=](const auto& x, const auto& weight) KOHORT_INLINED { return x * factor * weight; }, values, weights);
     }
   }
 };

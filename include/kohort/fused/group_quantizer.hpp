@@ -32,9 +32,9 @@ class GroupScale {
 
   [[nodiscard]] KOHORT_INLINE S scale() const { return scale_; }
 
-  template <bool Wide>
+  template <InstructionSet Isa>
   KOHORT_INLINE void narrow(std::byte* codes, const float* values, std::size_t n) const {
-    if (usual_) return narrow_scaled<Wide, X>(codes, values, 1 / static_cast<float>(scale_), n);
+    if (usual_) return narrow_scaled<Isa, X>(codes, values, 1 / static_cast<float>(scale_), n);
     narrow_extreme(codes, values, n);
   }
 
@@ -67,20 +67,20 @@ struct GroupQuantizer {
   Memory scales;
 
   KOHORT_OUTLINE void quantize(std::size_t begin, std::size_t end) const {
-    with_best_vectors([&](auto vectors) {
-      constexpr bool wide = decltype(vectors)::value;
+    with_best_vectors([&](auto vectors) KOHORT_INLINED {
+      using Isa = decltype(vectors);
       for (std::size_t group = begin; group < end; ++group) {
         float spare[longest_run];
         std::uint32_t largest = 0;
-        for_each_run(group, [&](std::size_t first, std::size_t n) {
-          largest = greater(largest, largest_magnitude<wide>(read_floats<wide, T>(floats, first, n, spare), n));
+        for_each_run(group, [&](std::size_t first, std::size_t n) KOHORT_INLINED {
+          largest = greater(largest, largest_magnitude<Isa>(read_floats<Isa, T>(floats, first, n, spare), n));
         });
         const GroupScale<X, S> scale(largest);
         scale_at<S>(scales, group) = scale.scale();
-        for_each_run(group, [&](std::size_t first, std::size_t n) {
+        for_each_run(group, [&](std::size_t first, std::size_t n) KOHORT_INLINED {
           std::byte packed[longest_run];
-          scale.template narrow<wide>(codes.contiguous() ? codes.data + first : packed,
-                                      read_floats<wide, T>(floats, first, n, spare), n);
+          scale.template narrow<Isa>(codes.contiguous() ? codes.data + first : packed,
+                                     read_floats<Isa, T>(floats, first, n, spare), n);
           if (!codes.contiguous()) codes.transfer_elsewhere<false>(first, n, packed);
         });
       }
@@ -88,16 +88,16 @@ struct GroupQuantizer {
   }
 
   KOHORT_OUTLINE void dequantize(std::size_t begin, std::size_t end) const {
-    with_best_vectors([&](auto vectors) {
-      constexpr bool wide = decltype(vectors)::value;
+    with_best_vectors([&](auto vectors) KOHORT_INLINED {
+      using Isa = decltype(vectors);
       for (std::size_t group = begin; group < end; ++group)
-        for_each_run(group, [&](std::size_t first, std::size_t n) {
+        for_each_run(group, [&](std::size_t first, std::size_t n) KOHORT_INLINED {
           std::byte packed[longest_run];
           T values[longest_run];
           if (!codes.contiguous()) codes.transfer_elsewhere<true>(first, n, packed);
-          sum_scaled<wide, X, false>(floats.contiguous() ? reinterpret_cast<T*>(floats.data) + first : values, nullptr,
-                                     {{codes.contiguous() ? codes.data + first : packed, scale_at<S>(scales, group)}},
-                                     n);
+          sum_scaled<Isa, X, false>(floats.contiguous() ? reinterpret_cast<T*>(floats.data) + first : values, nullptr,
+                                    {{codes.contiguous() ? codes.data + first : packed, scale_at<S>(scales, group)}},
+                                    n);
           if (!floats.contiguous())
             floats.transfer_elsewhere<false>(first * sizeof(T), n * sizeof(T), reinterpret_cast<std::byte*>(values));
         });

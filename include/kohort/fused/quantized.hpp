@@ -22,7 +22,7 @@ struct QuantizedCoder {
     const std::size_t end = units.begin + units.length;
     std::byte* packed = wire + (units.begin - origin) * coding.wire_bytes;
     if (coding.block == usual_run && runs_in_group == 1 && from.memory->contiguous() && coding.side.contiguous())
-      return with_best_vectors([=](auto) {
+      return with_best_vectors([=](auto) KOHORT_INLINED {
         std::byte* to = packed;
         for (std::size_t unit = units.begin; unit < end; ++unit, to += sizeof(S) + usual_run) {
           if (unit + lines_ahead / usual_run < end) claim_lines(to + lines_ahead, sizeof(S) + usual_run);
@@ -38,23 +38,23 @@ struct QuantizedCoder {
 
   KOHORT_OUTLINE void decode(const Coding& coding, const BlockedBuffer& to, Extent units, std::size_t origin,
                              const Operands& operands) const {
-    with_best_vectors([&](auto vectors) {
-      constexpr bool wide = decltype(vectors)::value;
+    with_best_vectors([&](auto vectors) KOHORT_INLINED {
+      using Isa = decltype(vectors);
       const std::size_t run = coding.block;
       const int count = operands.size();
       if (count == 2 && run == usual_run && to.memory->contiguous()) {
         const std::size_t skipped = (units.begin - origin) * (sizeof(S) + usual_run);
-        return sum_pair<wide>(reinterpret_cast<T*>(to.memory->data) + units.begin * usual_run,
-                              operands.at<std::byte>(0) + skipped, operands.at<std::byte>(1) + skipped, units.length);
+        return sum_pair<Isa>(reinterpret_cast<T*>(to.memory->data) + units.begin * usual_run,
+                             operands.at<std::byte>(0) + skipped, operands.at<std::byte>(1) + skipped, units.length);
       }
       const auto term = [&](int k, std::size_t unit) {
         return unpack(unit_of(operands, k, (unit - origin) * coding.wire_bytes, coding.wire_bytes));
       };
       for (std::size_t unit = units.begin; unit < units.begin + units.length; ++unit) {
         float sum[longest_run];
-        sum_scaled<wide, X, false>(sum, nullptr, {term(0, unit)}, run);
-        for (int k = 1; k < count; ++k) sum_scaled<wide, X, true>(sum, sum, {term(k, unit)}, run);
-        write_floats<wide, T>(*to.memory, unit * run, run, sum);
+        sum_scaled<Isa, X, false>(sum, nullptr, {term(0, unit)}, run);
+        for (int k = 1; k < count; ++k) sum_scaled<Isa, X, true>(sum, sum, {term(k, unit)}, run);
+        write_floats<Isa, T>(*to.memory, unit * run, run, sum);
       }
     });
   }
@@ -67,7 +67,7 @@ struct QuantizedCoder {
     return {unit + sizeof(S), static_cast<float>(read_unaligned<S>(unit))};
   }
 
-  template <bool Wide>
+  template <InstructionSet Isa>
   KOHORT_INLINE static void sum_pair(T* out, const std::byte* a, const std::byte* b, std::size_t units) {
     constexpr std::size_t bytes = sizeof(S) + usual_run;
     for (; units > 0; --units, out += usual_run, a += bytes, b += bytes) {
@@ -76,8 +76,8 @@ struct QuantizedCoder {
       const Scaled terms[] = {unpack(a), unpack(b)};
       if (std::same_as<X, std::int8_t> &&
           greater(magnitude_bits(terms[0].scale), magnitude_bits(terms[1].scale)) < (127U + 100) << 23)
-        sum_scaled<Wide, X, false, true>(out, nullptr, terms, usual_run);
-      else sum_scaled<Wide, X, false>(out, nullptr, terms, usual_run);
+        sum_scaled<Isa, X, false, true>(out, nullptr, terms, usual_run);
+      else sum_scaled<Isa, X, false>(out, nullptr, terms, usual_run);
     }
   }
 };

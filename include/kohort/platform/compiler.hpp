@@ -1,6 +1,7 @@
 #pragma once
 
 #include <Kokkos_Macros.hpp>
+#include <cstddef>
 #include <kohort/platform/lazy.hpp>
 
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
@@ -16,22 +17,32 @@
 #define KOHORT_ANY_CALLEE
 #endif
 
-// Precedes a loop that is eight vectors long. g++ then keeps its array in registers, as clang does unasked.
-#if defined(__NVCC__) || defined(__clang__)
-#define KOHORT_UNROLLED_LOOP
+// These precede loops, so that their shape does not depend on the level of optimisation. KOHORT_UNROLL is for a fixed
+// count of at most 16, and lets an array stay in registers.
+#if KOHORT_DEVICE_PASS
+#define KOHORT_UNROLL _Pragma("unroll")
+#define KOHORT_KEEP_ROLLED
+#elif defined(__NVCC__)  // which does not know g++'s pragmas, but passes them on
+#define KOHORT_GCC_PRAGMA(text) _Pragma("nv_diag_suppress 1675") _Pragma(text)
+#define KOHORT_UNROLL KOHORT_GCC_PRAGMA("GCC unroll 16")
+#define KOHORT_KEEP_ROLLED KOHORT_GCC_PRAGMA("GCC unroll 1")
 #else
-#define KOHORT_UNROLLED_LOOP _Pragma("GCC unroll 8")
+#define KOHORT_UNROLL _Pragma("GCC unroll 16")
+#define KOHORT_KEEP_ROLLED _Pragma("GCC unroll 1")
 #endif
 
-// Precedes a loop whose iterations are independent, though its arrays may be the same array.
+// Precedes a loop of a fixed length over a user's function, which only the compiler can vectorise. Its iterations are
+// independent, though its arrays may be the same array. g++ at -O3 would unroll it first, and then leave it scalar.
 #if defined(__NVCC__)
-#define KOHORT_VECTOR_LOOP
+#define KOHORT_VECTOR_LOOP KOHORT_KEEP_ROLLED
 #elif defined(__clang__)
 #define KOHORT_VECTOR_LOOP _Pragma("clang loop vectorize(assume_safety)")
 #else
-#define KOHORT_VECTOR_LOOP _Pragma("GCC ivdep")
+#define KOHORT_VECTOR_LOOP _Pragma("GCC ivdep") KOHORT_KEEP_ROLLED
 #endif
 
+// Follows the parameters of a lambda that works on vectors. Left out of line, it would lose its caller's target.
+#define KOHORT_INLINED __attribute__((always_inline))
 #define KOHORT_INLINE KOKKOS_FUNCTION inline __attribute__((always_inline))
 #define KOHORT_OUTLINE KOKKOS_FUNCTION inline __attribute__((noinline))
 // A function into which the host's compiler inlines whatever it may.
@@ -68,6 +79,14 @@ KOHORT_INLINE To bit_cast(const From& from) {
   To to;
   __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
   return to;
+}
+
+/// Makes the host's compiler store an array, and load what is later read from it.
+template <class T, std::size_t N>
+KOHORT_INLINE void keep_in_memory([[maybe_unused]] T (&array)[N]) {
+#if !KOHORT_DEVICE_PASS
+  asm("" : "+m"(array));
+#endif
 }
 
 }  // namespace kohort::detail

@@ -1,97 +1,41 @@
 #pragma once
 
-// Vector code is chosen at run time, so a build without -march=native is as fast as one with it. The wide
-// target leaves out FMA on purpose: both paths must give the same bits.
+// Copies and prefetches of whole cache lines.
 
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <kohort/platform/compiler.hpp>
-
-#if defined(__x86_64__) && !defined(__CUDACC__) && !defined(KOHORT_NO_SIMD)
-#define KOHORT_X86 1
-#define KOHORT_WIDE __attribute__((target("avx2,f16c,prfchw")))
-#else
-#define KOHORT_X86 0
-#define KOHORT_WIDE
-#endif
+#include <kohort/platform/vector/dispatch.hpp>
 
 namespace kohort::detail {
 
 inline constexpr std::size_t cache_line = 64;
 
-/// Whether functions marked KOHORT_WIDE can run here. Every processor with AVX2 has the other two features.
-inline bool has_wide_vectors() {
-#if KOHORT_X86
-  return __builtin_cpu_supports("avx2") != 0;
-#else
-  return false;
-#endif
-}
-
 #if KOHORT_X86
 
-// The compiler's own vector types and built-ins: <immintrin.h> would add a second to every user's compile.
-using Bytes32 __attribute__((aligned(1), may_alias)) = long long __attribute__((vector_size(32)));
-using AlignedBytes32 __attribute__((may_alias)) = long long __attribute__((vector_size(32)));
-using Floats8 __attribute__((aligned(4), may_alias)) = float __attribute__((vector_size(32)));
-using Halves8 __attribute__((aligned(2), may_alias)) = short __attribute__((vector_size(16)));
-// clang ignores an alignment that follows the type, and not the name.
-static_assert(alignof(Bytes32) == 1 && alignof(Floats8) == 4 && alignof(Halves8) == 2);
-
-/// Converts `n` binary16 values, a multiple of 8.
-KOHORT_WIDE inline void widen_halves(float* to, const void* from, std::size_t n) {
-  for (std::size_t i = 0; i < n / 8; ++i)
-    reinterpret_cast<Floats8*>(to)[i] = __builtin_ia32_vcvtph2ps256(static_cast<const Halves8*>(from)[i]);
-}
-KOHORT_WIDE inline void narrow_to_halves(void* to, const float* from, std::size_t n) {
-  for (std::size_t i = 0; i < n / 8; ++i)
-    static_cast<Halves8*>(to)[i] = __builtin_ia32_vcvtps2ph256(reinterpret_cast<const Floats8*>(from)[i], 0);
-}
-
-KOHORT_WIDE inline void copy_line(std::byte* to, const std::byte* from) {
-  const Bytes32 low = reinterpret_cast<const Bytes32*>(from)[0];
-  const Bytes32 high = reinterpret_cast<const Bytes32*>(from)[1];
-  reinterpret_cast<Bytes32*>(to)[0] = low;
-  reinterpret_cast<Bytes32*>(to)[1] = high;
-}
-
-KOHORT_WIDE inline void stream_half_line(std::byte* to, const std::byte* from) {
-  const AlignedBytes32 value = *reinterpret_cast<const Bytes32*>(from);
-#if defined(__clang__)
-  __builtin_nontemporal_store(value, reinterpret_cast<AlignedBytes32*>(to));
-#else
-  __builtin_ia32_movntdq256(reinterpret_cast<AlignedBytes32*>(to), value);
-#endif
-}
-
-/// Stores `result(k)` for k from `i` on, past the cache. It stops within a line of `end`, and returns where.
-template <class T, class Result>
-KOHORT_WIDE std::size_t stream_results(T* to, std::size_t i, std::size_t end, const Result& result) {
-  constexpr std::size_t each = cache_line / sizeof(T);
-  for (; i < end && reinterpret_cast<std::uintptr_t>(to + i) % cache_line != 0; ++i) to[i] = result(i);
-  for (; i + each <= end; i += each) {
-    alignas(cache_line) T line[each];
-    for (std::size_t j = 0; j < each; ++j) line[j] = result(i + j);
-    stream_half_line(reinterpret_cast<std::byte*>(to + i), reinterpret_cast<const std::byte*>(line));
-    stream_half_line(reinterpret_cast<std::byte*>(to + i) + 32, reinterpret_cast<const std::byte*>(line) + 32);
+/// Streaming needs `to` at the start of a line.
+template <bool Streaming = false>
+KOHORT_AVX2 inline void copy_line(std::byte* to, const std::byte* from) {
+  const auto low = IntPack<isa::Avx2>::load(from);
+  const auto high = IntPack<isa::Avx2>::load(from + isa::Avx2::bytes);
+  if constexpr (Streaming) {
+    isa::Avx2::stream(to, low.native);
+    isa::Avx2::stream(to + isa::Avx2::bytes, high.native);
+  } else {
+    low.store(to);
+    high.store(to + isa::Avx2::bytes);
   }
-  __builtin_ia32_sfence();
-  return i;
 }
 
 /// Copies a line or more. Between two cores' caches this beats the `rep movsb` that memcpy turns to.
-KOHORT_WIDE inline void copy_lines(std::byte* to, const std::byte* from, std::size_t bytes, bool streaming) {
+KOHORT_AVX2 inline void copy_lines(std::byte* to, const std::byte* from, std::size_t bytes, bool streaming) {
   constexpr std::size_t ahead = 16 * cache_line;
   const std::size_t last = bytes - cache_line;
   std::size_t i = -reinterpret_cast<std::uintptr_t>(to) % cache_line;
   if (i != 0) copy_line(to, from);
   if (streaming) {
-    for (; i <= last; i += cache_line) {
-      stream_half_line(to + i, from + i);
-      stream_half_line(to + i + 32, from + i + 32);
-    }
-    __builtin_ia32_sfence();  // a release store does not order non-temporal stores
+    for (; i <= last; i += cache_line) copy_line<true>(to + i, from + i);
+    isa::Avx2::end_streaming();
     if (i == bytes) return;
   }
   for (; i + ahead < last; i += cache_line) {
@@ -109,7 +53,7 @@ KOHORT_WIDE inline void copy_lines(std::byte* to, const std::byte* from, std::si
 KOKKOS_INLINE_FUNCTION void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes,
                                        [[maybe_unused]] bool streaming = false) {
 #if KOHORT_X86
-  if (bytes >= cache_line && has_wide_vectors()) {
+  if (bytes >= cache_line && vector_level >= VectorLevel::avx2) {
     copy_lines(to, from, bytes, streaming);
     return;
   }
@@ -117,10 +61,21 @@ KOKKOS_INLINE_FUNCTION void copy_bytes(std::byte* to, const std::byte* from, std
   if (bytes != 0) memcpy(to, from, bytes);
 }
 
+/// Repeats the first `period` bytes at `to` until there are `bytes`. A copy's source stays in the first-level cache.
+inline void repeat_bytes(std::byte* to, std::size_t period, std::size_t bytes, bool streaming) {
+  constexpr std::size_t enough = 4096;
+  for (std::size_t done = period; done < bytes;) {
+    const std::size_t n = lesser(period, bytes - done);
+    copy_bytes(to + done, to, n, streaming && period >= enough);
+    done += n;
+    if (period < enough) period = done;
+  }
+}
+
 /// Waits until earlier stores are done, so that they can be timed.
 inline void drain_stores() {
 #if KOHORT_X86
-  __builtin_ia32_mfence();
+  asm volatile("mfence" ::: "memory");
 #endif
 }
 
