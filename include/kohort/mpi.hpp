@@ -16,13 +16,11 @@ template <class Space = Kokkos::DefaultExecutionSpace>
   return detail::Access::make<Communicator<Space>>(detail::connect_over_mpi(world, options));
 }
 
-/// The same on an execution-space instance.
+/// The same on an execution-space instance, and so on its device.
 template <class Space>
   requires Kokkos::is_execution_space<Space>::value
 [[nodiscard]] Communicator<Space> connect(MPI_Comm world, const Space& space, const Options& options = {}) {
-  Communicator<Space> comm = connect<Space>(world, options);
-  comm.set_space(space);
-  return comm;
+  return detail::Access::make<Communicator<Space>>(detail::connect_over_mpi(world, options), space);
 }
 
 /// The same with hosts and pods from a rank table.

@@ -69,8 +69,8 @@ class alignas(2 * cache_line) History {
     return version % 2 == 0 && load_acquire(wait_version_) == version;
   }
 
-  /// Not 0 if the station holds a refusal for the host to report.
-  std::uint32_t refused;
+  /// How many calls its team has refused. When this has changed, the station holds a refusal for the host to report.
+  std::uint64_t refusals;
 
  private:
   static constexpr std::uint64_t depth = 16;
@@ -84,19 +84,21 @@ class alignas(2 * cache_line) History {
 /// A rank's state in a communicator. All zeros is a healthy rank.
 class alignas(2 * cache_line) Board {
  public:
-  [[nodiscard]] KOHORT_INLINE bool failed() const { return load_acquire(failure_) == recorded; }
-  /// Valid once failed().
-  [[nodiscard]] KOHORT_INLINE const Fault& fault() const { return fault_; }
-
-  /// The first fault stays. Any thread may call this.
-  KOHORT_OUTLINE void fail(const Fault& fault) {
-    if (compare_and_set(failure_, 0U, recording)) {
-      fault_ = fault;
-      store_release(failure_, recorded);
-    }
-    while (!failed()) {
-    }
+  /// On a GPU the two relaxed loads cross the bus together.
+  [[nodiscard]] KOHORT_INLINE bool failed() const {
+    if ((load_relaxed(failed_[by_host]) | load_relaxed(failed_[by_kernel])) == 0) [[likely]]
+      return false;
+    return load_acquire(failed_[by_host]) != 0 || load_acquire(failed_[by_kernel]) != 0;
   }
+  /// Valid once failed(). If the host and a kernel failed at the same moment, it is the fault of either.
+  [[nodiscard]] KOHORT_INLINE const Fault& fault() const {
+    return faults_[load_acquire(failed_[by_kernel]) != 0 ? by_kernel : by_host];
+  }
+
+  /// The first fault stays. Any thread of the host may call this.
+  void fail(const Fault& fault) { record(by_host, host_claim_, fault); }
+  /// The same for any thread of a kernel. They share `claim`, a word of device memory that starts as zero.
+  KOHORT_INLINE void fail_in_kernel(const Fault& fault, std::uint32_t& claim) { record(by_kernel, claim, fault); }
 
   std::uint64_t left;  ///< When it destroyed its communicator.
   std::uint32_t suspended;
@@ -109,9 +111,22 @@ class alignas(2 * cache_line) Board {
   std::byte meeting_notes[meeting_rounds][meeting_bytes];
 
  private:
-  static constexpr std::uint32_t recording = 1, recorded = 2;
-  alignas(cache_line) std::uint32_t failure_;
-  Fault fault_;
+  // A board is pinned for kernels, and over PCIe a GPU's compare-and-swap is not atomic with the host's. So each side
+  // has a flag and a fault of its own, and chooses their one writer in its own memory.
+  static constexpr int by_host = 0, by_kernel = 1;
+
+  KOHORT_OUTLINE void record(int side, std::uint32_t& claim, const Fault& fault) {
+    if (!failed() && compare_and_set(claim, 0U, 1U)) {
+      faults_[side] = fault;
+      store_release(failed_[side], 1U);
+    }
+    while (!failed()) {
+    }
+  }
+
+  alignas(cache_line) std::uint32_t failed_[2];
+  std::uint32_t host_claim_;
+  Fault faults_[2];
 };
 
 }  // namespace kohort::detail

@@ -49,6 +49,7 @@ struct Roster {
   Lendable lendable;
   Nanoseconds timeout = 0;  ///< 0 for never.
   Services* services = nullptr;
+  std::uint32_t* failure_claim = nullptr;  ///< On a GPU, for Board::fail_in_kernel.
 };
 
 /// An ordered stream of calls among all ranks: the host's, or one team's. One thread at a time drives it.
@@ -103,6 +104,15 @@ struct Channel {
             .port = port,
             .call = stamp.call,
             .mine = stamp.signature};
+  }
+
+  /// Fails the communicator, from the host or from a kernel.
+  KOHORT_INLINE void fail(const Fault& cause) const {
+#if KOHORT_DEVICE_PASS
+    board->fail_in_kernel(cause, *roster->failure_claim);
+#else
+    board->fail(cause);
+#endif
   }
 };
 

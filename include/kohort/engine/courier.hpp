@@ -106,7 +106,7 @@ class Courier {
       const Board& lender = *roster.neighbours[roster.neighbour_of_rank[peer]].board;
       load_fence();
       if (lender.failed()) {
-        channel_->board->fail(lender.fault());
+        channel_->fail(lender.fault());
         return false;
       }
     }

@@ -49,13 +49,20 @@ class Crew {
 #endif
   }
 
-  /// `as_device` has threads of the host share copies as a GPU's do.
-  KOHORT_INLINE void attach(Signal* mailbox, bool as_device) {
-    mailbox_ = mailbox;
-    interleaves_ = as_device;
+  /// All the threads of a GPU's block. It has no mailbox yet.
+  KOHORT_INLINE static Crew of_block() {
+    Crew crew;
+#if KOHORT_DEVICE_PASS
+    crew.rank_ = thread_in_block();
+    crew.size_ = threads_in_block();
+#endif
+    return crew;
   }
 
-  [[nodiscard]] KOHORT_INLINE bool interleaves() const { return KOHORT_DEVICE_PASS || interleaves_; }
+  KOHORT_INLINE void attach(Signal* mailbox) { mailbox_ = mailbox; }
+
+  /// Whether neighbouring threads take neighbouring words, as a GPU's should.
+  [[nodiscard]] KOHORT_INLINE static constexpr bool interleaves() { return KOHORT_DEVICE_PASS; }
   [[nodiscard]] KOHORT_INLINE int rank() const { return rank_; }
   [[nodiscard]] KOHORT_INLINE int size() const { return size_; }
   [[nodiscard]] KOHORT_INLINE bool leads() const { return rank_ == 0; }
@@ -112,7 +119,6 @@ class Crew {
   int rank_ = 0;
   int size_ = 1;
   int box_ = 0;
-  bool interleaves_ = false;
   Signal* mailbox_ = nullptr;
   const void* team_ = nullptr;
   void (*barrier_)(const void*) = nullptr;

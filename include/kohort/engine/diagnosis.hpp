@@ -31,7 +31,7 @@ KOHORT_OUTLINE void reject(const Channel& channel, Stamp stamp, int peer, const 
     fault.expected = length;
     fault.found = header.envelope >> Header::length_shift;
   }
-  channel.board->fail(fault);
+  channel.fail(fault);
 }
 
 /// A launched call also takes a turn on the host's channel. This finds a rank that did something else in one of the

@@ -43,7 +43,7 @@ class Transfer {
   KOHORT_OUTLINE Signal advance(Crew& crew, const H& hooks) {
     if (!shape_.valid)
       return crew.agree([&] {
-        courier_.channel().board->fail(courier_.channel().fault(Cause::bad_step, courier_.stamp(), 0));
+        courier_.channel().fail(courier_.channel().fault(Cause::bad_step, courier_.stamp(), 0));
         return Signal{Outcome::failed};
       });
     const Mover<H> mover{crew, hooks, courier_.channel().temporary};

@@ -66,16 +66,14 @@ class Waiter {
     next_look_ = time + lesser(millisecond + waited / 8, 50 * millisecond);
     Fault fault = channel.fault(Cause::timeout, stamp, peer_);
     fault.expected = channel.roster->timeout;
-    bool found = false;
-    if (KOHORT_DEVICE_PASS || channel.as_device) {
-      channel.history->show_wait({began_, waited, stamp.call, peer_});
-      found = fault.expected != 0 && waited >= fault.expected + 2 * second;  // in case the watchdog is gone
-    }
-#if !KOHORT_DEVICE_PASS
-    if (!channel.as_device) found = channel.roster->services->diagnose(channel, stamp, peer_, waited, fault);
+#if KOHORT_DEVICE_PASS
+    channel.history->show_wait({began_, waited, stamp.call, peer_});
+    const bool found = fault.expected != 0 && waited >= fault.expected + 2 * second;  // in case the watchdog is gone
+#else
+    const bool found = channel.roster->services->diagnose(channel, stamp, peer_, waited, fault);
 #endif
     // A verdict counts the second time, with a poll in between.
-    if (found && suspicious_ && fault.cause == suspected_) channel.board->fail(fault);
+    if (found && suspicious_ && fault.cause == suspected_) channel.fail(fault);
     else if (found) next_look_ = time;
     suspicious_ = found;
     suspected_ = fault.cause;

@@ -54,7 +54,7 @@ class Watchdog {
     const bool found = channel.roster->services->diagnose(channel, stamp, wait.peer, wait.waited, fault);
     const bool same = wait.began == known.wait.began && wait.peer == known.wait.peer && fault.cause == known.cause;
     known = {wait, fault.cause, !found ? 0 : same ? known.strikes + 1 : 1};
-    if (known.strikes >= 3) channel.board->fail(fault);
+    if (known.strikes >= 3) channel.fail(fault);
   }
 
   std::vector<Channel> channels_;

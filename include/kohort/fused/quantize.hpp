@@ -5,6 +5,7 @@
 #include <kohort/core/status.hpp>
 #include <kohort/engine/crew.hpp>
 #include <kohort/fused/group_quantizer.hpp>
+#include <kohort/runtime/gpu_launch.hpp>
 #include <kohort/runtime/report.hpp>
 
 namespace kohort {
@@ -43,7 +44,9 @@ class Conversion {
     const char* name = Quantizes ? "quantize" : "dequantize";
     if (refusal_) throw Error(ErrorCode::invalid_argument, fmt::format("{}: {}", name, describe_refusal(refusal_)));
     batch_ = host_accessible<typename Space::memory_space> ? 64 : 1;
-    Kokkos::parallel_for(name, Kokkos::RangePolicy<Space>(space, 0, divide_up(groups_.scales.size, batch_)), *this);
+    const std::size_t batches = divide_up(groups_.scales.size, batch_);
+    if constexpr (GpuSpace<Space>) launch_range(space, name, batches, *this);
+    else Kokkos::parallel_for(name, Kokkos::RangePolicy<Space>(space, 0, batches), *this);
   }
 
   template <TeamMember Member>

@@ -139,7 +139,7 @@ class Routing {
         options.capacity >= too_many)
       throw Error(ErrorCode::invalid_argument,
                   "Routing: experts and top_k must be at least 1, and tokens and capacity not negative");
-    words_ = Kokkos::View<std::size_t*, MemorySpace>("kohort::routing", routes_.size());
+    words_ = allocate_words(comm, routes_.size());
     routes_.words = words_.data();
     local_ = routes_.experts_of(comm.rank());
   }
@@ -154,9 +154,21 @@ class Routing {
 
  private:
   friend struct detail::Access;
+  using Words = Kokkos::View<std::size_t*, MemorySpace>;
+
+  /// On the communicator's device, which need not be the default instance's.
+  template <class Space>
+  static Words allocate_words([[maybe_unused]] const Communicator<Space>& comm, std::size_t count) {
+    const std::string label = "kohort::routing";
+    if constexpr (detail::GpuSpace<Space> && std::same_as<MemorySpace, typename Space::memory_space>) {
+      const auto* instance = static_cast<const detail::InstanceOf<Space>*>(detail::Access::state(comm).instance.get());
+      if (instance != nullptr && instance->space) return Words(Kokkos::view_alloc(*instance->space, label), count);
+    }
+    return Words(label, count);
+  }
 
   detail::Routes routes_;
-  Kokkos::View<std::size_t*, MemorySpace> words_;
+  Words words_;
   Share local_;
 };
 

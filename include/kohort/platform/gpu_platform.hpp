@@ -18,12 +18,33 @@ bool check_vendor(typename Vendor::Code code, const char* what, typename Vendor:
   throw std::runtime_error(std::string(Vendor::name) + " could not " + what + ": " + Vendor::describe(code));
 }
 
-/// The current device of a vendor from vendor/.
+/// Makes a device the calling thread's current one for a scope, and then gives the application's back.
+template <class Vendor>
+class DeviceGuard {
+ public:
+  explicit DeviceGuard(int device) : device_(device) {
+    check_vendor<Vendor>(Vendor::current_device(previous_), "find its device");
+    // Even if it is current, because a new thread has no context until it selects a device.
+    check_vendor<Vendor>(Vendor::use_device(device_), "select its device");
+  }
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
+  ~DeviceGuard() {
+    if (previous_ != device_ && Vendor::use_device(previous_) != typename Vendor::Code{}) Vendor::forget_error();
+  }
+
+ private:
+  int device_;
+  int previous_ = 0;
+};
+
+/// One device of a vendor from vendor/.
 template <class Vendor>
 class GpuPlatform final : public Platform {
  public:
-  GpuPlatform() {
-    check(Vendor::current_device(device_), "find its device");
+  /// A `device` of -1 is the current one.
+  explicit GpuPlatform(int device) : device_(device) {
+    if (device_ < 0) check(Vendor::current_device(device_), "find its device");
     check(Vendor::bus_of(device_, bus_, sizeof bus_), "name its device");
     check(Vendor::can_flush(device_, flushes_), "read an attribute");
     int shares = 0;
@@ -31,8 +52,14 @@ class GpuPlatform final : public Platform {
     if (shares == 0) throw std::runtime_error("the device cannot share managed memory with the host while it runs");
   }
 
+  DeviceId device() const override {
+    DeviceId id{.ordinal = device_};
+    std::memcpy(id.bus, bus_, sizeof id.bus);
+    return id;
+  }
+
   std::shared_ptr<Block> allocate(Residence residence, std::size_t bytes) override {
-    check(Vendor::use_device(device_), "select its device");
+    const DeviceGuard<Vendor> guard(device_);
     bytes = std::max<std::size_t>(bytes, 1);
     if (residence == Residence::pinned) {
       const std::shared_ptr<Block> memory = Segment::make_private(bytes);
@@ -67,7 +94,7 @@ class GpuPlatform final : public Platform {
   }
 
   std::shared_ptr<Block> map(const Block::Handle& window) override {
-    check(Vendor::use_device(device_), "select its device");
+    const DeviceGuard<Vendor> guard(device_);
     // A process cannot open its own handles.
     if (window.pid == getpid()) {
       if (const int peer = device_of(window); peer != device_)
@@ -83,6 +110,7 @@ class GpuPlatform final : public Platform {
 
   /// Ranks that are threads pin the same blocks, so a pin lasts as long as its block.
   std::shared_ptr<void> pin(std::shared_ptr<Block> block, std::size_t bytes) override {
+    const DeviceGuard<Vendor> guard(device_);
     if (check(Vendor::pin(block->data(), bytes), "pin memory", Vendor::already_pinned))
       block->pin = owner(block->data(), Vendor::unpin);
     void* address = nullptr;
@@ -104,6 +132,7 @@ class GpuPlatform final : public Platform {
 
   void flush_remote_writes() override {
     if (flushes_ == 0) return;
+    // Only Kohort's proxy thread comes here, and to give it device 0 back would make a context there.
     check(Vendor::use_device(device_), "select its device");
     check(Vendor::flush_remote_writes(), "flush remote writes");
   }
@@ -134,9 +163,13 @@ class GpuPlatform final : public Platform {
   }
 
   /// A destructor cannot report, and at the program's end the run time may be gone.
-  static std::shared_ptr<void> owner(void* data, Code (*end)(void*)) {
-    return {data, [end](void* owned) {
-              if (end(owned) != Code{}) Vendor::forget_error();
+  std::shared_ptr<void> owner(void* data, Code (*end)(void*)) const {
+    return {data, [end, device = device_](void* owned) {
+              int previous = device;
+              const bool switched = Vendor::current_device(previous) == Code{} && previous != device &&
+                                    Vendor::use_device(device) == Code{};
+              const bool ended = end(owned) == Code{};
+              if ((switched && Vendor::use_device(previous) != Code{}) || !ended) Vendor::forget_error();
             }};
   }
 
@@ -148,7 +181,7 @@ class GpuPlatform final : public Platform {
     return -1;
   }
 
-  int device_ = 0;
+  int device_;
   int flushes_ = 0;
   char bus_[sizeof(Block::Handle::bus)] = {};
 };

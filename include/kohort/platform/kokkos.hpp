@@ -84,6 +84,13 @@ bool is_capturing([[maybe_unused]] const Space& space) {
   return capturing;
 }
 
+/// -1 for an instance of the host.
+template <class Space>
+int device_of([[maybe_unused]] const Space& space) {
+  if constexpr (GpuSpace<Space>) return VendorOf<Space>::Type::device_of(space);
+  else return -1;
+}
+
 /// Those that this process can see.
 template <class Space = Kokkos::DefaultExecutionSpace>
 int device_count() {
@@ -115,25 +122,16 @@ KokkosSettings kokkos_settings_of(int threads, int device, bool quiet) {
   return settings;
 }
 
-/// Queues `functor(member)` for some teams of a device, and returns at once.
-template <class Space>
-struct DeviceQueue {
-  template <int MostThreads, class Functor>
-  static void push(const Space& space, const char* label, int teams, int team_size, const Functor& functor) {
-    using Teams = Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<MostThreads, 1>>;
-    // Without the hint a large functor may go through constant memory, which waits for the last kernel that did.
-    Kokkos::parallel_for(label,
-                         Kokkos::Experimental::require(Teams(space, teams, team_size),
-                                                       Kokkos::Experimental::WorkItemProperty::HintLightWeight),
-                         functor);
-  }
-};
+#if KOHORT_DEVICE_PASS
+KOHORT_INLINE int thread_in_block() { return static_cast<int>(threadIdx.y * blockDim.x + threadIdx.x); }
+KOHORT_INLINE int threads_in_block() { return static_cast<int>(blockDim.y * blockDim.x); }
+#endif
 
 /// A thread's place among all the threads of its team, vector lanes included.
 template <class Member>
 KOHORT_INLINE int thread_in_team([[maybe_unused]] const Member& team) {
 #if KOHORT_DEVICE_PASS
-  return static_cast<int>(threadIdx.y * blockDim.x + threadIdx.x);
+  return thread_in_block();
 #else
   return team.team_rank();
 #endif
@@ -141,7 +139,7 @@ KOHORT_INLINE int thread_in_team([[maybe_unused]] const Member& team) {
 template <class Member>
 KOHORT_INLINE int threads_in_team([[maybe_unused]] const Member& team) {
 #if KOHORT_DEVICE_PASS
-  return static_cast<int>(blockDim.y * blockDim.x);
+  return threads_in_block();
 #else
   return team.team_size();
 #endif

@@ -16,11 +16,17 @@ enum class Residence : std::uint8_t {
   pinned,   ///< The host and kernels at once.
 };
 
+struct DeviceId {
+  int ordinal = -1;                           ///< In this process; -1 for the host.
+  char bus[sizeof(Block::Handle::bus)] = {};  ///< The same in all the processes of a host.
+};
+
 /// Failures are exceptions.
 class Platform {
  public:
   virtual ~Platform() = default;
 
+  [[nodiscard]] virtual DeviceId device() const { return {}; }
   [[nodiscard]] virtual std::shared_ptr<Block> allocate(Residence residence, std::size_t bytes) = 0;
   [[nodiscard]] virtual bool reaches(const Block::Handle& window) = 0;
   [[nodiscard]] virtual std::shared_ptr<Block> map(const Block::Handle& window) = 0;
@@ -28,7 +34,7 @@ class Platform {
   [[nodiscard]] virtual std::shared_ptr<void> pin(std::shared_ptr<Block> block, std::size_t bytes) = 0;
   /// How many teams are sure to run side by side. A `team_size` of 0 is any.
   [[nodiscard]] virtual int resident_teams(int team_size) = 0;
-  /// Makes what MPI has received into device memory visible to running kernels. Any thread may call this.
+  /// Makes what MPI has received into device memory visible to running kernels. It is for the proxy's thread.
   virtual void flush_remote_writes() {}
 };
 
@@ -43,18 +49,6 @@ class HostPlatform : public Platform {
   std::shared_ptr<void> pin(std::shared_ptr<Block> block, std::size_t /*bytes*/) override { return block; }
   /// Teams of the host wait for each other in the same order on all ranks, so they need not.
   int resident_teams(int /*team_size*/) override { return INT_MAX; }
-};
-
-/// The host, where tests treat it as a device.
-KOHORT_LAZY
-class PretendPlatform final : public HostPlatform<> {
- public:
-  explicit PretendPlatform(bool isolated) : isolated_(isolated) {}
-  bool reaches(const Block::Handle& window) override { return !isolated_ || window.pid == getpid(); }
-  int resident_teams(int /*team_size*/) override { return 128; }
-
- private:
-  bool isolated_;
 };
 
 }  // namespace kohort::detail

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <kohort/engine/relay/pump.hpp>
 #include <kohort/runtime/access.hpp>
+#include <kohort/runtime/own_port.hpp>
 #include <kohort/runtime/port.hpp>
-#include <kohort/runtime/ports.hpp>
 #include <kohort/runtime/regroup.hpp>
 #include <kohort/runtime/resources.hpp>
 #include <memory>
@@ -68,12 +68,17 @@ class Communicator {
 
   /// The instance on which calls are ordered and ports launch; the default one unless set.
   [[nodiscard]] Space space() { return *instance().space; }
+  /// On a GPU, the instance must be on the device that the communicator connected on.
   void set_space(const Space& space) {
     if (!state().ports.empty()) throw Error(ErrorCode::invalid_state, "set_space must come before open_port");
+    if (const int device = detail::device_of(space); state().device >= 0 && device != state().device)
+      throw Error(
+          ErrorCode::invalid_argument,
+          fmt::format(
+              "the instance is on device {}, and the communicator's memory on device {}; pass the instance to connect",
+              device, state().device));
     if (state().instance) wait_for_kernels();  // those on the new one would use the same channels
-    const auto attached = std::make_shared<detail::InstanceOf<Space>>(space);
-    detail::Attachment::enlist(attached);
-    state().instance = attached;
+    attach_instance(space);
   }
 
   /// Waits for the work on the instance, and throws if a call in a kernel failed or was refused.
@@ -166,12 +171,31 @@ class Communicator {
  private:
   friend struct detail::Access;
   explicit Communicator(std::unique_ptr<detail::State> state) : state_(std::move(state)) {
-    std::unique_ptr<detail::Platform> (*make_platform)() = nullptr;
-    if constexpr (detail::GpuSpace<Space>)
-      make_platform = []() -> std::unique_ptr<detail::Platform> {
-        return std::make_unique<detail::GpuPlatform<typename detail::VendorOf<Space>::Type>>();
-      };
-    if (state_) detail::prepare_for_kernels(*state_, make_platform);
+    if (state_) prepare_for_kernels();
+  }
+  Communicator(std::unique_ptr<detail::State> state, const Space& space) : state_(std::move(state)) {
+    attach_instance(space);
+    prepare_for_kernels();
+  }
+
+  /// With no instance and no Kokkos yet, only the thread's current device tells where kernels will run.
+  void prepare_for_kernels() {
+    if constexpr (detail::GpuSpace<Space>) {
+      const auto find_default = detail::find_default_device<Space>;
+      const int device = state_->instance ? state_->instance->device() : find_default != nullptr ? find_default() : -1;
+      detail::prepare_device(*state_, [device] {
+        return std::make_unique<detail::GpuPlatform<typename detail::VendorOf<Space>::Type>>(device);
+      });
+    } else {
+      detail::prepare_host_threads(*state_);
+    }
+  }
+
+  void attach_instance(const Space& space) {
+    if constexpr (detail::GpuSpace<Space>) static_cast<void>(&detail::default_device_linked<Space>);
+    const auto attached = std::make_shared<detail::InstanceOf<Space>>(space);
+    detail::Attachment::enlist(attached);
+    state().instance = attached;
   }
 
   [[nodiscard]] detail::State& state() const {

@@ -51,6 +51,15 @@ template <class Space = Kokkos::DefaultExecutionSpace>
   return detail::Access::make<Communicator<Space>>(detail::connect_locally(id, rank, size, options));
 }
 
+/// The same on an execution-space instance, and so on its device. `Space` is always deduced, so that options
+/// written as `{}` cannot be taken for an instance.
+template <class Named = void, class Space>
+  requires Kokkos::is_execution_space<Space>::value && detail::OneOf<Named, void, Space>
+[[nodiscard]] Communicator<Space> connect(const UniqueId& id, int rank, int size, const Space& space,
+                                          const Options& options = {}) {
+  return detail::Access::make<Communicator<Space>>(detail::connect_locally(id, rank, size, options), space);
+}
+
 /// The same for the ranks of a table, which must all be on one host.
 template <class Space = Kokkos::DefaultExecutionSpace, detail::RankDirectory Table>
 [[nodiscard]] Communicator<Space> connect(const Table& table, int rank, const Options& options = {}) {

@@ -20,7 +20,7 @@ struct Departure {
 
   KOKKOS_FUNCTION Station& board(int team, Crew& crew) const {
     Station& station = *stations[team];
-    crew.attach(station.mailbox, station.channel.as_device);
+    crew.attach(station.mailbox);
     if (crew.leads() && skipped > 0) station.channel.history->pass(skipped, Signature().set(Signature::refused(), 1));
     return station;
   }

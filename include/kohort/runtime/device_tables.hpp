@@ -12,11 +12,12 @@ class DeviceTables {
  public:
   /// `boards` are the neighbours' host windows.
   DeviceTables(Platform& platform, const Roster& roster, const Tiers& tiers, const Windows& boards)
-      : platform_(platform) {
+      : platform_(platform), failure_claim_(platform.allocate(Residence::device, sizeof(std::uint32_t))) {
     for (const auto& window : boards.of_neighbour) pins_.push_back(platform.pin(window, sizeof(Board)));
     fixed_ = fill([&](Arena& arena) {
       Roster own = roster;
       own.lendable = {};
+      own.failure_claim = reinterpret_cast<std::uint32_t*>(failure_claim_->data());
       own.neighbours = copy(arena, roster.neighbours, roster.neighbour_count);
       own.neighbour_of_rank = copy(arena, roster.neighbour_of_rank, tiers.ranks);
       roster_ = copy(arena, &own, 1);
@@ -68,6 +69,7 @@ class DeviceTables {
   }
 
   Platform& platform_;
+  std::shared_ptr<Block> failure_claim_;
   std::vector<std::shared_ptr<void>> pins_;
   std::shared_ptr<Block> fixed_;
   std::shared_ptr<Block> loans_;

@@ -25,8 +25,7 @@ struct Card {
                                                  "tuning (KOHORT_TUNING): their tables differ",
                                                  "hosts (KOHORT_HOSTS)",
                                                  "pods (KOHORT_PODS)",
-                                                 "teams (KOHORT_TEAMS)",
-                                                 "KOHORT_HOST_AS_DEVICE"};
+                                                 "teams (KOHORT_TEAMS)"};
   std::uint64_t shared[std::size(shared_names)] = {};
 
   template <class S>
@@ -45,8 +44,7 @@ struct Card {
                                     hash(settings.tuning.to_string()),
                                     hash(o.hosts),
                                     hash(o.pods),
-                                    static_cast<std::uint64_t>(o.teams),
-                                    static_cast<std::uint64_t>(settings.host_as_device)};
+                                    static_cast<std::uint64_t>(o.teams)};
     std::copy(std::begin(values), std::end(values), shared);
   }
 };

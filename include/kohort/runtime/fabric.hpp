@@ -69,6 +69,12 @@ class Fabric {
   [[nodiscard]] const Windows& windows() const { return windows_; }
   [[nodiscard]] Windows& device_windows() { return device_windows_; }
 
+  /// Whether a team has refused a call since this was last asked.
+  [[nodiscard]] bool has_new_refusal(std::size_t team) {
+    const std::uint64_t refusals = load_acquire(histories_[team]->refusals);
+    return std::exchange(refusals_seen_[team], refusals) != refusals;
+  }
+
   void provide_workspace(std::size_t bytes_each) {
     workspace_ = blueprint_.platform->allocate(Residence::scratch, bytes_each * stations_.size());
     for (std::size_t i = 0; i < stations_.size(); ++i) stations_[i]->workspace = workspace_->data() + i * bytes_each;
@@ -205,6 +211,7 @@ class Fabric {
   Station** table_ = nullptr;
   std::vector<Station*> stations_;
   std::vector<History*> histories_;
+  std::vector<std::uint64_t> refusals_seen_ = std::vector<std::uint64_t>(blueprint_.stations);
   std::unique_ptr<Relay> relay_;
   std::unique_ptr<Proxy<>> proxy_;
   std::unique_ptr<Watchdog<>> watchdog_;

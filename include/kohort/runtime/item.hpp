@@ -118,9 +118,7 @@ class CollectiveItem : public Item {
   }
 
   /// Threads of the host take only blocking calls.
-  [[nodiscard]] bool queues() const override {
-    return (op_.launch != nullptr || state_.pretends) && state_.launches(station_, op_);
-  }
+  [[nodiscard]] bool queues() const override { return op_.launch != nullptr; }
   void begin() override {
     if (queues()) await_kernel(state_.launch(op_));
     else execution_.emplace(station_, op_, alone_);
@@ -227,7 +225,7 @@ class MessagesItem final : public Item {
                        [&](const Letter& letter) { return letter.sent.footprint().meets(range); });
   }
 
-  [[nodiscard]] bool queues() const override { return state_.launches(station_, letters_); }
+  [[nodiscard]] bool queues() const override { return on_device(letters_); }
   void begin() override {
     if (queues()) await_kernel(state_.launch(letters_));
     else delivery_.emplace(station_, letters_.data(), count(), alone_);

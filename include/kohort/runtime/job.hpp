@@ -102,9 +102,7 @@ void launch_job(const Job& job, State& state, State& other) {
 template <class... Arguments, class Space, class Job, class... D>
 void run_from_host(Communicator<Space>& comm, const Job& job, D&... other) {
   if constexpr ((on_host<Arguments> && ...)) {
-    if (!Access::state(comm).pretends || !DefaultEngine<typename Job::Engine>)
-      return run_here<Arguments...>(comm, job, other...);
-    launch_job<HostTeams>(job, enter<Arguments...>(comm), Access::state(other)...);
+    run_here<Arguments...>(comm, job, other...);
   } else {
     admit_engine_to_kernel<typename Job::Engine>();
     // One kernel uses both communicators' channels. Unless they share a queue, the host must keep the order.

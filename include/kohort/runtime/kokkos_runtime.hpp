@@ -29,6 +29,18 @@ inline const bool tools_linked = [] {
   return true;
 }();
 
+/// Finds the device of the default instance, or -1 if Kokkos is not running. It is null in a program that never uses an
+/// instance, which therefore links without Kokkos's library.
+template <class Space>
+inline int (*find_default_device)() = nullptr;
+
+/// Naming this variable fills that in before main.
+template <class Space>
+inline const bool default_device_linked = [] {
+  find_default_device<Space> = [] { return Kokkos::is_initialized() ? device_of(Space()) : -1; };
+  return true;
+}();
+
 /// A Kokkos Tools region, if `name` is given.
 class Region {
  public:
@@ -97,6 +109,8 @@ class Instance : public Attachment {
   /// It throws if the device has failed.
   [[nodiscard]] virtual bool idle() const = 0;
   [[nodiscard]] virtual bool capturing() const = 0;
+  /// -1 on the host, or once Kokkos has ended.
+  [[nodiscard]] virtual int device() const = 0;
   /// How many host threads `run_teams` can use; 0 on a device.
   [[nodiscard]] virtual int threads() const = 0;
   /// Blocks. The crews have no mailboxes.
@@ -112,6 +126,7 @@ struct InstanceOf final : Instance {
 
   [[nodiscard]] bool idle() const override { return !space || ask(is_idle<Space>); }
   [[nodiscard]] bool capturing() const override { return space && ask(is_capturing<Space>); }
+  [[nodiscard]] int device() const override { return space ? device_of(*space) : -1; }
   [[nodiscard]] int threads() const override {
     return synchronous<Space> && space && !in_parallel_region() ? space->concurrency() : 0;
   }

@@ -3,6 +3,7 @@
 // Host calls that run as kernels, on a port of the communicator's own.
 
 #include <cstring>
+#include <kohort/runtime/gpu_launch.hpp>
 #include <kohort/runtime/state.hpp>
 #include <kohort/runtime/team_call.hpp>
 
@@ -24,16 +25,13 @@ struct Launched {
     departure.alight(station, crew);
   }
 
-  template <class Member>
-  KOKKOS_FUNCTION void operator()(const Member& member) const {
-    run(member.league_rank(), Crew(member, nullptr));
-  }
+  KOKKOS_FUNCTION void operator()(int block) const { run(block, Crew::of_block()); }
 };
 
-template <class Space, class Functor>
+template <GpuSpace Space, std::invocable<int> Functor>
 void queue_on_device(State& state, const char* label, int teams, int team_size, const Functor& functor) {
   const auto* instance = static_cast<const InstanceOf<Space>*>(state.instance.get());
-  DeviceQueue<Space>::template push<device_team_size>(*instance->space, label, teams, team_size, functor);
+  launch_blocks<device_team_size>(*instance->space, label, teams, team_size, functor);
 }
 
 /// Has each of the departure's teams run `body(station, crew, part)`. On a device it returns at once.
@@ -44,40 +42,43 @@ void launch(State& state, const char* label, const Departure& departure, const B
   if constexpr (std::same_as<Space, HostTeams>) {
     const auto team = [&](int index, const Crew& crew) { kernel.run(index, crew); };
     state.run_teams(label, departure.teams, TeamBody::of(team));
-  } else {
+  } else if constexpr (GpuSpace<Space>) {
     queue_on_device<Space>(state, label, departure.teams, team_size, kernel);
+  } else {
+    throw Error(ErrorCode::unavailable, "Kohort has no platform for this execution space");
   }
 }
+
+enum class Destination : std::uint8_t { tables, workspace };
 
 /// Bytes that travel as a kernel's argument, which needs no allocation and can be captured in a graph.
 struct Upload {
   Station* const* stations;
-  std::byte* Station::* base;  ///< Null for the tables.
+  Destination destination;
   std::size_t offset;
   std::size_t bytes;
   alignas(Quad) std::byte data[3072];
 
   KOKKOS_FUNCTION void run(int team, const Crew& crew) const {
     const Station& station = *stations[team];
-    std::byte* const to = (base != nullptr ? station.*base : reinterpret_cast<std::byte*>(station.tables)) + offset;
+    std::byte* const to =
+        (destination == Destination::tables ? reinterpret_cast<std::byte*>(station.tables) : station.workspace) +
+        offset;
     for (const std::size_t i : crew.spread(bytes)) to[i] = data[i];
   }
 
-  template <class Member>
-  KOKKOS_FUNCTION void operator()(const Member& member) const {
-    run(member.league_rank(), Crew(member, nullptr));
-  }
+  KOKKOS_FUNCTION void operator()(int block) const { run(block, Crew::of_block()); }
 };
 
 template <class Space>
-void upload(State& state, int teams, std::byte* Station::* base, std::span<const std::byte> bytes) {
-  Upload part{state.own_port->table(), base, 0, 0, {}};
+void upload(State& state, int teams, Destination destination, std::span<const std::byte> bytes) {
+  Upload part{state.own_port->table(), destination, 0, 0, {}};
   for (; part.offset < bytes.size(); part.offset += part.bytes) {
     part.bytes = lesser(sizeof part.data, bytes.size() - part.offset);
     std::memcpy(part.data, bytes.data() + part.offset, part.bytes);
     if constexpr (std::same_as<Space, HostTeams>)
       for (int team = 0; team < teams; ++team) part.run(team, Crew());
-    else queue_on_device<Space>(state, "kohort::upload", teams, device_team_size, part);
+    else if constexpr (GpuSpace<Space>) queue_on_device<Space>(state, "kohort::upload", teams, device_team_size, part);
   }
 }
 

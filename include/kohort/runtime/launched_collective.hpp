@@ -96,7 +96,7 @@ void launch_operation(State& state, const Operation& op, const Typed&... typed) 
   if (state.device_tables && op.tiers.fingerprint == state.tiers.fingerprint)
     shared.op.tiers = state.device_tables->tiers();
   if (op.tables != nullptr)
-    upload<Space>(state, shared.teams, nullptr,
+    upload<Space>(state, shared.teams, Destination::tables,
                   std::as_bytes(std::span(op.tables, 4 * static_cast<std::size_t>(state.size))));
   launch<Space>(state, "kohort::collective", departure, Kernel{shared, typed...});
 }
@@ -139,9 +139,8 @@ struct DeviceOf<B, Rest...> {
 
 /// Notes where a prepared host call's buffers are.
 template <class A>
-void locate(Operation& op, [[maybe_unused]] const std::size_t* tables) {
+void locate([[maybe_unused]] Operation& op, [[maybe_unused]] const std::size_t* tables) {
   using Space = typename DeviceOf<std::remove_cv_t<typename A::Out>, std::remove_cv_t<typename A::In>>::Type;
-  op.on_views = View<typename A::Out> && View<typename A::In>;
   if constexpr (A::form.uneven) op.tables = tables;
   if constexpr (!std::is_void_v<Space>) {
     static_assert(A::counts_on_host, "kohort: a host call reads its counts on the host");

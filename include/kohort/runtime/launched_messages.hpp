@@ -26,6 +26,8 @@ struct LaunchedLetters {
   }
 };
 
+inline bool on_device(std::span<const Letter> letters) { return !letters.empty() && letters[0].launch != nullptr; }
+
 inline Refusal check_launch(std::span<const Letter> letters) {
   for (const Letter& letter : letters)
     if (letter.launch != letters[0].launch) return {Cause::mixed_memory};
@@ -36,14 +38,13 @@ inline Refusal check_launch(std::span<const Letter> letters) {
 template <class Space>
 void launch_letters(State& state, std::span<const Letter> letters) {
   const Departure departure = state.depart(signature_of(Verb::message), 1);
-  upload<Space>(state, 1, &Station::workspace, std::as_bytes(letters));
+  upload<Space>(state, 1, Destination::workspace, std::as_bytes(letters));
   launch<Space>(state, "kohort::messages", departure, LaunchedLetters{static_cast<int>(letters.size())},
                 LaunchedLetters::team_size(letters.size()));
 }
 
 template <class B>
-void locate(Letter& letter) {
-  letter.on_view = View<B>;
+void locate([[maybe_unused]] Letter& letter) {
   if constexpr (!on_host<B>) letter.launch = &launch_letters<typename B::execution_space>;
 }
 

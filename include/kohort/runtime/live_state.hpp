@@ -72,7 +72,7 @@ class LiveState final : public State {
     if (!refusal) refusal = check_letters(letters.data(), count, rank, size);
     if (!refusal) refusal = check_launch(letters);
     if (refusal) throw_refusal(signature_of(Verb::message), refusal);
-    if (launches(station, letters)) {
+    if (on_device(letters)) {
       launch_alone(signature_of(Verb::message), [&] { launch(letters); });
       return has_work(work) ? work({}) : void();
     }
@@ -85,17 +85,10 @@ class LiveState final : public State {
   [[nodiscard]] bool launches(const Station& station, const Operation& op) const override {
     if (op.launch != nullptr) return true;
     if (!own_port || on_gpu || &station != host) return false;
-    if (pretends) return op.on_views;
     const Verb verb = verb_in(op.signature);
     const bool users =
         verb < Verb::message || verb == Verb::quantized_all_reduce || verb == Verb::quantized_reduce_scatter;
     return users && !form_of(op.collective).private_counts && op.call.bytes() >= least_for_threads();
-  }
-
-  [[nodiscard]] bool launches(const Station& station, std::span<const Letter> letters) const override {
-    const auto on_view = [](const Letter& letter) { return letter.on_view; };
-    return !letters.empty() && (letters[0].launch != nullptr ||
-                                (pretends && &station == host && std::all_of(letters.begin(), letters.end(), on_view)));
   }
 
   std::uint64_t launch(const Operation& op) override {
@@ -108,7 +101,7 @@ class LiveState final : public State {
   }
 
   std::uint64_t launch(std::span<const Letter> letters) override {
-    (letters[0].launch != nullptr ? letters[0].launch : &launch_letters<HostTeams>)(*this, letters);
+    letters[0].launch(*this, letters);
     count_up(host->channel.messages, 1);
     for (const Letter& letter : letters)
       count_up(host->channel.bytes, letter.to != no_rank || letter.from != no_rank ? letter.sent.bytes() : 0);
@@ -134,7 +127,7 @@ class LiveState final : public State {
   /// Teams talk only to their namesakes, so one thread can play them in turn.
   void run_teams(const char* label, int teams, TeamBody body) override {
     const int threads = instance ? instance->threads() : 0;
-    if (threads > 0) return instance->run_teams(label, teams, pretends ? lesser(threads, 2) : 1, body);
+    if (threads > 0) return instance->run_teams(label, teams, 1, body);
     for (int team = 0; team < teams; ++team) body.run(body.context, team, Crew());
   }
 
@@ -143,7 +136,7 @@ class LiveState final : public State {
     Fault first;
     const auto collect = [&](const std::unique_ptr<Fabric<>>& port) {
       for (std::size_t team = 0; port && team < port->stations().size(); ++team) {
-        if (std::exchange(port->histories()[team]->refused, 0U) == 0) continue;
+        if (!port->has_new_refusal(team)) continue;
         const Fault refusal = std::exchange(port->stations()[team]->refusal, {});
         if (first.cause == Cause::none) first = refusal;
         if (refusal.call != 0) notify(refusal);

@@ -31,7 +31,6 @@ struct Letter {
   int from = no_rank;
   Signature signature;
 
-  bool on_view = false;
   void (*launch)(State&, std::span<const Letter>) = nullptr;  ///< Set if the buffer is on a device.
 
   enum class Stage : std::uint8_t { waiting, running, done } stage = Stage::waiting;

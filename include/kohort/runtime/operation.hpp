@@ -51,7 +51,6 @@ struct Operation : LaidOut {
   Coding coding;
 
   // For a host call that may become a kernel.
-  bool on_views;
   const std::size_t* tables;
   void (*launch)(State&, const Operation&);  ///< Set if the buffers are on a device.
 };

@@ -10,6 +10,7 @@ struct PortWish {
   PortOptions options;
   EngineChoice choice = EngineChoice::automatic;
   int threads = 1;   ///< How many this rank's kernels run on.
+  int sharers = 1;   ///< The ranks whose teams must be resident on this rank's device at once.
   bool own = false;  ///< It is for host calls, which are laid out for the host's slots and scratch.
 };
 
@@ -58,7 +59,7 @@ class PortOpening {
 
  private:
   void compare_wishes() {
-    const int resident = state_.platform->resident_teams(wish_.options.team_size);
+    const int resident = greater(state_.platform->resident_teams(wish_.options.team_size) / wish_.sharers, 1);
     const std::array<std::size_t, 3> mine{staging_.value_or(0), wish_.choice == EngineChoice::mpi,
                                           static_cast<std::size_t>(resident)};
     const auto wishes = exchange_all(exchange_, state_.size, mine);
@@ -139,40 +140,6 @@ void close_port(State& state, Station* const* stations) {
     return;
   }
   state.throw_refusal(signature_of(Verb::close_port), {Cause::bad_port});
-}
-
-/// The last step of connecting. `make_platform` is null on the host.
-KOHORT_LAZY
-void prepare_for_kernels(State& state, std::unique_ptr<Platform> (*make_platform)()) {
-  const Settings<>& settings = state.settings;
-  state.on_gpu = make_platform != nullptr;
-  state.pretends = !state.on_gpu && settings.host_as_device != Pretence::none;
-  const bool as_device = state.on_gpu || state.pretends;
-  if (!as_device && settings.options.teams < 2) return;
-  constexpr int usual_teams = 16;
-  const int teams = settings.options.teams > 0 ? settings.options.teams : state.pretends ? 3 : usual_teams;
-  state.least_share = state.pretends ? 256 : state.on_gpu ? std::size_t{8} << 10 : std::size_t{128} << 10;
-  try {
-    if (as_device) {
-      std::unique_ptr<Platform> platform;
-      std::unique_ptr<DeviceTables<>> tables;
-      attempt_together(exchange_over(state, Verb::open_port), state.size, "the device", [&] {
-        platform = state.on_gpu ? make_platform()
-                                : std::make_unique<PretendPlatform<>>(settings.host_as_device == Pretence::isolated);
-        tables = std::make_unique<DeviceTables<>>(*platform, state.roster, state.tiers, state.fabric->windows());
-      });
-      state.platform = std::move(platform);
-      state.device_tables = std::move(tables);
-    }
-    state.own_port =
-        PortOpening(state, {.options = {.teams = teams}, .threads = state.pretends ? INT_MAX : teams, .own = true})
-            .run();
-    state.refresh(*state.host);
-  } catch (const Error& error) {
-    // Calls on host memory still work, so this is reported to whoever needs the device.
-    if (!state.on_gpu || error.code() != ErrorCode::unavailable) throw;
-    state.device_problem = std::current_exception();
-  }
 }
 
 }  // namespace kohort::detail

@@ -155,7 +155,6 @@ KOKKOS_FUNCTION void prepare(Operation& op, const Station& station, const A& a, 
   op.collective = A::Tag::id;
   op.signature = A::signature();
   op.fold = nullptr;
-  op.on_views = false;
   op.tables = nullptr;
   op.launch = nullptr;
 

@@ -13,7 +13,7 @@ struct Settings {
   Nanoseconds timeout = 0;
   RequestedAlgorithms requested{};
   TuningTable<> tuning;
-  Pretence host_as_device = Pretence::none;
+  bool shares_gpu = false;  ///< Ranks are meant to, so nothing need be said of it.
 
   Settings() = default;
 
@@ -26,7 +26,7 @@ struct Settings {
     if (const Variable v("KOHORT_TEAMS"); v && o.teams == 0) o.teams = v.count();
     if (o.teams < 0) throw Error(ErrorCode::invalid_setting, "Options::teams is negative");
     if (const Variable v("KOHORT_DEVICE_MPI"); v && !o.device_mpi) o.device_mpi = v.flag();
-    host_as_device = Variable("KOHORT_HOST_AS_DEVICE").pretence();
+    shares_gpu = Variable("KOHORT_SHARE_GPU").flag();
     if (o.trace.empty()) o.trace = Variable("KOHORT_TRACE").text();
     o.ordered = Variable("KOHORT_ORDERED").flag() || o.ordered;
     o.check = Variable("KOHORT_CHECK").flag() || o.check;

@@ -57,10 +57,10 @@ class State : public Services {
   HostPlatform<> host_platform;
   /// That of ports and of `allocate`.
   std::shared_ptr<Platform> platform{std::shared_ptr<Platform>(), &host_platform};
-  std::unique_ptr<DeviceTables<>> device_tables;  ///< Null unless that is a device, or is treated as one.
+  std::unique_ptr<DeviceTables<>> device_tables;  ///< Null unless that is a device.
   std::exception_ptr device_problem;
   bool on_gpu = false;
-  bool pretends = false;        ///< The host is treated as a device.
+  int device = -1;              ///< The GPU that holds its memory.
   std::size_t least_share = 0;  ///< The fewest bytes that are worth a team of a launched call.
 
   std::vector<Allocation> allocations;
@@ -88,7 +88,6 @@ class State : public Services {
 
   /// Whether a host call becomes a kernel. If so, `launch` queues it and returns its ticket.
   [[nodiscard]] virtual bool launches(const Station& station, const Operation& op) const = 0;
-  [[nodiscard]] virtual bool launches(const Station& station, std::span<const Letter> letters) const = 0;
   virtual std::uint64_t launch(const Operation& op) = 0;
   virtual std::uint64_t launch(std::span<const Letter> letters) = 0;
   /// Runs `queue`, which launches a kernel, as a blocking host call.
@@ -171,7 +170,7 @@ class State : public Services {
     station.observed = observed && !station.channel.launched && !(on_gpu && !on_host);
     station.requested = on_host ? settings.requested.data() : nullptr;
     const bool open = station.engine == EngineKind::automatic && !station.check && !observed && !station.suspended &&
-                      !((profiled || pretends) && on_host);
+                      !(profiled && on_host);
     station.channel.inline_below = open ? lesser(station.channel.slot_bytes, short_message_bytes) + 1 : 0;
     const bool direct = station.channel.errands == nullptr && !station.channel.as_device;
     const bool uses_threads = on_host && own_port && !on_gpu;

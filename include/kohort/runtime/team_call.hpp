@@ -43,7 +43,7 @@ KOHORT_INLINE Refusal check_port(const Station& station) {
 KOHORT_OUTLINE ErrorCode refuse_in_kernel(Station& station, const Signature& signature, const Refusal& refusal) {
   const Fault fault = refuse(station.channel, signature, refusal);
   if (station.refusal.cause == Cause::none) station.refusal = fault;
-  store_release(station.channel.history->refused, 1U);
+  count_up(station.channel.history->refusals, 1);
   return code_of(refusal.cause);
 }
 
@@ -59,7 +59,7 @@ KOHORT_OUTLINE Status stray_call(const TeamPort<Member>& port, const Signature& 
   fault.team = -1;
   fault.expected = Access::stray_of(port);
   fault.found = Access::team(port).league_rank();
-  channel.board->fail(fault);
+  channel.fail(fault);
   return Status(ErrorCode::invalid_argument);
 }
 
@@ -79,7 +79,7 @@ KOHORT_INLINE bool taken_by_leader(Crew& crew, Attempt attempt) {
 template <class A, class W = NoWork>
 KOHORT_OUTLINE ErrorCode call_with_crew(Station& station, Crew& crew, const A& a, const typename A::Reducer& reducer,
                                         const Label& label = {}, const W& work = {}) {
-  crew.attach(station.mailbox, station.channel.as_device);
+  crew.attach(station.mailbox);
   Operation& op = station.operation;
   ErrorCode code = ErrorCode::none;
   const Signal ready = crew.agree([&] {
@@ -183,7 +183,7 @@ template <Engine E, class W = NoWork>
 KOKKOS_FUNCTION ErrorCode deliver_with_crew(Station& station, Crew& crew, Letter* letters, int count,
                                             const W& work = {}) {
   ErrorCode code = ErrorCode::none;
-  crew.attach(station.mailbox, station.channel.as_device);
+  crew.attach(station.mailbox);
   Refusal refusal = check_port<E>(station);
   if (!refusal) refusal = check_letters(letters, count, station.channel.rank, station.channel.size);
   const Signal ready = crew.agree([&] {

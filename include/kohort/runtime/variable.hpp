@@ -9,9 +9,6 @@
 
 namespace kohort::detail {
 
-/// For tests, the host can be treated as a device, or as one that reaches no other.
-enum class Pretence : std::uint8_t { none, connected, isolated };
-
 /// One environment variable. An empty one counts as unset.
 KOHORT_LAZY
 class Variable {
@@ -42,10 +39,6 @@ class Variable {
     int value = 0;
     if (!read_number(word(), value) || value < 0) fail("a whole number");
     return value;
-  }
-
-  [[nodiscard]] Pretence pretence() const {
-    return word() == "isolated" ? Pretence::isolated : flag() ? Pretence::connected : Pretence::none;
   }
 
   [[nodiscard]] std::size_t bytes() const {

@@ -35,7 +35,7 @@ class Proxy {
         else stand_aside(now() - active);
       }
     } catch (const std::exception&) {
-      first.board->fail(first.fault(Cause::transport, {}, first.rank));
+      first.fail(first.fault(Cause::transport, {}, first.rank));
     }
   }
 
