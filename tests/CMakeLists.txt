@@ -17,6 +17,7 @@ function(test_objects name)
   endif()
   target_compile_options(${name} PRIVATE ${level})
   if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
+    set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
     return()
   endif()
   # One precompiled header for each level.
@@ -39,7 +40,7 @@ test_objects(test_trials OPTIMIZED harness/device_memory.cpp harness/trial.cpp h
 # These touch Views only in kernels and through copies, so they use whatever the default memory space is.
 test_objects(tests_for_any_memory
   buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
-  reproducibility_test.cpp requests_test.cpp teams_test.cpp device/launch_test.cpp
+  reproducibility_test.cpp requests_test.cpp teams_test.cpp
   quantized/compressed_test.cpp quantized/quantized_test.cpp
   fused/experts_test.cpp fused/linear_test.cpp fused/tiles_test.cpp)
 
@@ -56,17 +57,14 @@ function(kohort_test name label)
   endif()
 endfunction()
 
-# Tests tagged [host-order] count calls from 1, or need requests to overtake each other, which calls queued on one
-# instance cannot.
-set(device_tests "~[huge]~[host-order]")
+# Open MPI reads these and others ignore them. All traffic stays on loopback.
+set(mpi_environment OMP_NUM_THREADS=2 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
+  OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo)
+set(mpiexec ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
 
 if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
-  add_executable(kohort-tests harness/spawn_main.cpp)
-  target_link_libraries(kohort-tests PRIVATE tests_for_any_memory test_trials test_session)
-  foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
-      failures quantized fused device)
-    kohort_test(${tag} device kohort-tests "[${tag}]${device_tests}")
-  endforeach()
+  add_subdirectory(device)
   return()
 endif()
 
@@ -75,7 +73,7 @@ test_objects(tests_of_arithmetic OPTIMIZED algorithms_test.cpp checker_test.cpp 
 test_objects(tests_on_one_host
   connect_test.cpp engine_test.cpp environment_test.cpp lost_peers_test.cpp
   observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
-  device/parts_test.cpp device/stream_test.cpp tuning/tuning_test.cpp)
+  device_parts_test.cpp tuning/tuning_test.cpp)
 
 add_executable(kohort-tests)
 target_link_libraries(kohort-tests PRIVATE
@@ -89,12 +87,9 @@ set_target_properties(core_tests kohort-core-tests PROPERTIES EXCLUDE_FROM_ALL O
 
 foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
     policies failures environment connect observing stress numbers checker rank_table quantized fused device
-    stream engine tuning)
+    engine tuning)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
-# The same tests again, with every call on Views launched as a kernel.
-kohort_test(host-as-device host kohort-tests "[any]${device_tests}")
-set_property(TEST host-as-device APPEND PROPERTY ENVIRONMENT KOHORT_HOST_AS_DEVICE=1)
 foreach(tag huge schedules schedules-1000 schedules-1024)
   kohort_test(${tag} long kohort-tests "[${tag}]")
 endforeach()
@@ -104,11 +99,7 @@ if(TARGET kohort::mpi)
   target_link_libraries(kohort-mpi-tests PRIVATE kohort::mpi test_trials tests_for_any_memory test_session)
   target_compile_options(kohort-mpi-tests PRIVATE ${KOHORT_TEST_OPTIMIZATION})
 
-  # Open MPI reads these and others ignore them. All traffic stays on loopback.
-  list(APPEND environment OMP_NUM_THREADS=2 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-    OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
-    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo)
-  set(mpiexec ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
+  list(APPEND environment ${mpi_environment})
 
   # mpi_test(NAME RANKS FILTER VARIABLE=VALUE...)
   function(mpi_test name ranks filter)
@@ -124,9 +115,6 @@ if(TARGET kohort::mpi)
   mpi_test(hosts-3+1 4 ${layout_tests} KOHORT_TEST_HOSTS=0,0,0,1)
   mpi_test(hosts-3+2+1 6 ${layout_tests} KOHORT_TEST_HOSTS=0,0,0,1,1,2)
   mpi_test(hosts-round-robin 5 ${layout_tests} KOHORT_TEST_HOSTS=0,1,0,1,0)
-
-  mpi_test(devices-staged 4 "[device]" KOHORT_TEST_HOSTS=0,0,1,1)
-  mpi_test(devices-isolated 3 "[device]" KOHORT_HOST_AS_DEVICE=isolated KOHORT_DEVICE_MPI=1)
 
   if(TARGET poisson)
     kohort_test(example-poisson example ${mpiexec} 3 $<TARGET_FILE:poisson> 100)

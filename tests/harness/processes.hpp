@@ -11,6 +11,8 @@ namespace test {
 /// kohort::spawn and kohort::connect, compiled once.
 int spawn(int ranks, const Body& body, const kohort::Options& options = {});
 Comm connect(const kohort::UniqueId& id, int rank, int size, const kohort::Options& options = {});
+Comm connect(const kohort::UniqueId& id, int rank, int size, const Kokkos::DefaultExecutionSpace& space,
+             const kohort::Options& options);
 
 /// Forks processes that have neither Kokkos nor a communicator, and returns their wait statuses.
 std::vector<int> fork_each(int processes, const std::function<void(int)>& body);

@@ -11,6 +11,11 @@ Comm connect(const kohort::UniqueId& id, int rank, int size, const kohort::Optio
   return kohort::connect(id, rank, size, options);
 }
 
+Comm connect(const kohort::UniqueId& id, int rank, int size, const Kokkos::DefaultExecutionSpace& space,
+             const kohort::Options& options) {
+  return kohort::connect(id, rank, size, space, options);
+}
+
 bool shares_memory(Comm& /*comm*/) { return true; }
 
 void require_expectations_met() {

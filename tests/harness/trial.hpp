@@ -70,29 +70,29 @@ struct TrialCall {
   Data in, out, whole;  ///< An in-place form takes `whole`.
   Table in_counts, in_starts, out_counts, out_starts;
 
-  template <class C>
-  KOKKOS_FUNCTION auto operator()(C&& caller) const {
+  template <class C, class Policy = kohort::Policy<>>
+  KOKKOS_FUNCTION auto operator()(C&& caller, Policy p = {}) const {
     using namespace kohort;
     const auto sent = displaced(in_counts, in_starts);
     const auto received = displaced(out_counts, out_starts);
     // clang-format off
     switch (collective) {
-      case Collective::barrier:          return barrier(caller);
-      case Collective::broadcast:        return broadcast(caller, out, root);
-      case Collective::reduce:           return in_place ? kohort::reduce(caller, whole, sum, root) : kohort::reduce(caller, in, out, sum, root);
-      case Collective::all_reduce:       return in_place ? all_reduce(caller, whole, sum) : all_reduce(caller, in, out, sum);
-      case Collective::reduce_scatter:   return in_place ? reduce_scatter(caller, whole, sum) : reduce_scatter(caller, in, out, sum);
-      case Collective::gather:           return in_place ? gather(caller, whole, root) : gather(caller, in, out, root);
-      case Collective::scatter:          return in_place ? scatter(caller, whole, root) : scatter(caller, in, out, root);
-      case Collective::all_gather:       return in_place ? all_gather(caller, whole) : all_gather(caller, in, out);
-      case Collective::all_to_all:       return in_place ? all_to_all(caller, whole) : all_to_all(caller, in, out);
-      case Collective::inclusive_scan:   return in_place ? kohort::inclusive_scan(caller, whole, sum) : kohort::inclusive_scan(caller, in, out, sum);
-      case Collective::exclusive_scan:   return in_place ? kohort::exclusive_scan(caller, whole, sum) : kohort::exclusive_scan(caller, in, out, sum);
-      case Collective::reduce_scatter_v: return in_place ? reduce_scatter_v(caller, whole, sent, sum) : reduce_scatter_v(caller, in, out, sent, sum);
-      case Collective::gather_v:         return in_place ? gather_v(caller, whole, received, root) : gather_v(caller, in, out, received, root);
-      case Collective::scatter_v:        return in_place ? scatter_v(caller, whole, sent, root) : scatter_v(caller, in, out, sent, root);
-      case Collective::all_gather_v:     return in_place ? all_gather_v(caller, whole, received) : all_gather_v(caller, in, out, received);
-      default:                           return in_place ? all_to_all_v(caller, whole, sent) : all_to_all_v(caller, in, sent, out, received);
+      case Collective::barrier:          return barrier(caller, p);
+      case Collective::broadcast:        return broadcast(caller, out, root, p);
+      case Collective::reduce:           return in_place ? kohort::reduce(caller, whole, sum, root, p) : kohort::reduce(caller, in, out, sum, root, p);
+      case Collective::all_reduce:       return in_place ? all_reduce(caller, whole, sum, p) : all_reduce(caller, in, out, sum, p);
+      case Collective::reduce_scatter:   return in_place ? reduce_scatter(caller, whole, sum, p) : reduce_scatter(caller, in, out, sum, p);
+      case Collective::gather:           return in_place ? gather(caller, whole, root, p) : gather(caller, in, out, root, p);
+      case Collective::scatter:          return in_place ? scatter(caller, whole, root, p) : scatter(caller, in, out, root, p);
+      case Collective::all_gather:       return in_place ? all_gather(caller, whole, p) : all_gather(caller, in, out, p);
+      case Collective::all_to_all:       return in_place ? all_to_all(caller, whole, p) : all_to_all(caller, in, out, p);
+      case Collective::inclusive_scan:   return in_place ? kohort::inclusive_scan(caller, whole, sum, p) : kohort::inclusive_scan(caller, in, out, sum, p);
+      case Collective::exclusive_scan:   return in_place ? kohort::exclusive_scan(caller, whole, sum, p) : kohort::exclusive_scan(caller, in, out, sum, p);
+      case Collective::reduce_scatter_v: return in_place ? reduce_scatter_v(caller, whole, sent, sum, p) : reduce_scatter_v(caller, in, out, sent, sum, p);
+      case Collective::gather_v:         return in_place ? gather_v(caller, whole, received, root, p) : gather_v(caller, in, out, received, root, p);
+      case Collective::scatter_v:        return in_place ? scatter_v(caller, whole, sent, root, p) : scatter_v(caller, in, out, sent, root, p);
+      case Collective::all_gather_v:     return in_place ? all_gather_v(caller, whole, received, p) : all_gather_v(caller, in, out, received, p);
+      default:                           return in_place ? all_to_all_v(caller, whole, sent, p) : all_to_all_v(caller, in, sent, out, received, p);
     }
     // clang-format on
   }

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "../harness/processes.hpp"
+#include "harness/processes.hpp"
 
 using namespace kohort;
 using namespace test;
@@ -29,7 +29,7 @@ struct MockVendor {
 
   static const char* describe(Code) { return "it is broken"; }
   static void forget_error() {}
-  static Code current_device(int& device) { return answer(device, 0); }
+  static Code current_device(int& device) { return device = 0, success; }
   static Code use_device(int) { return turn(); }
   static Code bus_of(int, char* bus, int) { return bus[0] = '0', turn(); }
   static Code device_on(const char* bus, int& device) { return device = bus[0] - '0', success; }
@@ -58,7 +58,7 @@ struct MockVendor {
 
 void use_platform() {
   using detail::Residence;
-  detail::GpuPlatform<MockVendor> platform;
+  detail::GpuPlatform<MockVendor> platform(-1);
   for (const Residence residence : {Residence::device, Residence::local, Residence::pinned}) {
     const auto block = platform.allocate(residence, 100);
     CHECK(block->data()[99] == std::byte{0});
@@ -162,22 +162,4 @@ TEST_CASE("A rank's threads share its large calls", "[device]") {
              }
            },
            {.teams = 2});
-}
-
-TEST_CASE("Devices that cannot reach each other need MPI", "[device]") {
-  const WithVariable isolated("KOHORT_HOST_AS_DEVICE", "isolated");
-  const UniqueId id = UniqueId::generate();
-  fork_each(2, [&](int rank) { EXPECT_ERROR(test::connect(id, rank, 2), unavailable, "cannot reach that of rank 1"); });
-  require_expectations_met();
-}
-
-TEST_CASE("A launched call hears of a lost peer", "[device]") {
-  const WithVariable as_device("KOHORT_HOST_AS_DEVICE", "1");
-  const auto dies = [&](Comm& comm) {
-    const Kokkos::View<int*> data("data", 3);
-    if (comm.rank() == 1) raise(SIGKILL);
-    EXPECT_ERROR(all_reduce(comm, data, sum), peer_lost, "rank 1 has exited");
-  };
-  CHECK(test::spawn(2, dies) != 0);
-  require_expectations_met();
 }

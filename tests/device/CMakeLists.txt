@@ -1,0 +1,69 @@
+# The tests of a GPU build. nvcc spends half a minute on the headers of each translation unit, and seconds on each
+# kernel, so these have few of either.
+
+option(KOHORT_TEST_ALL_ON_DEVICE "Also build the host suite's tests that work in any memory; it takes long" OFF)
+
+add_library(device_test_settings INTERFACE)
+target_link_libraries(device_test_settings INTERFACE kohort::kohort Catch2::Catch2)
+target_compile_options(device_test_settings INTERFACE -O0)
+
+# Kernels are optimised where they may meet a real GPU, and wherever their instructions are counted.
+get_target_property(kokkos_options Kokkos::kokkoscore INTERFACE_COMPILE_OPTIONS)
+set(quickly "")
+if(kokkos_options MATCHES "-arch=compute_")
+  set(quickly -Ofc=max)
+endif()
+
+# device_unit(NAME OPTIONS SOURCE...): one translation unit.
+function(device_unit name options)
+  add_library(${name} OBJECT ${ARGN})
+  target_link_libraries(${name} PUBLIC device_test_settings)
+  target_compile_options(${name} PRIVATE ${options})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON)
+endfunction()
+
+device_unit(device_calls "${quickly}" calls_test.cpp)
+device_unit(device_fused "${quickly}" fused_test.cpp quantized_test.cpp)
+device_unit(device_runtime "" counts_test.cpp devices_test.cpp kokkos_test.cpp streams_test.cpp)
+device_unit(device_trials "${quickly}" ../harness/trial.cpp ../harness/device_memory.cpp)
+device_unit(device_spawn "${quickly}" ../harness/spawn_main.cpp)
+
+add_executable(kohort-device-tests)
+target_link_libraries(kohort-device-tests PRIVATE device_calls device_fused device_runtime device_trials device_spawn
+  test_session)
+add_custom_target(device-tests DEPENDS kohort-device-tests)
+
+list(APPEND environment KOHORT_SHARE_GPU=1)
+foreach(tag collectives messages failures quantized fused devices streams counts kokkos)
+  kohort_test(device-${tag} device kohort-device-tests "[${tag}]")
+endforeach()
+
+if(TARGET kohort::mpi)
+  device_unit(device_mpi "${quickly}" ../harness/mpi_main.cpp)
+  target_link_libraries(device_mpi PUBLIC kohort::mpi)
+  add_executable(kohort-device-mpi-tests)
+  target_link_libraries(kohort-device-mpi-tests PRIVATE device_mpi device_calls device_trials test_session)
+  add_dependencies(device-tests kohort-device-mpi-tests)
+
+  # proxy_test(NAME VARIABLE=VALUE...)
+  function(proxy_test name)
+    list(APPEND environment ${mpi_environment} KOHORT_TEST_WORLD=3 ${ARGN})
+    kohort_test(${name} device ${mpiexec} 3 $<TARGET_FILE:kohort-device-mpi-tests> "[proxy]")
+  endfunction()
+  proxy_test(device-proxy-between-hosts KOHORT_TEST_HOSTS=0,0,1)
+  if(quickly)
+    proxy_test(device-proxy-without-peer-access KOHORT_EMULATOR_DEVICES=3 KOHORT_EMULATOR_PEER_ACCESS=0)
+  endif()
+endif()
+
+if(KOHORT_TEST_ALL_ON_DEVICE)
+  add_executable(kohort-tests)
+  target_link_libraries(kohort-tests PRIVATE device_spawn tests_for_any_memory test_trials test_session)
+  add_dependencies(device-tests kohort-tests)
+  # Tests tagged [host-order] count calls from 1, or need requests to overtake each other, which calls queued on one
+  # instance cannot.
+  foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
+      failures quantized fused)
+    kohort_test(${tag} any-memory kohort-tests "[${tag}]~[huge]~[host-order]")
+  endforeach()
+endif()
