@@ -1,22 +1,13 @@
-#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "json_path.hpp"
 #include "settings.hpp"
 
 namespace bench {
 
-void check_json_path(const std::string& path) {
-  const bool existed = std::filesystem::exists(path);
-  if (existed && std::filesystem::is_regular_file(path) && std::filesystem::file_size(path) != 0) {
-    const auto old = nlohmann::json::parse(std::ifstream(path), nullptr, false);
-    if (!old.is_object() || !old.contains("kohort_bench_version"))
-      throw std::runtime_error(path + " exists and does not hold benchmark results, so it is left alone");
-  }
-  if (!std::ofstream(path, std::ios::app)) throw std::runtime_error(path + " cannot be written");
-  if (!existed) std::filesystem::remove(path);
-}
+void check_json_path(const std::string& path) { check_results_path(path, "kohort_bench_version"); }
 
 void write_json(const Settings& s, int ranks, const std::string& mpi_version, const std::vector<Row>& rows) {
   using Json = nlohmann::ordered_json;
