@@ -90,6 +90,7 @@ run_file() {
   build=$gpu_build/file
   configure_project "$root/cmake/one_file" "$build" "${gpu_options[@]}" "-DSOURCE=$(realpath "$1")"
   compile program
+  [[ $target != emulated ]] || export KOHORT_EMULATOR_COUNTS=${KOHORT_EMULATOR_COUNTS:-1}
   if grep -q '^#include [<"]kohort/mpi.hpp' "$1"; then launch 2 "$build/program" "${@:2}"; else "$build/program" "${@:2}"; fi
 }
 
@@ -101,7 +102,11 @@ run_on_gpu() {
       choose_gpu
       configure_for_gpu "$target"
       compile poisson
-      launch 2 "$build/bin/poisson" --one-host "$@"
+      if [[ $target == emulated ]]; then
+        KOHORT_EMULATOR_DEVICES=2 KOHORT_EMULATOR_COUNTS=1 launch 2 "$build/bin/poisson" --one-host --untimed "$@"
+      else
+        launch 2 "$build/bin/poisson" --one-host "$@"
+      fi
       ;;
     test)
       choose_gpu

@@ -4,7 +4,9 @@
 // The solver is written twice around the same loops: as one persistent kernel that communicates from inside,
 // and as separate kernels with MPI calls between them.
 //
-//   mpirun -np 2 poisson [--one-host] [ROWS_PER_RANK] [MAX_ITERATIONS]
+//   mpirun -np 2 poisson [--one-host] [--untimed] [ROWS_PER_RANK] [MAX_ITERATIONS]
+//
+// With --untimed it runs the persistent kernel alone, once.
 
 #include <fmt/format.h>
 
@@ -13,11 +15,11 @@
 #include <boost/mpi/environment.hpp>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 #include <kohort/mpi.hpp>
+#include <string_view>
 #include <vector>
 
-#ifdef _OPENMP
+#if defined(_OPENMP) && !defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ENABLE_HIP)
 #define VECTOR_LOOP _Pragma("omp simd")
 #else
 #define VECTOR_LOOP
@@ -25,11 +27,12 @@
 
 using Team = kohort::Port<>::Team;
 using Vector = Kokkos::View<double*>;
+constexpr bool on_gpu = !Kokkos::SpaceAccessibility<Kokkos::HostSpace, Vector::memory_space>::accessible;
 
 /// One rank's rows. Each loop handles one block of them and returns its part of a dot product.
 struct Rows {
-  static constexpr int block = 256;
-  static constexpr int lanes = 8;  // independent partial sums, so that the dot products vectorise
+  static constexpr int block = on_gpu ? 1 : 256;  // a GPU's neighbouring threads should take neighbouring rows
+  static constexpr int lanes = on_gpu ? 1 : 8;    // independent partial sums, so that the dot products vectorise
 
   int count;
   int first;
@@ -129,12 +132,32 @@ int solve_fused(kohort::Communicator<>& comm, const kohort::Port<>& port, const 
   return result;
 }
 
+/// `p` has a neighbour's value at each end of its `count`.
+void exchange_halo(const boost::mpi::communicator& world, int left, int right, double* p, int count) {
+  MPI_Request halo[4];
+  MPI_Irecv(p, 1, MPI_DOUBLE, left, 0, world, &halo[0]);
+  MPI_Irecv(p + count + 1, 1, MPI_DOUBLE, right, 0, world, &halo[1]);
+  MPI_Isend(p + 1, 1, MPI_DOUBLE, left, 0, world, &halo[2]);
+  MPI_Isend(p + count, 1, MPI_DOUBLE, right, 0, world, &halo[3]);
+  MPI_Waitall(4, halo, MPI_STATUSES_IGNORE);
+}
+
+/// The same through the host, since not every MPI takes a GPU's pointers.
+void exchange_staged_halo(const boost::mpi::communicator& world, int left, int right, const Rows& rows) {
+  const auto entry = [&](int i) { return Kokkos::subview(rows.direction, i); };
+  double ends[4] = {};
+  Kokkos::deep_copy(ends[1], entry(1));
+  Kokkos::deep_copy(ends[2], entry(rows.count));
+  exchange_halo(world, left, right, ends, 2);
+  Kokkos::deep_copy(entry(0), ends[0]);
+  Kokkos::deep_copy(entry(rows.count + 1), ends[3]);
+}
+
 int solve_split(const boost::mpi::communicator& world, const Rows& rows, int limit) {
   const int left = world.rank() > 0 ? world.rank() - 1 : MPI_PROC_NULL;
   const int right = world.rank() + 1 < world.size() ? world.rank() + 1 : MPI_PROC_NULL;
   const Kokkos::RangePolicy<> blocks(0, rows.blocks());
   const auto total = [&](double mine) { return boost::mpi::all_reduce(world, mine, std::plus<double>()); };
-  double* p = rows.direction.data();
 
   double mine = 0;
   Kokkos::parallel_reduce("start", blocks, KOKKOS_LAMBDA(int b, double& sum) { sum += rows.start(b); }, mine);
@@ -142,12 +165,8 @@ int solve_split(const boost::mpi::communicator& world, const Rows& rows, int lim
   const double target = tolerance * norm;
   int k = 0;
   for (; k < limit && norm > target; ++k) {
-    MPI_Request halo[4];
-    MPI_Irecv(p, 1, MPI_DOUBLE, left, 0, world, &halo[0]);
-    MPI_Irecv(p + rows.count + 1, 1, MPI_DOUBLE, right, 0, world, &halo[1]);
-    MPI_Isend(p + 1, 1, MPI_DOUBLE, left, 0, world, &halo[2]);
-    MPI_Isend(p + rows.count, 1, MPI_DOUBLE, right, 0, world, &halo[3]);
-    MPI_Waitall(4, halo, MPI_STATUSES_IGNORE);
+    if (on_gpu) exchange_staged_halo(world, left, right, rows);
+    else exchange_halo(world, left, right, rows.direction.data(), rows.count);
 
     Kokkos::parallel_reduce("apply", blocks, KOKKOS_LAMBDA(int b, double& sum) { sum += rows.apply(b); }, mine);
     const double alpha = norm / total(mine);
@@ -170,11 +189,23 @@ double largest_error(kohort::Communicator<>& comm, const Rows& rows) {
   return kohort::all_reduce(comm, error, kohort::max);
 }
 
-int compare(const boost::mpi::communicator& world, int count, int limit) {
-  auto comm = kohort::mpi::connect(world);
-  const auto port = comm.open_port({.teams = 1});
-  const Rows rows{.count = count, .first = count * comm.rank(), .spacing = 1.0 / (count * comm.size() + 1)};
+constexpr double allowed_error = 1e-7;
 
+int solve_once(kohort::Communicator<>& comm, const kohort::Port<>& port, const Rows& rows, int limit) {
+  const int iterations = solve_fused(comm, port, rows, limit);
+  const double error = largest_error(comm, rows);
+  const bool right = iterations == limit || error < allowed_error;
+  if (comm.rank() == 0)
+    fmt::print("  one {} kernel, Kohort inside: {} iterations, largest error {:.1e}; {}\n",
+               Vector::execution_space::name(), iterations, error,
+               !right               ? "WRONG ANSWER"
+               : iterations < limit ? "it matches the known solution"
+                                    : "stopped early");
+  return right ? 0 : 1;
+}
+
+int compare(const boost::mpi::communicator& world, kohort::Communicator<>& comm, const kohort::Port<>& port,
+            const Rows& rows, int limit) {
   struct Solver {
     const char* name;
     std::vector<double> microseconds{};
@@ -197,10 +228,9 @@ int compare(const boost::mpi::communicator& world, int count, int limit) {
   }
 
   const bool converged = solvers[0].iterations < limit;
-  const bool right = converged ? solvers[0].error < 1e-7 && solvers[1].error < 1e-7
-                               : std::abs(solvers[0].error - solvers[1].error) < 1e-7;
+  const bool right = converged ? solvers[0].error < allowed_error && solvers[1].error < allowed_error
+                               : std::abs(solvers[0].error - solvers[1].error) < allowed_error;
   if (comm.rank() == 0) {
-    fmt::print("Conjugate gradients for a Poisson problem: {} ranks, {} rows each\n", comm.size(), count);
     double medians[2];
     for (Solver& solver : solvers) {
       std::sort(solver.microseconds.begin(), solver.microseconds.end());
@@ -217,20 +247,29 @@ int compare(const boost::mpi::communicator& world, int count, int limit) {
 }
 
 int main(int argc, char** argv) {
+  const auto given = [&](std::string_view flag) { return std::find(argv + 1, argv + argc, flag) != argv + argc; };
   // Across hosts a thread carries the kernel's messages. On one host, thread support would only slow MPI down.
-  const bool one_host = argc > 1 && std::strcmp(argv[1], "--one-host") == 0;
-  const boost::mpi::environment mpi(argc, argv,
-                                    one_host ? boost::mpi::threading::single : boost::mpi::threading::multiple);
+  const boost::mpi::environment mpi(
+      argc, argv, given("--one-host") ? boost::mpi::threading::single : boost::mpi::threading::multiple);
   const Kokkos::ScopeGuard kokkos(argc, argv);
   int numbers[] = {1024, 1000000};
-  const int skipped = one_host ? 2 : 1;
-  for (int i = 0; skipped + i < argc; ++i) {
-    const char* text = argv[skipped + i];
-    const char* end = text + std::strlen(text);
-    if (i > 1 || std::from_chars(text, end, numbers[i]).ptr != end || numbers[i] < 1) {
-      fmt::print(stderr, "usage: poisson [--one-host] [ROWS_PER_RANK] [MAX_ITERATIONS], both positive\n");
+  for (int i = 1, read = 0; i < argc; ++i) {
+    const std::string_view text = argv[i];
+    if (text == "--one-host" || text == "--untimed") continue;
+    const char* end = text.data() + text.size();
+    if (read > 1 || std::from_chars(text.data(), end, numbers[read]).ptr != end || text.empty() ||
+        numbers[read++] < 1) {
+      fmt::print(stderr, "usage: poisson [--one-host] [--untimed] [ROWS_PER_RANK] [MAX_ITERATIONS], both positive\n");
       return 2;
     }
   }
-  return compare(boost::mpi::communicator(), numbers[0], numbers[1]);
+  const auto [count, limit] = numbers;
+
+  const boost::mpi::communicator world;
+  auto comm = kohort::mpi::connect(world);
+  const auto port = comm.open_port({.teams = 1});
+  const Rows rows{.count = count, .first = count * comm.rank(), .spacing = 1.0 / (count * comm.size() + 1)};
+  if (comm.rank() == 0)
+    fmt::print("Conjugate gradients for a Poisson problem: {} ranks, {} rows each\n", comm.size(), count);
+  return given("--untimed") ? solve_once(comm, port, rows, limit) : compare(world, comm, port, rows, limit);
 }
