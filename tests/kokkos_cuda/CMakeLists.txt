@@ -27,7 +27,8 @@ list(GET families ${at} family)
 if(PTX_ONLY)
   set(cuda_options --extended-lambda -arch=compute_${ARCHITECTURE})
 else()
-  set(cuda_options --extended-lambda -arch=sm_${ARCHITECTURE})
+  # Compressed, the machine code takes a third of the room, which a bundle needs.
+  set(cuda_options --extended-lambda -arch=sm_${ARCHITECTURE} -Xfatbin=-compress-all)
 endif()
 
 # These headers come first on the include path, and so hide the OpenMP build's.
