@@ -46,7 +46,7 @@ Module::Module(std::string_view ptx, int device) {
 
 void Module::parse_function(Lexer& lexer) {
   const bool is_kernel = lexer.next() == ".entry";
-  const char* const begin = lexer.peek().data();
+  const auto begin = lexer.peek().begin();
   if (lexer.accept("(")) lexer.skip_past(")");
   const std::string_view name = lexer.next();
   Function& function = _functions[name];
@@ -59,7 +59,7 @@ void Module::parse_function(Lexer& lexer) {
     if (word == ";") return;
   }
   lexer.skip_braces();
-  function.source = {begin, lexer.peek().data()};
+  function.source = {begin, lexer.peek().begin()};
 }
 
 void Module::parse_variable(Lexer& lexer, int device, std::vector<Relocation>& relocations) {

@@ -34,5 +34,6 @@ function(emulator_test name architecture)
   endforeach()
 endfunction()
 
+emulator_test(faults compute_90)
 emulator_test(instructions compute_90)
 emulator_test(runtime sm_90)
