@@ -35,6 +35,16 @@ bool sees_two_devices() {
   return two;
 }
 
+void expect_sum_among_threads(Comm& comm) {
+  const auto sum = SumOfDoubles::on(comm, 5000);
+  // Whatever waits for the whole device must not start between one rank's launch and the other's.
+  kohort::barrier(comm, Direct{});
+  sum(comm);
+  comm.fence();
+  kohort::barrier(comm, Direct{});
+  EXPECT_EQ(sum.wrong(comm), 0U);
+}
+
 /// What three ranks print while they connect, duplicate and split.
 std::string warnings_of_three_ranks() {
   const TemporaryFolder folder;
@@ -136,15 +146,26 @@ TEST_CASE("Ranks that are threads leave each other room on their GPU", "[devices
     const auto rank = [&](int index, const Kokkos::Cuda& space) {
       Comm comm = test::connect(id, index, 2, space, {});
       EXPECT_EQ(kohort::detail::Access::state(comm).own_teams(), 1);
-      const auto sum = SumOfDoubles::on(comm, 5000);
-      // Whatever waits for the whole device must not start between one rank's launch and the other's.
-      kohort::barrier(comm, Direct{});
-      sum(comm);
-      comm.fence();
-      kohort::barrier(comm, Direct{});
-      EXPECT_EQ(sum.wrong(comm), 0U);
+      expect_sum_among_threads(comm);
     };
     const std::jthread other(rank, 1, new_instance_on(0));
+    rank(0, new_instance_on(0));
+  });
+}
+
+TEST_CASE("Ranks that are threads may set an instance on their current device later", "[devices]") {
+  const WithVariable devices("KOHORT_EMULATOR_DEVICES", "2");
+  on_ranks({1}, [](Comm&) {
+    if (!sees_two_devices()) return;
+    const kohort::UniqueId id = kohort::UniqueId::generate();
+    const auto rank = [&](int index, const Kokkos::Cuda& space) {
+      KOKKOS_IMPL_CUDA_SAFE_CALL(cudaSetDevice(index));
+      Comm comm = test::connect(id, index, 2, two_teams);
+      comm.set_space(space);
+      EXPECT_EQ(device_holding(comm.allocate<double>("lendable", 10).data()), index);
+      expect_sum_among_threads(comm);
+    };
+    const std::jthread other(rank, 1, new_instance_on(1));
     rank(0, new_instance_on(0));
   });
 }

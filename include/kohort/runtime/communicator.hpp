@@ -178,11 +178,17 @@ class Communicator {
     prepare_for_kernels();
   }
 
-  /// With no instance and no Kokkos yet, only the thread's current device tells where kernels will run.
+  /// -1 for the thread's current device, which is the only sign of where kernels will run if Kokkos has not started, or
+  /// if ranks are threads: those cannot all use the default instance, and have yet to set their own.
+  [[nodiscard]] int device_to_use() const {
+    if (state_->instance) return state_->instance->device();
+    const auto find_default = detail::find_default_device<Space>;
+    return find_default == nullptr || state_->has_threads_as_ranks() ? -1 : find_default();
+  }
+
   void prepare_for_kernels() {
     if constexpr (detail::GpuSpace<Space>) {
-      const auto find_default = detail::find_default_device<Space>;
-      const int device = state_->instance ? state_->instance->device() : find_default != nullptr ? find_default() : -1;
+      const int device = device_to_use();
       detail::prepare_device(*state_, [device] {
         return std::make_unique<detail::GpuPlatform<typename detail::VendorOf<Space>::Type>>(device);
       });

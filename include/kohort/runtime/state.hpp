@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <kohort/engine/network.hpp>
 #include <kohort/runtime/agenda.hpp>
 #include <kohort/runtime/departure.hpp>
@@ -119,6 +120,12 @@ class State : public Services {
     for (int team = 0; team < teams; ++team)
       if (!own_port->histories()[team]->has_landed(ticket)) return false;
     return true;
+  }
+
+  [[nodiscard]] bool has_threads_as_ranks() const {
+    const int pid = neighbours[neighbour_of_rank[rank]].process.pid;
+    return std::count_if(neighbours.begin(), neighbours.end(),
+                         [&](const Neighbour& n) { return n.process.pid == pid; }) > 1;
   }
 
   [[nodiscard]] bool is_capturing() const { return on_gpu && instance && instance->capturing(); }
