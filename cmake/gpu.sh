@@ -59,10 +59,11 @@ configure_for_gpu() {
 
 # Sets $emulator to its build folder, whose lib/ takes the place of CUDA's.
 build_emulator() {
-  need g++ cmake ninja-build catch2 libfmt-dev libzstd-dev
+  need g++ cmake ninja-build libfmt-dev libzstd-dev
   find_nvcc
   emulator=$root/build/emulator
-  PATH=$(dirname "$nvcc"):$PATH configure_project "$root/tests/emulator" "$emulator"
+  PATH=$(dirname "$nvcc"):$PATH configure_project "$root/tests/emulator" "$emulator" \
+    "-DKOHORT_WARNINGS_AS_ERRORS=${CI:-false}"
   cmake --build "$emulator" -j "$(nproc)" --target emulator >&2
 }
 

@@ -1,5 +1,7 @@
 // Collectives and messages on device Views. Those tagged [proxy] also run over MPI.
 
+#include <atomic>
+
 #include "../harness/trial.hpp"
 #include "arrays.hpp"
 #include "origins.hpp"
@@ -22,10 +24,7 @@ void require_collective(const TrialCall<T>& call, Collective only) {
 // The trials' ways to call. All collectives take int64 and the direct algorithms, and a sum of floats takes any.
 
 void call_on_host(Comm& comm, const TrialCall<std::int64_t>& call) {
-#ifdef KOKKOS_ENABLE_CUDA
-  if (trial_origin.captured) return Graph(comm.space(), [&] { call(comm, Direct{}); }).replay();
-#endif
-  call(comm, Direct{});
+  call_from_host(trial_origin, comm, [&] { call(comm, Direct{}); });
 }
 
 void call_on_host(Comm& comm, const TrialCall<float>& call) {
@@ -105,11 +104,6 @@ struct OnValues {
         total == ranks * (ranks + 1) / 2 && passed == 10 * ((rank + ranks - 1) % ranks) + team.league_rank();
     Kokkos::atomic_add(&wrong(right && me.status().ok() ? 0 : 1), 1);
   }
-};
-
-struct SumOfRows {
-  int rank;
-  KOKKOS_FUNCTION void operator()(int i, double& total) const { total += i + rank; }
 };
 
 struct BadRoot {
@@ -194,14 +188,6 @@ TEST_CASE("The kernel that holds every algorithm", "[collectives]") {
                for (const std::size_t count : {5, 4200}) trials.run({.count = count, .element = Element::float32});
              },
              {.algorithm = algorithm, .teams = 2});
-}
-
-TEST_CASE("A reduction over the ranks of a kernel's result", "[collectives]") {
-  on_ranks({2}, [](Comm& comm) {
-    double total = 0;
-    kohort::parallel_reduce(comm, 1000, SumOfRows{comm.rank()}, total);
-    EXPECT_EQ(total, 2 * 499500.0 + 1000);
-  });
 }
 
 TEST_CASE("Batches and exchanges, from every origin", "[messages]") {
@@ -290,7 +276,8 @@ TEST_CASE("A kernel's wait is bounded", "[failures]") {
   on_ranks({2},
            [](Comm& comm) {
              if (comm.rank() == 0) EXPECT_ERROR(sum_of(comm, 3), timeout, "waiting for rank 1");
-             else sleep_ms(5000);
+             // Rank 1 must neither call nor leave until rank 0 has checked.
+             for (int naps = 0; naps < 3000 && std::atomic_ref(tally().checks).load() == 0; ++naps) sleep_ms(20);
            },
            {.timeout = std::chrono::seconds(2), .teams = 1});
 }

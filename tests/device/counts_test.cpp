@@ -52,14 +52,14 @@ TEST_CASE("A short sum keeps to its budgets", "[counts]") {
                return tally.loads[Memory::pinned] + tally.stores[Memory::pinned];
              };
              expect_within({{"from the host: launches", launched.launches, 1},
-                            {"from the host: leader's instructions", launched.busiest.instructions, 100000},
-                            {"from the host: barriers", launched.busiest.barriers, 100},
-                            {"from the host: fences", launched.all.fences, 100},
-                            {"from the host: accesses to pinned memory", on_the_bus(launched.all), 100},
-                            {"from a team: leader's instructions", in_kernel.busiest.instructions, 100000},
-                            {"from a team: barriers", in_kernel.busiest.barriers, 100},
-                            {"from a team: fences", in_kernel.all.fences, 100},
-                            {"from a team: accesses to pinned memory", on_the_bus(in_kernel.all), 100}});
+                            {"from the host: leader's instructions", launched.busiest.instructions, 5500},
+                            {"from the host: barriers", launched.busiest.barriers, 9},
+                            {"from the host: fences", launched.all.fences, 0},
+                            {"from the host: accesses to pinned memory", on_the_bus(launched.all), 85},
+                            {"from a team: leader's instructions", in_kernel.busiest.instructions, 1350},
+                            {"from a team: barriers", in_kernel.busiest.barriers, 3},
+                            {"from a team: fences", in_kernel.all.fences, 0},
+                            {"from a team: accesses to pinned memory", on_the_bus(in_kernel.all), 7}});
            },
            {.teams = 1});
 }

@@ -46,6 +46,16 @@ struct GatheringLayer {
   }
 };
 
+/// Gathers over one communicator, and sums over another.
+struct LayerOfTwoAxes {
+  kohort::Port<> gathering, summing;
+  Grid<float> x, w, y;
+
+  KOKKOS_FUNCTION void operator()(const Team& team) const {
+    kohort::all_gather_linear_reduce_scatter(gathering(team), summing(team), x, w, y, Direct{});
+  }
+};
+
 /// Only a kernel has its tiles, or its work during a call, on the device.
 struct Overlapped {
   kohort::Port<> port;
@@ -138,6 +148,35 @@ TEST_CASE("An int8 layer that gathers its input", "[fused]") {
                                      to_device(column_scales), Grid<float>("y", m, n)};
           call_from(origin, comm, port, calls);
           EXPECT_NONE(origin, count_wrong(calls.y, product, 1e-6, 1e-6));
+        }
+      },
+      two_teams);
+}
+
+TEST_CASE("A layer on a grid of two by two ranks", "[fused]") {
+  on_ranks(
+      {4},
+      [](Comm& comm) {
+        Comm gathering = comm.split(comm.rank() / 2), summing = comm.split(comm.rank() % 2);
+        const HostGrid<double> total = summed_products(2);
+        const HostGrid<float> x = random_grid<float>(m, k, summing.rank());
+        constexpr std::size_t rows = 4;  // ranks must give equally many
+        const kohort::Share given = kohort::share_of(rows, gathering.rank(), 2),
+                            kept = kohort::share_of(rows, summing.rank(), 2);
+        const auto first = gathering.open_port(), next = summing.open_port();
+        for (const Origin& origin : origins) {
+          const LayerOfTwoAxes layer{first, next, to_device(HostGrid<float>(&x(given.first, 0), given.count, k)),
+                                     random_on_device<float>(k, n, 50 + summing.rank()),
+                                     Grid<float>("y", kept.count, n)};
+          if (origin.threads > 0) Kokkos::parallel_for("two axes", teams_of(first, origin), layer);
+          else
+            call_from_host(origin, gathering, [&] {
+              kohort::all_gather_linear_reduce_scatter(gathering, summing, layer.x, layer.w, layer.y, Direct{});
+            });
+          gathering.fence();
+          EXPECT_NONE(
+              origin,
+              count_wrong(layer.y, [&](std::size_t i, std::size_t j) { return total(kept.first + i, j); }, 1e-5));
         }
       },
       two_teams);

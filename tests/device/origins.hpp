@@ -35,6 +35,15 @@ inline Kokkos::TeamPolicy<> teams_of(const kohort::Port<>& port, const Origin& o
   return {space, port.teams(), std::min(origin.threads / origin.lanes, space.concurrency()), origin.lanes};
 }
 
+/// Queues what `calls()` does, directly or through a graph.
+void call_from_host([[maybe_unused]] const Origin& origin, [[maybe_unused]] Comm& comm,
+                    const std::invocable auto& calls) {
+#ifdef KOKKOS_ENABLE_CUDA
+  if (origin.captured) return Graph(comm.space(), calls).replay();
+#endif
+  calls();
+}
+
 template <class Calls>
 struct TeamCalls {
   kohort::Port<> port;
@@ -47,10 +56,7 @@ struct TeamCalls {
 template <class Calls>
 void call_from(const Origin& origin, Comm& comm, const kohort::Port<>& port, const Calls& calls) {
   if (origin.threads > 0) Kokkos::parallel_for(origin.name, teams_of(port, origin), TeamCalls<Calls>{port, calls});
-  else if (!origin.captured) calls(comm);
-#ifdef KOKKOS_ENABLE_CUDA
-  else Graph(comm.space(), [&] { calls(comm); }).replay();
-#endif
+  else call_from_host(origin, comm, [&] { calls(comm); });
   comm.fence();
 }
 

@@ -119,10 +119,7 @@ TEST_CASE("Quantizing and back loses half a step at most", "[quantized]") {
           const RoundTrip trip{to_device(x), Grid<float>("scales", rows, width / group),
                                Grid<float>("back", rows, width), Grid<std::int8_t>("codes", rows, width)};
           if (origin.threads > 0) Kokkos::parallel_for("round trip", teams_of(port, origin), trip);
-          else if (!origin.captured) trip.queue_on(comm.space());
-#ifdef KOKKOS_ENABLE_CUDA
-          else Graph(comm.space(), [&] { trip.queue_on(comm.space()); }).replay();
-#endif
+          else call_from_host(origin, comm, [&] { trip.queue_on(comm.space()); });
           EXPECT_NONE(origin, count_wrong(trip.scales, step, 0, 1e-6));
           EXPECT_NONE(origin, count_wrong(trip.back, x, 0.5 / 127 + 1e-6));
         }

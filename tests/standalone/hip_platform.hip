@@ -9,7 +9,18 @@ template class kohort::detail::GpuPlatform<HipVendor>;
 
 struct Space {
   hipStream_t hip_stream() const { return nullptr; }
+  int hip_device() const { return 0; }
 };
+
+struct MarkBlock {
+  int* marks;
+  __device__ void operator()(int block) const { marks[block] = 1; }
+};
+
+hipError_t launch(int* marks) {
+  const kohort::detail::DeviceGuard<HipVendor> guard(HipVendor::device_of(Space{}));
+  return HipVendor::launch<256>(Space{}, 2, 256, MarkBlock{marks});
+}
 
 bool idle() { return kohort::detail::check_vendor<HipVendor>(HipVendor::query(Space{}), "ask", HipVendor::busy); }
 
