@@ -40,9 +40,9 @@ test_objects(test_trials OPTIMIZED harness/device_memory.cpp harness/trial.cpp h
 # These touch Views only in kernels and through copies, so they use whatever the default memory space is.
 test_objects(tests_for_any_memory
   buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
-  reproducibility_test.cpp requests_test.cpp teams_test.cpp
-  quantized/compressed_test.cpp quantized/quantized_test.cpp
-  fused/experts_test.cpp fused/linear_test.cpp fused/tiles_test.cpp)
+  reproducibility_test.cpp requests_test.cpp teams_test.cpp quantized/quantized_test.cpp fused/experts_test.cpp
+  fused/tiles_test.cpp)
+test_objects(long_tests_for_any_memory OPTIMIZED quantized/compressed_test.cpp fused/linear_test.cpp)
 
 # Tests start more threads than there may be cores, so idle ones must sleep.
 set(environment OMP_WAIT_POLICY=passive OMP_PROC_BIND=false OPENBLAS_NUM_THREADS=1)
@@ -77,7 +77,7 @@ test_objects(tests_on_one_host
 
 add_executable(kohort-tests)
 target_link_libraries(kohort-tests PRIVATE
-  test_spawning test_trials tests_of_arithmetic tests_on_one_host tests_for_any_memory test_session)
+  test_spawning test_trials tests_of_arithmetic long_tests_for_any_memory tests_on_one_host tests_for_any_memory test_session)
 
 # The engine, requests, messages and failures: what the sanitizers run. It is a third of the build.
 test_objects(core_tests lost_peers_test.cpp messages_test.cpp requests_test.cpp stress_test.cpp)
@@ -96,7 +96,8 @@ endforeach()
 
 if(TARGET kohort::mpi)
   add_executable(kohort-mpi-tests harness/mpi_main.cpp mpi_test.cpp)
-  target_link_libraries(kohort-mpi-tests PRIVATE kohort::mpi test_trials tests_for_any_memory test_session)
+  target_link_libraries(kohort-mpi-tests PRIVATE kohort::mpi test_trials long_tests_for_any_memory tests_for_any_memory
+    test_session)
   target_compile_options(kohort-mpi-tests PRIVATE ${KOHORT_TEST_OPTIMIZATION})
 
   list(APPEND environment ${mpi_environment})

@@ -68,7 +68,8 @@ endif()
 
 if(KOHORT_TEST_ALL_ON_DEVICE)
   add_executable(kohort-tests)
-  target_link_libraries(kohort-tests PRIVATE device_spawn tests_for_any_memory test_trials test_session)
+  target_link_libraries(kohort-tests PRIVATE device_spawn long_tests_for_any_memory tests_for_any_memory test_trials
+    test_session)
   add_dependencies(device-tests kohort-tests)
   # Tests tagged [host-order] count calls from 1, or need requests to overtake each other, which calls queued on one
   # instance cannot.

@@ -34,7 +34,7 @@ class Progress {
   }
 
  private:
-  const void* context_ = nullptr;
+  [[maybe_unused]] const void* context_ = nullptr;
   void (*poll_)(const void*) = nullptr;
 };
 

@@ -120,8 +120,8 @@ class Crew {
   int size_ = 1;
   int box_ = 0;
   Signal* mailbox_ = nullptr;
-  const void* team_ = nullptr;
-  void (*barrier_)(const void*) = nullptr;
+  [[maybe_unused]] const void* team_ = nullptr;
+  [[maybe_unused]] void (*barrier_)(const void*) = nullptr;
 };
 
 }  // namespace kohort::detail
