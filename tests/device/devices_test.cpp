@@ -186,6 +186,9 @@ TEST_CASE("A rank takes its device from the table", "[devices]") {
 
 TEST_CASE("A kernel hears of a lost peer", "[devices]") {
   const auto dies = [](Comm& comm) {
+    // The survivor has two seconds before spawn ends it, which must not go on loading the kernel.
+    expect_sum(comm, 3);
+    kohort::barrier(comm, Direct{});
     if (comm.rank() == 1) raise(SIGKILL);
     EXPECT_ERROR(expect_sum(comm, 3), peer_lost, "rank 1 has exited");
   };
