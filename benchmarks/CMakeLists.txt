@@ -5,7 +5,7 @@ if(NOT CLI11_FOUND OR NOT nlohmann_json_FOUND)
   return()
 endif()
 
-if(Kokkos_ENABLE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/gpu)
+if(Kokkos_ENABLE_CUDA)
   add_subdirectory(gpu)
 endif()
 if(NOT TARGET kohort::mpi)
