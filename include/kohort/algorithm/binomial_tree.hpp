@@ -49,9 +49,12 @@ struct BinomialTree {
     const detail::BinomialNode node(c);
     if (g.size == 1) detail::copy(step, c.in, c.out);
     const Chunks partial = node.parent < 0 ? c.out : c.workspace(c.in);
-    for (int distance = 1; distance <= node.farthest; distance *= 2)
-      detail::receive(step, g, g.wrap(g.rank + distance), partial, distance == 1 ? c.in : partial);
-    if (node.parent >= 0) detail::send(step, g, node.parent, node.farthest > 0 ? partial : c.in);
+    Chunks so_far = c.in;
+    for (int distance = 1; distance <= node.farthest; distance *= 2) {
+      detail::receive(step, g, g.wrap(g.rank + distance), partial, so_far);
+      so_far = partial;
+    }
+    if (node.parent >= 0) detail::send(step, g, node.parent, so_far);
   }
 
   KOKKOS_FUNCTION void schedule(AllReduce, const Call& c, Steps& step) const {
