@@ -60,7 +60,7 @@ CASE(host_touches_device_memory) {
   *word = 1;
 }
 
-enum class Fault { none, shared_overrun, divergent_block, divergent_warp, assertion, trap, unknown };
+enum class Fault : unsigned char { none, shared_overrun, divergent_block, divergent_warp, assertion, trap, unknown };
 
 __global__ void misbehave(Fault fault, int* out) {
   extern __shared__ int dynamic[];

@@ -34,7 +34,7 @@ __host__ __device__ To bits_as(From from) {
 struct Results {
   template <class... T>
   __host__ __device__ void integers(T... values) {
-    ((words[count++] = static_cast<Word>(values)), ...);
+    ((words[count++] = static_cast<Word>(values)), ...);  // NOLINT(bugprone-signed-char-misuse)
   }
   /// A NaN's payload may differ.
   template <class... T>
