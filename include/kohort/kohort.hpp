@@ -15,6 +15,8 @@
 #include <kohort/collective/reduce_scatter.hpp>
 #include <kohort/collective/scan.hpp>
 #include <kohort/collective/scatter.hpp>
+#include <kohort/communicator/connect.hpp>
+#include <kohort/communicator/spawn.hpp>
 #include <kohort/fused/add_norm.hpp>
 #include <kohort/fused/compressed.hpp>
 #include <kohort/fused/experts.hpp>
@@ -22,5 +24,3 @@
 #include <kohort/fused/quantize.hpp>
 #include <kohort/fused/quantized.hpp>
 #include <kohort/fused/tiles.hpp>
-#include <kohort/runtime/connect.hpp>
-#include <kohort/runtime/spawn.hpp>

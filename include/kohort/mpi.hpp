@@ -3,8 +3,8 @@
 // Kohort for MPI programs. CMake target kohort::mpi.
 
 #include <boost/mpi/communicator.hpp>
+#include <kohort/communicator/mpi_connect.hpp>
 #include <kohort/kohort.hpp>
-#include <kohort/runtime/mpi_connect.hpp>
 
 namespace kohort {
 

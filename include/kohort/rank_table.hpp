@@ -3,9 +3,9 @@
 // Reads the rank tables that cluster launchers write. It needs nlohmann-json, and not Kokkos.
 
 #include <filesystem>
-#include <kohort/runtime/json_file.hpp>
-#include <kohort/runtime/rank_table_reader.hpp>
-#include <kohort/runtime/unique_id.hpp>
+#include <kohort/bootstrap/json_file.hpp>
+#include <kohort/bootstrap/rank_table_reader.hpp>
+#include <kohort/bootstrap/unique_id.hpp>
 #include <vector>
 
 namespace kohort {

@@ -2,4 +2,4 @@
 
 // For a launcher that makes an id and has no Kokkos.
 
-#include <kohort/runtime/unique_id.hpp>
+#include <kohort/bootstrap/unique_id.hpp>

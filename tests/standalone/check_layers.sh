@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Includes point only up the list of layers, and the engine knows no algorithm.
 cd "$(dirname "$0")/../../include/kohort" || exit 1
-layers=(platform core topology schedule algorithm select engine runtime collective fused)
+layers=(platform core topology schedule algorithm select engine
+  bootstrap call observe execute state host communicator collective fused)
 allowed=
 status=0
 for folder in */; do
@@ -15,5 +16,5 @@ for layer in "${layers[@]}"; do
 done
 # Only these may need MPI, Boost or JSON.
 if grep -rlE '#include <(mpi\.h|boost/|nlohmann/|kohort/engine/mpi/)' . |
-  grep -vE '^./(mpi.hpp|engine/mpi/|runtime/(json_file|rank_table_reader|mpi_connect).hpp)'; then status=1; fi
+  grep -vE '^./(mpi.hpp|engine/mpi/|bootstrap/(json_file|rank_table_reader).hpp|communicator/mpi_connect.hpp)'; then status=1; fi
 exit $status

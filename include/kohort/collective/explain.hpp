@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <kohort/runtime/communicator.hpp>
+#include <kohort/communicator/communicator.hpp>
 #include <string>
 #include <vector>
 

@@ -3,7 +3,7 @@
 // Messages between two ranks match in the order they were started, and must agree in count and type. They are
 // independent of collectives. A send may or may not wait for its receive.
 
-#include <kohort/runtime/caller.hpp>
+#include <kohort/collective/caller.hpp>
 #include <tuple>
 #include <vector>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kohort/runtime/caller.hpp>
+#include <kohort/collective/caller.hpp>
 
 namespace kohort {
 

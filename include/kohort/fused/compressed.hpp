@@ -2,10 +2,10 @@
 
 // The collectives that can compress their data on the way.
 
+#include <kohort/collective/caller.hpp>
 #include <kohort/core/shape.hpp>
 #include <kohort/fused/block_coder.hpp>
 #include <kohort/fused/compression.hpp>
-#include <kohort/runtime/caller.hpp>
 
 namespace kohort {
 namespace detail {

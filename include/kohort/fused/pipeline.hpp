@@ -3,7 +3,7 @@
 // The loop that all tiled calls share, and how they cut a matrix.
 
 #include <kohort/core/share.hpp>
-#include <kohort/runtime/job.hpp>
+#include <kohort/fused/job.hpp>
 
 namespace kohort::detail {
 

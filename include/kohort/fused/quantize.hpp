@@ -5,8 +5,8 @@
 #include <kohort/core/status.hpp>
 #include <kohort/engine/crew.hpp>
 #include <kohort/fused/group_quantizer.hpp>
-#include <kohort/runtime/gpu_launch.hpp>
-#include <kohort/runtime/report.hpp>
+#include <kohort/host/gpu_launch.hpp>
+#include <kohort/observe/report.hpp>
 
 namespace kohort {
 namespace detail {

@@ -2,9 +2,9 @@
 
 // Sums of tensors that are quantized already.
 
+#include <kohort/collective/caller.hpp>
 #include <kohort/core/share.hpp>
 #include <kohort/fused/quantized_tensor.hpp>
-#include <kohort/runtime/caller.hpp>
 
 namespace kohort {
 namespace detail {

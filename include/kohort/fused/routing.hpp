@@ -3,7 +3,7 @@
 // Where a dispatch sent each token, which its combine must know.
 
 #include <kohort/core/share.hpp>
-#include <kohort/runtime/job.hpp>
+#include <kohort/fused/job.hpp>
 
 namespace kohort {
 

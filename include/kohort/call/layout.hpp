@@ -1,0 +1,172 @@
+#pragma once
+
+// Checks a call's buffers against each other, and cuts them into chunks.
+
+#include <kohort/call/operation.hpp>
+
+namespace kohort::detail {
+
+/// Views of two or more axes must agree in shape: the same axes after the first, or the larger one has an extra
+/// first axis with an entry for each rank. A flat buffer fits any shape.
+KOKKOS_INLINE_FUNCTION Refusal check_shapes(const Memory& block, const Memory& whole, bool same_size,
+                                            std::size_t ranks) {
+  if (block.axes < 2 || whole.axes < 2) return {};
+  const int extra = whole.axes - block.axes;
+  if (extra != 0 && (extra != 1 || same_size))
+    return {Cause::axes, static_cast<std::uint64_t>(block.axes), static_cast<std::uint64_t>(whole.axes)};
+  if (extra == 1 && whole.extent[0] != ranks) return {Cause::shape, ranks, whole.extent[0]};
+  for (int axis = extra == 0 && !same_size ? 1 : 0; axis < block.axes; ++axis)
+    if (block.extent[axis] != whole.extent[axis + extra])
+      return {Cause::shape, block.extent[axis], whole.extent[axis + extra]};
+  return {};
+}
+
+/// The buffers may be apart, or one may be exactly this rank's block of the other.
+KOKKOS_INLINE_FUNCTION Refusal check_overlap(const LaidOut& op) {
+  const bool out_is_block = form_of(op.collective).in_blocks && !form_of(op.collective).out_blocks;
+  const Memory& block = out_is_block ? op.out : op.in;
+  const Memory& whole = out_is_block ? op.in : op.out;
+  if (!block.footprint().meets(whole.footprint())) return {};
+  const bool fits = op.own_first <= whole.size && block.size <= whole.size - op.own_first;
+  return (fits && aliases(block, whole, op.own_first)) || !overlap(block, whole) ? Refusal{} : Refusal{Cause::overlap};
+}
+
+class Layout {
+ public:
+  /// In an in-place form, `op.in` and `op.out` are both the whole buffer.
+  KOKKOS_FUNCTION Layout(LaidOut& op, const Group& group, int root, bool in_place)
+      : op_(op),
+        form_(form_of(op.collective)),
+        group_(group),
+        ranks_(group.size),
+        root_(root),
+        in_place_(in_place),
+        scale_(form_.reduces ? 1 : op.in.element_bytes),
+        has_in_(!form_.in_at_root || group.rank == root),
+        has_out_(!form_.out_at_root || group.rank == root) {}
+
+  KOHORT_OUTLINE Refusal even() {
+    if (const Refusal refusal = begin()) return refusal;
+    // The count comes from a buffer that this rank has, and that is one block if possible.
+    const bool from_in = has_in_ && (!form_.in_blocks || form_.out_blocks);
+    const Memory& source = from_in ? op_.in : op_.out;
+    const bool blocked = from_in ? form_.in_blocks || (in_place_ && form_.out_blocks) : in_place_ && form_.in_blocks;
+    if (blocked && source.size % ranks_ != 0) return {Cause::indivisible, ranks_, source.size};
+    const std::size_t count = blocked ? source.size / ranks_ : source.size;
+    op_.signature.set(Signature::count(), count);
+    op_.call = even_call(op_.collective, group_, count * scale_, root_);
+    op_.own_first = form_.in_blocks != form_.out_blocks ? count * group_.rank : 0;
+    if (in_place_) return place_own_block();
+
+    const std::size_t in_size = count * (form_.in_blocks ? ranks_ : 1);
+    const std::size_t out_size = count * (form_.out_blocks ? ranks_ : 1);
+    if (has_in_ && op_.in.size != in_size) return {Cause::input_size, in_size, op_.in.size};
+    if (has_out_ && op_.out.size != out_size) return {Cause::output_size, out_size, op_.out.size};
+    return compare_buffers();
+  }
+
+  /// A table that this rank does not need may be empty.
+  KOKKOS_FUNCTION Refusal uneven(const Table& in, const Table& out) {
+    if (const Refusal refusal = begin()) return refusal;
+    op_.call = even_call(op_.collective, group_, 0, root_);
+    if (form_.in_blocks && (has_in_ || in_place_))
+      if (const Refusal refusal = cut(op_.call.in, in, op_.in.size, false)) return refusal;
+    if (form_.out_blocks && (has_out_ || in_place_))
+      if (const Refusal refusal = cut(op_.call.out, out, op_.out.size, true)) return refusal;
+    if (form_.in_blocks && form_.out_blocks) return check_transpose(in, out);
+
+    const Table& table = form_.in_blocks ? in : out;
+    const Memory& own = form_.in_blocks ? op_.out : op_.in;
+    const bool has_table = (has_in_ && has_out_) || in_place_;
+    const std::size_t count = has_table ? table.counts[group_.rank] : own.size;
+    if (!in_place_ && own.size != count)
+      return {form_.in_blocks ? Cause::output_size : Cause::input_size, count, own.size};
+    Chunks& block = form_.in_blocks ? op_.call.out : op_.call.in;
+    const std::size_t widest = greater(op_.call.width(), count * scale_);
+    block = blocks(block.store, 1, count * scale_);
+    block.cut.width = widest;
+    op_.own_first = has_table ? table.starts[group_.rank] : 0;
+    if (!form_.private_counts) sign(table);
+    return in_place_ ? place_own_block() : compare_buffers();
+  }
+
+ private:
+  KOKKOS_FUNCTION Refusal begin() {
+    op_.own_first = 0;
+    if (form_.rooted && (root_ < 0 || root_ >= group_.size))
+      return {Cause::bad_root, ranks_, static_cast<std::uint64_t>(std::int64_t{root_})};
+    op_.signature.set(Signature::root(), root_);
+    // A buffer that only the root uses is never looked at elsewhere.
+    if (!has_in_ && !in_place_) op_.in.clear();
+    if (!has_out_ && !in_place_) op_.out.clear();
+    return {};
+  }
+
+  KOKKOS_FUNCTION Refusal place_own_block() {
+    if (form_.in_blocks != form_.out_blocks)
+      (form_.in_blocks ? op_.call.out : op_.call.in).cut.offset = op_.own_first * scale_;
+    return {};
+  }
+
+  [[nodiscard]] KOKKOS_FUNCTION Refusal compare_buffers() const {
+    const bool out_is_block = form_.in_blocks && !form_.out_blocks;
+    if (!form_.uneven)
+      if (const Refusal refusal = check_shapes(out_is_block ? op_.out : op_.in, out_is_block ? op_.in : op_.out,
+                                               form_.in_blocks == form_.out_blocks, ranks_))
+        return refusal;
+    return check_overlap(op_);
+  }
+
+  KOKKOS_FUNCTION Refusal cut(Chunks& chunks, const Table& table, std::size_t size, bool written) const {
+    std::size_t widest = 0;
+    std::size_t end = 0;
+    bool ascending = true;
+    for (std::size_t r = 0; r < ranks_; ++r) {
+      if (table.counts[r] == 0) continue;
+      if (table.starts[r] > size || table.counts[r] > size - table.starts[r]) return {Cause::counts_exceed, size, r};
+      ascending = ascending && table.starts[r] >= end;
+      end = table.starts[r] + table.counts[r];
+      widest = greater(widest, table.counts[r]);
+    }
+    for (std::size_t r = 0; (written || in_place_) && !ascending && r < ranks_; ++r)
+      for (std::size_t s = 0; s < r && table.counts[r] != 0; ++s)
+        if (greater(table.starts[r], table.starts[s]) <
+            lesser(table.starts[r] + table.counts[r], table.starts[s] + table.counts[s]))
+          return {Cause::blocks_overlap, s, r};
+    chunks = uneven_blocks(chunks.store, group_.size, table.starts, table.counts, scale_, widest);
+    return {};
+  }
+
+  [[nodiscard]] KOKKOS_FUNCTION Refusal check_transpose(const Table& in, const Table& out) const {
+    const int rank = group_.rank;
+    if (in.counts[rank] != out.counts[rank]) return {Cause::own_count, in.counts[rank], out.counts[rank]};
+    bool same_blocks = true;
+    for (std::size_t r = 0; r < ranks_; ++r)
+      same_blocks =
+          same_blocks && in.counts[r] == out.counts[r] && (in.counts[r] == 0 || in.starts[r] == out.starts[r]);
+    if (same_blocks) return check_overlap(op_);
+    return overlap(op_.in, op_.out) ? Refusal{Cause::overlap} : Refusal{};
+  }
+
+  KOKKOS_FUNCTION void sign(const Table& table) {
+    std::size_t total = 0;
+    std::uint32_t hash = 0;
+    for (std::size_t r = 0; r < ranks_; ++r) {
+      total += table.counts[r];
+      hash = mix(hash, table.counts[r]);
+    }
+    op_.signature.set(Signature::count(), total).set(Signature::counts(), hash);
+  }
+
+  LaidOut& op_;
+  Form form_;
+  Group group_;
+  std::size_t ranks_;
+  int root_;
+  bool in_place_;
+  std::size_t scale_;
+  bool has_in_;
+  bool has_out_;
+};
+
+}  // namespace kohort::detail

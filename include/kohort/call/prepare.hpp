@@ -1,0 +1,175 @@
+#pragma once
+
+// From typed arguments to an Operation.
+
+#include <kohort/call/arguments.hpp>
+#include <kohort/call/coded_call.hpp>
+#include <kohort/call/layout.hpp>
+
+namespace kohort::detail {
+
+KOHORT_INLINE Conditions conditions_of(const Station& station, const Tiers& tiers, Collective collective,
+                                       std::size_t bytes, bool ordered, bool coded) {
+  Conditions conditions = station.conditions;
+  // The groups of some other topology may span hosts, and a tuning table has not measured it.
+  const bool usual_topology = tiers.fingerprint == station.tiers->fingerprint;
+  if (!usual_topology) conditions.groups_networked = conditions.networked;
+  conditions.ordered = form_of(collective).reduces && (ordered || conditions.ordered);
+  if (station.requested != nullptr) conditions.requested = station.requested[static_cast<int>(collective)];
+  if (station.tuning.count > 0 && usual_topology && !coded && 0 > conditions.requested.call) {
+    const int choice = station.tuning.choice(collective, bytes);
+    if (!conditions.ordered || choice < 0 || keeps_order(choice))
+      conditions.requested.call = static_cast<std::int8_t>(choice);
+  }
+  return conditions;
+}
+
+/// What preparation needs to know of the chosen algorithm.
+struct Chosen {
+  Needs needs;
+  std::uint32_t name_hash = 0;
+  std::uint32_t parts = 0;
+  bool ordered = false;
+  bool by_levels = false;
+};
+
+/// `Stored` says whether the operation holds the algorithm; a selector's candidate is made on the spot.
+template <class Tag, class A, bool Stored>
+void emit_erased([[maybe_unused]] const Operation& op, const Call& call, Steps& steps) {
+  if constexpr (Stored) EmitSteps<Tag>{call, steps}(*static_cast<const A*>(op.algorithm));
+  else EmitSteps<Tag>{call, steps}(A{});
+}
+
+template <class Tag, bool Stored>
+struct Choose {
+  Operation& op;
+  Chosen& chosen;
+
+  template <class A>
+  KOHORT_INLINE void operator()(const A& algorithm) const {
+    chosen = {needs_of<Tag>(algorithm, op.query), name_hash<A>, 0, KeepsOrder<A>};
+    chosen.by_levels = requires { A::by_levels; };
+    if constexpr (requires { A::parts; }) chosen.parts = A::parts;
+#if !KOHORT_DEVICE_PASS
+    op.algorithm_name = A::name;
+    op.shots = std::same_as<A, algorithm::OneShot> ? 1 : std::same_as<A, algorithm::TwoShot> ? 2 : 0;
+    op.emit = &emit_erased<Tag, A, Stored>;
+#endif
+  }
+};
+
+KOHORT_OUTLINE Refusal pose_query(Operation& op, const Station& station, bool ordered) {
+  const Channel& channel = station.channel;
+  if (op.tiers.ranks != channel.size) return {Cause::bad_topology, static_cast<std::uint64_t>(channel.size)};
+  const Form form = form_of(op.collective);
+  CallContext& context = op.call.context;
+  context.unit_bytes = form.reduces ? op.in.element_bytes : 1;
+  if (context.unit_bytes > channel.slot_bytes)
+    return {Cause::element_too_large, channel.slot_bytes, context.unit_bytes};
+  context.granule = greater(static_cast<unsigned>(cache_line) / static_cast<unsigned>(context.unit_bytes), 1U);
+  context.conditions = conditions_of(station, op.tiers, op.collective, form.uneven ? 0 : op.call.bytes(), ordered,
+                                     static_cast<bool>(op.coding));
+  op.call.group.mapping.tiers = &op.tiers;
+  if (op.coding)
+    if (const Refusal refusal = pose_coded(op, station)) return refusal;
+  op.query = query_of(op.collective, form.uneven ? 0 : op.call.bytes(), op.call.group, context.conditions);
+  return {};
+}
+
+KOHORT_OUTLINE Refusal adopt(Operation& op, const Station& station, const Chosen& chosen, bool finishes,
+                             bool has_identity) {
+  if (op.query.ordered && !chosen.ordered) return {Cause::unordered_algorithm};
+  op.signature.set(Signature::algorithm(), chosen.name_hash).set(Signature::engine(), station.engine);
+  if (chosen.parts != 0) op.signature.set(Signature::variant(), mix(chosen.parts, op.tiers.fingerprint));
+
+  const Call& call = op.call;
+  Needs needs = chosen.needs;
+  std::size_t unit = call.context.unit_bytes;
+  if (op.coding) adopt_coded(op, needs, chosen.by_levels, chosen.name_hash == name_hash<algorithm::OneShot>);
+  op.first_column = 0;
+  op.tile = op.end_column = call.width();
+  if (needs.tile_bytes != 0 && needs.tile_bytes < call.bytes())
+    op.tile = greater<std::size_t>(needs.tile_bytes / unit, 1);
+  if (needs.scratch > 0) {
+    if (op.coding.where == Coded::across_groups) unit += op.coding.wire_bytes;
+    const std::size_t column_bytes = unit * needs.scratch;
+    if (column_bytes > station.scratch_bytes) return {Cause::scratch_too_small, station.scratch_bytes, column_bytes};
+    op.tile = lesser(op.tile, station.scratch_bytes / column_bytes);
+  }
+  // Ranks that know different counts would cut different tiles.
+  if (form_of(op.collective).private_counts) op.tile = call.width();
+
+  const bool scan = op.collective == Collective::inclusive_scan || op.collective == Collective::exclusive_scan;
+  const bool has_result = op.collective == Collective::reduce ? call.group.rank == call.root : true;
+  const bool no_operands = op.collective == Collective::exclusive_scan && call.group.rank == 0;
+  op.fills_identity = no_operands && has_identity;
+  if (op.coding) {
+    // Where only decoding writes the output, it also finishes.
+    const bool in_decoding = finishes && op.coding.where == Coded::everywhere;
+    op.coding.divisor = in_decoding ? call.group.size : 1;
+    finishes = finishes && !in_decoding;
+  }
+  op.finish_in_fold = finishes && chosen.ordered && !scan && call.group.size > 1 && !op.coding;
+  op.finish_after = finishes && !op.finish_in_fold && has_result && !no_operands;
+  return {};
+}
+
+KOHORT_ANY_CALLEE
+template <class Tag, class P>
+KOHORT_OUTLINE Refusal choose(Operation& op, const Station& station, const P& policy, bool ordered, bool finishes,
+                              bool has_identity) {
+  op.tiers = policy.topology.arrange(*station.tiers);
+  op.algorithm = &policy.algorithm;
+  if (const Refusal refusal = pose_query(op, station, ordered)) return refusal;
+  Chosen chosen;
+  if (!resolve<Tag>(policy.algorithm, op.query, Choose<Tag, !Selector<typename P::Algorithm>>{op, chosen}))
+    return {Cause::unsupported_collective};
+  return adopt(op, station, chosen, finishes, has_identity);
+}
+
+template <class A>
+KOKKOS_FUNCTION Refusal lay_out(LaidOut& op, const Channel& channel, const A& a, [[maybe_unused]] std::size_t* tables) {
+  Layout layout(op, Group{channel.rank, channel.size}, a.root, A::in_place);
+  if constexpr (A::form.uneven) {
+    const auto ranks = static_cast<std::size_t>(channel.size);
+    const Table in{tables, tables + ranks};
+    const Table out{tables + 2 * ranks, tables + 3 * ranks};
+    const bool needed = !A::form.rooted || A::in_place || a.root == channel.rank;
+    if constexpr (A::form.in_blocks)
+      if (const Refusal refusal = needed ? read_table(*a.in_counts, in, channel.rank, ranks) : Refusal{})
+        return refusal;
+    if constexpr (A::form.out_blocks)
+      if (const Refusal refusal = needed ? read_table(*a.out_counts, out, channel.rank, ranks) : Refusal{})
+        return refusal;
+    return layout.uneven(in, out);
+  } else {
+    return layout.even();
+  }
+}
+
+/// `reducer`, `policy` and `tables` must outlive the operation. A refusal is left in it.
+template <class A>
+KOKKOS_FUNCTION void prepare(Operation& op, const Station& station, const A& a, const typename A::Reducer& reducer,
+                             const typename A::Policy& policy, std::size_t* tables) {
+  using R = typename A::Reducer;
+  op.collective = A::Tag::id;
+  op.signature = A::signature();
+  op.fold = nullptr;
+  op.tables = nullptr;
+  op.launch = nullptr;
+
+  op.coding.where = Coded::never;
+  const typename A::PlainReducer& plain = reducer;
+  op.reducer = &plain;
+#if !KOHORT_DEVICE_PASS
+  if constexpr (A::form.reduces) op.fold = &fold_range<typename A::PlainReducer>;
+  if constexpr (A::coded) op.coding.coder = ErasedCoder::of(reducer.coder);
+#endif
+  describe(op.in, a.in);
+  describe(op.out, a.out);
+  if constexpr (A::coded) op.refusal = a.lay_out_coded(op, station.channel, tables);
+  else op.refusal = lay_out(op, station.channel, a, tables);
+  if (!op.refusal) op.refusal = choose<typename A::Tag>(op, station, policy, A::ordered, R::finishes, R::has_identity);
+}
+
+}  // namespace kohort::detail

@@ -1,0 +1,211 @@
+#pragma once
+
+// The first argument of a call says where and how it runs.
+
+#include <kohort/communicator/plan.hpp>
+#include <kohort/host/site.hpp>
+
+namespace kohort {
+namespace detail {
+
+template <class T, template <class> class Kind>
+inline constexpr bool is_a = false;
+template <class T, template <class> class Kind>
+inline constexpr bool is_a<Kind<T>, Kind> = true;
+template <class T, template <class> class Kind>
+concept Is = is_a<std::remove_cvref_t<T>, Kind>;
+
+template <class C, class W>
+struct Meanwhile {
+  C& caller;
+  const W& work;
+
+  /// The work, as a function of a Progress.
+  [[nodiscard]] KOHORT_INLINE auto task() const {
+    return [this]([[maybe_unused]] Progress progress) {
+      if constexpr (std::invocable<const W&, Progress>) invoke_any(work, progress);
+      else invoke_any(work);
+    };
+  }
+};
+
+template <class T>
+inline constexpr bool is_meanwhile = false;
+template <class C, class W>
+inline constexpr bool is_meanwhile<Meanwhile<C, W>> = true;
+
+}  // namespace detail
+
+/// A caller that has the result when the call returns: a communicator, or `port(team)`.
+template <class C>
+concept ImmediateCaller = detail::Is<C, Communicator> || detail::Is<C, TeamPort>;
+
+/// A call returns nothing for a communicator and a plan, a `Status` for `port(team)`, and a `Request` for
+/// `comm.async()`. For `meanwhile` it returns what it would for that one's caller.
+template <class C>
+concept Caller =
+    ImmediateCaller<C> || detail::Is<C, Async> || detail::Is<C, Plan> || detail::is_meanwhile<std::remove_cvref_t<C>>;
+
+/// As the first argument of a call on buffers: starts the call, runs `work()` or `work(progress)`, and finishes the
+/// call. The work must leave the call's buffers alone, but for reading its input, and make no call with this caller.
+template <ImmediateCaller C, class W>
+  requires std::invocable<const W&> || std::invocable<const W&, Progress>
+[[nodiscard]] KOHORT_INLINE detail::Meanwhile<std::remove_reference_t<C>, W> meanwhile(C&& caller, const W& work) {
+  return {caller, work};
+}
+
+namespace detail {
+
+template <class C>
+struct Result {
+  using Type = std::conditional_t<Is<C, TeamPort> || std::same_as<C, Site>, Status,
+                                  std::conditional_t<Is<C, Async>, Request, void>>;
+};
+template <class C, class W>
+struct Result<Meanwhile<C, W>> : Result<C> {};
+
+template <class C>
+using ResultOf = typename Result<std::remove_cvref_t<C>>::Type;
+
+/// A host call on Views comes after earlier work on the communicator's instance.
+template <class Space>
+void order_after_kernels([[maybe_unused]] Communicator<Space>& comm) {
+  Access::wait_for_kernels(comm);
+}
+template <class C>
+void order_after_kernels(C& caller) {
+  order_after_kernels(Access::communicator(caller));
+}
+
+template <class C>
+void require_instance(C& caller) {
+  if constexpr (Is<C, Communicator>) Access::require_instance(caller);
+  else Access::require_instance(Access::communicator(caller));
+}
+
+template <class... Buffers, class Space>
+inline __attribute__((always_inline)) State& enter(Communicator<Space>& comm) {
+  admit_to_host<Buffers...>();
+  // Work on device Views is queued behind it anyway.
+  if constexpr (!(on_host<Buffers> && ...)) Access::require_instance(comm);
+  else if constexpr ((View<Buffers> || ...)) order_after_kernels(comm);
+  if constexpr ((View<Buffers> || ...))
+    if (Access::state(comm).own_port) [[unlikely]]
+      Access::attach_if_running(comm);
+  return Access::state(comm);
+}
+
+template <class... Buffers, class Space, class Body>
+void at_host_site(Communicator<Space>& comm, Verb verb, const Body& body) {
+  Site site(enter<Buffers...>(comm));
+  if (site.admit(verb)) body(site);
+}
+
+/// Runs `body(site)` where the caller is. `Arguments` are those that may hold Views.
+KOHORT_ANY_CALLEE
+template <Engine E, class... Buffers, class C, class Body>
+KOHORT_INLINE ResultOf<C> at_site([[maybe_unused]] C& caller, [[maybe_unused]] Verb verb,
+                                  [[maybe_unused]] const Body& body) {
+  if constexpr (Is<C, TeamPort>) {
+    admit_engine_to_kernel<E>();
+    (admit_to_kernel<Buffers>(), ...);
+    if (Access::stray_of(caller) > 0) return stray_call(caller, signature_of(verb));
+    Station& station = Access::station(caller);
+    Site site(station, Crew(Access::team(caller), station.mailbox));
+    if (site.admit(verb)) body(site);
+    return site.status();
+  } else {
+    admit_engine_to_host<E>();
+    at_host_site<Buffers...>(caller, verb, body);
+  }
+}
+
+/// Starts an item, or records it in a plan. A call that is refused takes its turn only if it was started.
+template <class C>
+ResultOf<C> defer(C& caller, State& state, const std::shared_ptr<Item>& item, const Signature& signature,
+                  const Refusal& refusal) {
+  if constexpr (Is<C, Plan>) {
+    if (refusal) throw state.rejection(signature, refusal);
+    Access::items(caller).push_back(item);
+  } else {
+    if (refusal) state.throw_refusal(signature, refusal);
+    return Access::make<Request>(state, std::span(&item, 1));
+  }
+}
+
+template <class C, class Args>
+ResultOf<C> call_later(C& caller, const Args& a) {
+  State& state = enter<typename Args::In, typename Args::Out, typename Args::Side>(Access::communicator(caller));
+  Refusal no_engine;
+  Station& station = station_for<typename Args::Engine>(state, no_engine);
+  const auto item = make_pooled<TypedItem<Args>>(state, station, a, no_engine);
+  return defer(caller, state, item, item->operation().signature, item->operation().refusal);
+}
+
+/// A compiler's device pass must see this too, or it would not know of the kernels that it launches.
+template <class C, class Args>
+inline __attribute__((always_inline)) ResultOf<C> submit_on_host(C& caller, const Args& a) {
+  if constexpr (Is<C, Communicator>)
+    return call_on_host(enter<typename Args::In, typename Args::Out, typename Args::Side>(caller), a);
+  else return call_later(caller, a);
+}
+
+KOHORT_ANY_CALLEE
+template <class C, class W, class Args>
+KOHORT_INLINE ResultOf<C> call_around(const Meanwhile<C, W>& around, const Args& a) {
+  if constexpr (std::same_as<C, Site>) {
+    return around.caller.call(a, around.task());
+  } else {
+    return at_site<typename Args::Engine, typename Args::In, typename Args::Out, typename Args::Side>(
+        around.caller, verb_of(Args::Tag::id), [&](Site& site) {
+          site.unlabel();
+          site.call(a, around.task());
+        });
+  }
+}
+
+KOHORT_ANY_CALLEE
+template <Caller C, class Args>
+KOHORT_INLINE ResultOf<C> submit([[maybe_unused]] C& caller, [[maybe_unused]] const Args& a) {
+  if constexpr (!Args::valid) return ResultOf<C>();
+  else if constexpr (Is<C, TeamPort>) return call_as_team(caller, a);
+  else if constexpr (is_meanwhile<std::remove_cv_t<C>>) return call_around(caller, a);
+  else return submit_on_host(caller, a);
+}
+
+/// A call from one buffer to another.
+KOHORT_ANY_CALLEE
+template <class Tag, class C, class In, class Out, class Op, class P, class InCounts = NoCounts,
+          class OutCounts = NoCounts>
+KOHORT_INLINE ResultOf<C> call(C& caller, const In& in, Out& out, Op op, int root, P policy,
+                               const InCounts* in_counts = nullptr, const OutCounts* out_counts = nullptr) {
+  return submit(caller,
+                Arguments<Tag, In, Out, Op, P, InCounts, OutCounts>{in, out, op, root, policy, in_counts, out_counts});
+}
+
+/// A call on one buffer.
+KOHORT_ANY_CALLEE
+template <class Tag, class C, class Data, class Op, class P, class Cs = NoCounts>
+KOHORT_INLINE ResultOf<C> call_in_place(C& caller, Data& data, Op op, int root, P policy, const Cs* counts = nullptr) {
+  return submit(caller, Arguments<Tag, InPlace, Data, Op, P, Cs, Cs>{data, data, op, root, policy, counts, counts});
+}
+
+/// Returns a call's result to every thread that made it.
+KOHORT_ANY_CALLEE
+template <class C, class T>
+KOHORT_INLINE T& shared_result([[maybe_unused]] C& caller, T& value) {
+  if constexpr (Is<C, TeamPort>) share_with_team(caller, value);
+  return value;
+}
+
+/// A call on one value, which is a copy.
+KOHORT_ANY_CALLEE
+template <class Tag, class C, class T, class Op, class P>
+KOHORT_INLINE T call_on_value(C& caller, T value, Op op, int root, P policy) {
+  One<T> buffer{&value};
+  call_in_place<Tag>(caller, buffer, op, root, policy);
+  return shared_result(caller, value);
+}
+
+}  // namespace detail
+}  // namespace kohort

@@ -1,0 +1,197 @@
+#pragma once
+
+// Makes a communicator out of any way to exchange a few bytes.
+
+#include <kohort/communicator/live_state.hpp>
+#include <map>
+#include <numeric>
+
+namespace kohort::detail {
+
+/// What a rank tells the others when they connect.
+struct Card {
+  std::uint64_t host = 0;
+  Process process;
+  cpu_set_t cores{};
+  bool multithreaded = false;
+  Complaint<200> problem;
+
+  /// The settings that must match, or their hashes.
+  static constexpr const char* shared_names[] = {"staging_bytes (KOHORT_STAGING_BYTES)",
+                                                 "ordered (KOHORT_ORDERED)",
+                                                 "check (KOHORT_CHECK)",
+                                                 "engine (KOHORT_ENGINE)",
+                                                 "algorithm (KOHORT_ALGORITHM)",
+                                                 "tuning (KOHORT_TUNING): their tables differ",
+                                                 "hosts (KOHORT_HOSTS)",
+                                                 "pods (KOHORT_PODS)",
+                                                 "teams (KOHORT_TEAMS)"};
+  std::uint64_t shared[std::size(shared_names)] = {};
+
+  template <class S>
+  void describe(const S& settings) {
+    const Options& o = settings.options;
+    const auto hash = [](const auto& range) {
+      return std::accumulate(range.begin(), range.end(), std::uint32_t{}, mix);
+    };
+    const std::span requested(reinterpret_cast<const unsigned char*>(settings.requested.data()),
+                              sizeof settings.requested);
+    const std::uint64_t values[] = {o.staging_bytes.value_or(0),
+                                    o.ordered,
+                                    o.check,
+                                    static_cast<std::uint64_t>(o.engine),
+                                    hash(requested),
+                                    hash(settings.tuning.to_string()),
+                                    hash(o.hosts),
+                                    hash(o.pods),
+                                    static_cast<std::uint64_t>(o.teams)};
+    std::copy(std::begin(values), std::end(values), shared);
+  }
+};
+
+/// Every rank throws the same error, or none does. It takes three exchanges, or one if no memory is shared.
+KOHORT_LAZY
+class Establishment {
+ public:
+  /// `parent` is the communicator that this one is split from, if any.
+  Establishment(int rank, int size, const Exchange& exchange, std::shared_ptr<Network> network,
+                const State* parent = nullptr)
+      : exchange_(exchange), parent_(parent) {
+    state_->rank = rank;
+    state_->size = size;
+    state_->network = std::move(network);
+  }
+
+  std::unique_ptr<State> run(const Options& options) {
+    State& s = *state_;
+    meet(options);
+    place();
+    const EngineChoice engine = s.settings.options.engine;
+    if (engine == EngineChoice::mpi && !s.network)
+      throw Error(ErrorCode::unavailable,
+                  "the engine is set to mpi, and the communicator does not come from kohort::mpi::connect");
+
+    Windows windows;
+    if (engine != EngineChoice::mpi) {
+      find_neighbours(true);
+      const std::size_t bytes = blueprint().window_bytes();
+      windows =
+          Windows::share(exchange_, s.size, s.neighbours, s.host_platform, [&] { return Segment::make_shared(bytes); });
+      if (windows.problem.empty() && !s.strangers.empty() && (engine == EngineChoice::shared || !s.network))
+        throw Error(ErrorCode::unavailable,
+                    fmt::format("rank {} and rank {} are on different hosts, and {}", s.rank, s.strangers.front(),
+                                s.network ? "the engine is set to shared" : "there is no MPI between them"));
+      if (!windows.problem.empty() && (engine == EngineChoice::shared || !s.network))
+        throw Error(ErrorCode::unavailable, windows.problem);
+      s.fallback = windows.problem;
+    }
+    if (windows.of_neighbour.empty()) {
+      find_neighbours(false);
+      windows.of_neighbour = {Segment::make_private(blueprint().window_bytes())};
+    }
+    build(std::move(windows));
+    return std::move(state_);
+  }
+
+ private:
+  void meet(const Options& options) {
+    State& s = *state_;
+    Card card{.host = host_key(), .process = Process::self(), .cores = allowed_cores(), .problem = {}};
+    card.multithreaded = s.network && s.network->multithreaded();
+    try {
+      s.settings = Settings<>(options, s.size, parent_ != nullptr ? &parent_->settings : nullptr);
+      card.describe(s.settings);
+      state_->start_observing();
+    } catch (const Error& error) {
+      card.problem.set(error.what());
+      own_problem_ = std::current_exception();
+    }
+    cards_ = exchange_all(exchange_, s.size, card);
+    if (own_problem_) std::rethrow_exception(own_problem_);
+    for (int r = 0; r < s.size; ++r)
+      if (cards_[r].problem)
+        throw Error(ErrorCode::invalid_setting, fmt::format("on rank {}, {}", r, cards_[r].problem.text));
+    for (int r = 1; r < s.size; ++r)
+      for (std::size_t i = 0; i < std::size(card.shared); ++i)
+        if (cards_[r].shared[i] != cards_[0].shared[i])
+          throw Error(ErrorCode::mismatch,
+                      fmt::format("rank 0 and rank {} disagree on the setting {}", r, Card::shared_names[i]));
+    s.multithreaded = std::all_of(cards_.begin(), cards_.end(), [](const Card& c) { return c.multithreaded; });
+  }
+
+  /// Declared hosts can divide real ones, and never join them.
+  void place() {
+    State& s = *state_;
+    const Options& o = s.settings.options;
+    std::map<std::pair<std::uint64_t, int>, int> labels;
+    std::vector<int> hosts(s.size);
+    cpu_set_t cores{};
+    int here = 0;
+    for (int r = 0; r < s.size; ++r) {
+      hosts[r] = labels.try_emplace({cards_[r].host, o.hosts.empty() ? 0 : o.hosts[r]}, r).first->second;
+      if (cards_[r].host != cards_[s.rank].host) continue;
+      ++here;
+      CPU_OR(&cores, &cores, &cards_[r].cores);
+    }
+    s.tiers = s.placement.emplace(hosts, o.pods).tiers();
+    s.cores_each = lesser(CPU_COUNT(&cores) / here, parent_ != nullptr ? parent_->cores_each : CPU_SETSIZE);
+  }
+
+  /// Without MPI, declared hosts shape only the topology.
+  void find_neighbours(bool sharing) {
+    State& s = *state_;
+    const auto key = [&](int r) { return !sharing ? r : s.network ? s.placement->host_of(r) : cards_[r].host; };
+    std::map<std::uint64_t, int> crowds;
+    s.neighbours.clear();
+    s.strangers.clear();
+    s.neighbour_of_rank.assign(s.size, -1);
+    s.crowd = 1;
+    for (int r = 0; r < s.size; ++r) {
+      s.crowd = greater(s.crowd, ++crowds[key(r)]);
+      if (key(r) == key(s.rank)) {
+        s.neighbour_of_rank[r] = static_cast<int>(s.neighbours.size());
+        s.neighbours.push_back({r, cards_[r].process});
+      } else {
+        s.strangers.push_back(r);
+      }
+    }
+    s.roster = {.neighbours = s.neighbours.data(),
+                .neighbour_count = static_cast<int>(s.neighbours.size()),
+                .neighbour_of_rank = s.neighbour_of_rank.data(),
+                .lendable = {},
+                .timeout = s.settings.timeout,
+                .services = &s};
+    sharing_ = sharing;
+  }
+
+  [[nodiscard]] Blueprint blueprint() const {
+    State& s = *state_;
+    const Options& o = s.settings.options;
+    const bool networked = !s.strangers.empty();
+    return {.model = s.model({.networked = networked, .groups_networked = networked && !sharing_}, s.cores_each > 0),
+            .budget = Budget::divide(o.staging_bytes, 1, s.crowd),
+            .platform = &s.host_platform};
+  }
+
+  void build(Windows windows) {
+    State& s = *state_;
+    for (std::size_t n = 0; n < s.neighbours.size(); ++n)
+      s.neighbours[n].board = reinterpret_cast<Board*>(windows.of_neighbour[n]->data());
+    s.roster.board = s.neighbours[s.neighbour_of_rank[s.rank]].board;
+    s.fabric = std::make_unique<Fabric<>>(blueprint(), std::move(windows),
+                                          s.strangers.empty() ? nullptr : s.network->relay(0));
+    s.host = &s.fabric->front();
+    s.profiled = tools.loaded != nullptr && tools.loaded();
+    s.refresh(*s.host);
+    if (s.network && !s.network->multithreaded()) s.agenda->confine_to(std::this_thread::get_id());
+  }
+
+  const Exchange& exchange_;
+  const State* parent_;
+  std::unique_ptr<LiveState<>> state_ = std::make_unique<LiveState<>>();
+  std::vector<Card> cards_;
+  std::exception_ptr own_problem_;
+  bool sharing_ = false;
+};
+
+}  // namespace kohort::detail

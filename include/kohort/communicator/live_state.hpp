@@ -1,0 +1,249 @@
+#pragma once
+
+#include <kohort/host/host_call.hpp>
+#include <kohort/observe/observer.hpp>
+#include <kohort/observe/report.hpp>
+#include <kohort/state/state.hpp>
+#include <mutex>
+
+namespace kohort::detail {
+
+/// A communicator's behaviour: blocking calls, failures, and what it does while it waits.
+KOHORT_LAZY
+class LiveState final : public State {
+ public:
+  LiveState() { agenda = std::make_shared<Agenda<>>(); }
+  LiveState(const LiveState&) = delete;
+  LiveState& operator=(const LiveState&) = delete;
+
+  ~LiveState() override {
+    if (host == nullptr) return;
+    if (const std::lock_guard lock(agenda->mutex); agenda->has_tasks() || has_kernels()) abort();
+    agenda->abandon_all();
+    // Ranks on other hosts are told only of an untimely end.
+    if (roster.board->failed()) tell_failure();
+    else if (std::uncaught_exceptions() > exceptions_at_birth_)
+      notify(host->channel.fault(Cause::left, {host->channel.history->finished() + 1, {}}, rank));
+    store_release(roster.board->left, now());
+    if (device_tables) release_device();
+    own_port.reset();
+    ports.clear();  // their threads use the rest
+  }
+
+  void start_observing() {
+    observer_ = std::make_unique<Observer<>>(settings.options);
+    observed = observer_->active();
+  }
+
+  [[nodiscard]] Error error(const Fault& fault) const override { return error_of(fault, settings.options.name); }
+
+  Error failure() override {
+    tell_failure();
+    return error(roster.board->fault());
+  }
+
+  void throw_failure() override {
+    for (const auto& port : ports)
+      if (port) port->stop();
+    if (own_port) own_port->stop();
+    throw failure();
+  }
+
+  void throw_refusal(const Signature& signature, const Refusal& refusal) override {
+    const auto turn = take_turn(signature, verb_in(signature) != Verb::message);
+    const Fault fault = refuse(host->channel, signature, refusal);
+    if (fault.call != 0) notify(fault);
+    throw error(fault);
+  }
+
+  void run(Station& station, const Operation& op, ErasedWork work) override {
+    if (op.refusal) throw_refusal(op.signature, op.refusal);
+    // Threads of the host would leave nobody to do the work meanwhile.
+    if (launches(station, op) && (device_tables || !has_work(work))) {
+      if (const Refusal refusal = check_launch(*this, op)) throw_refusal(op.signature, refusal);
+      launch_alone(op.signature, [&] { launch(op); });
+      return has_work(work) ? work({}) : void();
+    }
+    guard(op.signature, true, [&](Crew& alone) { return station.execute(station, op, alone, work); });
+  }
+
+  void deliver(Station& station, std::span<Letter> letters, Refusal refusal, ErasedWork work) override {
+    const int count = static_cast<int>(letters.size());
+    if (!refusal) refusal = check_letters(letters.data(), count, rank, size);
+    if (!refusal) refusal = check_launch(letters);
+    if (refusal) throw_refusal(signature_of(Verb::message), refusal);
+    if (on_device(letters)) {
+      launch_alone(signature_of(Verb::message), [&] { launch(letters); });
+      return has_work(work) ? work({}) : void();
+    }
+    guard(signature_of(Verb::message), false,
+          [&](Crew& alone) { return detail::deliver(station, letters.data(), count, alone, work); });
+  }
+
+  void provide_workspace() override { fabric->provide_workspace(host_workspace_bytes); }
+
+  [[nodiscard]] bool launches(const Station& station, const Operation& op) const override {
+    if (op.launch != nullptr) return true;
+    if (!own_port || on_gpu || &station != host) return false;
+    const Verb verb = verb_in(op.signature);
+    const bool users =
+        verb < Verb::message || verb == Verb::quantized_all_reduce || verb == Verb::quantized_reduce_scatter;
+    return users && !form_of(op.collective).private_counts && op.call.bytes() >= least_for_threads();
+  }
+
+  std::uint64_t launch(const Operation& op) override {
+    const Nanoseconds began = observed ? now() : 0;
+    if (op.launch != nullptr) op.launch(*this, op);
+    else launch_operation<HostTeams, ErasedCollective>(*this, op);
+    count_up(host->channel.bytes, greater(op.in.bytes(), op.out.bytes()));
+    if (observed) observe(host->channel, {last_launch_, op.signature}, op.algorithm_name, began);
+    return ticket_;
+  }
+
+  std::uint64_t launch(std::span<const Letter> letters) override {
+    letters[0].launch(*this, letters);
+    count_up(host->channel.messages, 1);
+    for (const Letter& letter : letters)
+      count_up(host->channel.bytes, letter.to != no_rank || letter.from != no_rank ? letter.sent.bytes() : 0);
+    return ticket_;
+  }
+
+  void launch_in_turn(const Signature& signature, ErasedWork queue) override {
+    static_cast<void>(own_teams());
+    guard(signature, true, [&](Crew&) { return queue({}), true; });
+    if (!on_gpu) report_kernels(true);
+  }
+
+  Departure depart(const Signature& signature, int teams) override {
+    Departure departure{own_port->table(), last_teams_ = teams, 0, ++ticket_};
+    if (signature == signature_of(Verb::message)) return departure;
+    const std::uint64_t call =
+        host->channel.history->begin(Signature(signature).set(Signature::engine(), EngineKind::teams));
+    host->channel.history->finish(call);
+    departure.skipped = call - std::exchange(last_launch_, call) - 1;
+    return departure;
+  }
+
+  /// Teams talk only to their namesakes, so one thread can play them in turn.
+  void run_teams(const char* label, int teams, TeamBody body) override {
+    const int threads = instance ? instance->threads() : 0;
+    if (threads > 0) return instance->run_teams(label, teams, 1, body);
+    for (int team = 0; team < teams; ++team) body.run(body.context, team, Crew());
+  }
+
+  void report_kernels(bool only_own) override {
+    if (roster.board->failed()) throw_failure();
+    Fault first;
+    const auto collect = [&](const std::unique_ptr<Fabric<>>& port) {
+      for (std::size_t team = 0; port && team < port->stations().size(); ++team) {
+        if (!port->has_new_refusal(team)) continue;
+        const Fault refusal = std::exchange(port->stations()[team]->refusal, {});
+        if (first.cause == Cause::none) first = refusal;
+        if (refusal.call != 0) notify(refusal);
+      }
+    };
+    collect(own_port);
+    if (!only_own) std::for_each(ports.begin(), ports.end(), collect);
+    if (first.cause != Cause::none) throw error(first);
+  }
+
+  bool listen(const Channel& channel) override {
+    Fault notice;
+    if (!network || !network->poll(channel.team >= 0, notice)) return false;
+    const std::lock_guard lock(notices_mutex_);
+    // A refusal matters only while its call does.
+    std::erase_if(notices_, [&](const Fault& f) {
+      return is_refusal(f) && f.team < 0 && f.call < host->channel.history->started();
+    });
+    notices_.push_back(notice);
+    return true;
+  }
+
+  bool idle(const Channel& channel) override {
+    if (listen(channel)) return true;
+    return channel.team < 0 && ((agenda->has_tasks() && agenda->advance()) || Agenda<>::advance_all());
+  }
+
+  void abort() override {
+    roster.board->fail(host->channel.fault(Cause::aborted, {}, rank));
+    // Any thread may be here. Where that rules out MPI, the next call or the destructor tells the other hosts.
+    if (network && network->safe_at_any_time()) tell_failure();
+  }
+
+  bool diagnose(const Channel& channel, const Stamp& stamp, int peer, Nanoseconds waited, Fault& fault) override {
+    if (on_gpu && channel.team >= 0) listen(channel);
+    const Diagnosis diagnosis(channel, stamp, peer, waited);
+    const std::lock_guard lock(notices_mutex_);
+    if (channel.launched && stamp.call != 0 && disagrees_on_host(host->channel, notices_, fault)) return true;
+    return diagnosis.finds(notices_, fault);
+  }
+
+  void observe(const Channel& channel, const Stamp& stamp, const char* algorithm, Nanoseconds began) override {
+    observer_->record(channel, stamp, algorithm, began);
+  }
+
+ private:
+  /// A call that is `in_order`, a collective or a kernel, comes after the collective requests that were started before
+  /// it. While the lock is held, other threads leave this communicator's requests alone.
+  std::unique_lock<std::recursive_mutex> take_turn(const Signature& signature, bool in_order) {
+    if (host->occupied && !roster.board->failed()) throw rejection(signature, {Cause::nested});
+    std::unique_lock<std::recursive_mutex> lock;
+    if (agenda->has_tasks()) {
+      lock = std::unique_lock(agenda->mutex);
+      if (in_order) agenda->advance_until([&] { return !agenda->has_collectives(); });
+    }
+    if (roster.board->failed()) throw_failure();
+    if (host->suspended && verb_in(signature) != Verb::resume) throw rejection(signature, {Cause::suspended});
+    return lock;
+  }
+
+  template <class Call>
+  void guard(const Signature& signature, bool in_order, Call&& call) {
+    const Region region(profiled ? verb_name(signature) : nullptr);
+    const auto turn = take_turn(signature, in_order);
+    Crew alone;
+    if (!aborting_on_throw(*this, [&] { return call(alone); })) throw_failure();
+  }
+
+  [[nodiscard]] bool has_kernels() const noexcept {
+    try {
+      return on_gpu && instance && (ticket_ != 0 || !ports.empty()) && !instance->idle() && kernels_in_calls();
+    } catch (const std::exception&) {
+      return true;
+    }
+  }
+
+  /// Kernels of ports cannot be counted.
+  [[nodiscard]] bool kernels_in_calls() const { return !ports.empty() || !has_landed(ticket_, last_teams_); }
+
+  void release_device() {
+    std::vector<std::shared_ptr<Block>> own;
+    own.reserve(allocations.size() + ports.size() + 1);
+    const int index = neighbour_of_rank[rank];
+    try {
+      if (on_gpu && instance && roster.board->failed()) instance->fence();  // an abort ends every wait
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the device has failed, and runs nothing
+    }
+    for (Allocation& allocation : allocations) own.push_back(allocation.windows.keep_own(index));
+    ports.push_back(std::move(own_port));
+    for (const auto& port : ports)
+      if (port) own.push_back(port->device_windows().keep_own(index));
+    store_release(roster.board->unmapped, 1U);
+    retire_windows(std::move(own), fabric->windows().of_neighbour);
+  }
+
+  void tell_failure() {
+    if (roster.board->fault().rank == rank && compare_and_set(failure_told_, 0U, 1U)) notify(roster.board->fault());
+  }
+
+  std::unique_ptr<Observer<>> observer_;
+  std::uint32_t failure_told_ = 0;
+  std::uint64_t ticket_ = 0;  ///< That of the last kernel launched.
+  int last_teams_ = 0;
+  std::uint64_t last_launch_ = 0;  ///< The last host call that was launched.
+  int exceptions_at_birth_ = std::uncaught_exceptions();
+  std::mutex notices_mutex_;
+  std::vector<Fault> notices_;
+};
+
+}  // namespace kohort::detail

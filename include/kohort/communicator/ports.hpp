@@ -1,0 +1,145 @@
+#pragma once
+
+// Opening and closing ports.
+
+#include <kohort/communicator/resources.hpp>
+
+namespace kohort::detail {
+
+struct PortWish {
+  PortOptions options;
+  EngineChoice choice = EngineChoice::automatic;
+  int threads = 1;   ///< How many this rank's kernels run on.
+  int sharers = 1;   ///< The ranks whose teams must be resident on this rank's device at once.
+  bool own = false;  ///< It is for host calls, which are laid out for the host's slots and scratch.
+};
+
+/// All ranks make the fabric, or all throw.
+KOHORT_LAZY
+class PortOpening {
+ public:
+  PortOpening(State& state, const PortWish& wish)
+      : state_(state),
+        wish_(wish),
+        exchange_(exchange_over(state, Verb::open_port, wish.own ? 0 : wish.options.teams)),
+        staging_(wish.options.staging_bytes ? wish.options.staging_bytes : state.settings.options.staging_bytes) {}
+
+  std::unique_ptr<Fabric<>> run() {
+    State& s = state_;
+    compare_wishes();
+    Blueprint blueprint = plan(wish_.choice == EngineChoice::mpi);
+    Windows windows = Windows::share(exchange_, s.size, s.neighbours, s.host_platform,
+                                     [&] { return make_window(s, s.host_platform, blueprint.window_bytes()); });
+    Windows device_windows;
+    if (windows.problem.empty() && blueprint.as_device() && blueprint.shares_data)
+      device_windows = Windows::share(exchange_, s.size, s.neighbours, *s.platform, [&] {
+        return make_window(s, *s.platform, blueprint.stations * blueprint.device_station_bytes());
+      });
+    if (const std::string problem = windows.problem + device_windows.problem; !problem.empty()) {
+      if (wish_.choice == EngineChoice::shared || s.settings.options.engine == EngineChoice::shared || !s.multithreaded)
+        throw Error(ErrorCode::unavailable, "open_port: " + problem);
+      // All fall back on the proxy. Histories that they cannot share stay blank.
+      blueprint = plan(true);
+      while (windows.of_neighbour.size() < s.neighbours.size())
+        windows.of_neighbour.push_back(Segment::make_private(blueprint.window_bytes()));
+      s.port_fallback = problem;
+    }
+    const bool relayed = !blueprint.shares_data || !s.strangers.empty();
+    std::unique_ptr<Relay> relay = relayed ? s.network->split(0, s.rank)->relay(0) : nullptr;
+    std::unique_ptr<Fabric<>> fabric;
+    const auto build = [&] {
+      fabric = std::make_unique<Fabric<>>(blueprint, std::move(windows), std::move(relay), std::move(device_windows));
+    };
+    // A device's memory is taken now, and may be short on one rank alone.
+    if (blueprint.as_device()) attempt_together(exchange_, s.size, "open_port", build);
+    else build();
+    for (Station* station : fabric->stations()) s.refresh(*station);
+    return fabric;
+  }
+
+ private:
+  void compare_wishes() {
+    const int resident = greater(state_.platform->resident_teams(wish_.options.team_size) / wish_.sharers, 1);
+    const std::array<std::size_t, 3> mine{staging_.value_or(0), wish_.choice == EngineChoice::mpi,
+                                          static_cast<std::size_t>(resident)};
+    const auto wishes = exchange_all(exchange_, state_.size, mine);
+    for (int rank = 0; rank < state_.size; ++rank) {
+      if (wishes[rank][0] != wishes[0][0] || wishes[rank][1] != wishes[0][1])
+        throw Error(ErrorCode::mismatch,
+                    fmt::format("open_port: rank 0 and rank {} disagree on staging_bytes or the engine", rank));
+      const auto most = static_cast<int>(wishes[rank][2]);
+      if (wish_.options.teams > most && !wish_.own)
+        throw Error(
+            ErrorCode::invalid_argument,
+            fmt::format("open_port: {} teams must run side by side, and the device of rank {} is sure to hold only {}",
+                        wish_.options.teams, rank, most));
+      wish_.options.teams = lesser(wish_.options.teams, most);
+    }
+  }
+
+  [[nodiscard]] Blueprint plan(bool all_relayed) const {
+    State& s = state_;
+    const int teams = wish_.options.teams;
+    const bool relayed = all_relayed || !s.strangers.empty();
+    if (relayed && !s.multithreaded)
+      throw Error(ErrorCode::unavailable,
+                  "open_port: calls in kernels reach other hosts through a thread, which needs MPI_THREAD_MULTIPLE on "
+                  "every rank");
+    if (relayed && teams > s.network->tags() / lanes)
+      throw Error(ErrorCode::unavailable,
+                  fmt::format("open_port: MPI has tags for only {} teams", s.network->tags() / lanes));
+    Conditions conditions = s.host->conditions;
+    if (all_relayed) conditions.networked = conditions.groups_networked = s.size > 1;
+    // Inside the initialiser below, this makes nvcc 13.0 crash.
+    const Budget budget = wish_.own ? Budget{s.host->channel.slot_bytes, s.host->scratch_bytes}
+                                    : Budget::divide(staging_, teams, s.crowd);
+    // Other teams, or a proxy thread, may need the core that a waiting team holds.
+    Blueprint blueprint{.model = s.model(conditions, s.on_gpu || (!relayed && wish_.threads <= s.cores_each)),
+                        .budget = budget,
+                        .platform = s.platform.get(),
+                        .stations = teams,
+                        .in_kernel = true,
+                        .shares_data = !all_relayed};
+    blueprint.model.channel.port = s.host->channel.history->started();
+    blueprint.model.channel.launched = wish_.own;
+    if (s.device_tables) {
+      s.device_tables->serve(blueprint.model);
+      blueprint.relays_from_device =
+          relayed && s.settings.options.device_mpi.value_or(s.on_gpu && s.network->takes_device_memory());
+    }
+    return blueprint;
+  }
+
+  State& state_;
+  PortWish wish_;
+  Exchange exchange_;
+  std::optional<std::size_t> staging_;
+};
+
+/// Returns the port's stations.
+KOHORT_LAZY
+Station* const* open_port(State& state, const PortWish& wish) {
+  const Signature signature = signature_of(Verb::open_port);
+  if (wish.options.teams < 1 || wish.options.team_size < 0) state.throw_refusal(signature, {Cause::bad_port});
+  if (wish.choice == EngineChoice::mpi && !state.network) state.throw_refusal(signature, {Cause::no_mpi});
+  if (wish.choice == EngineChoice::shared && !state.strangers.empty())
+    state.throw_refusal(signature, {Cause::not_shared});
+  state.require_platform();
+  auto fabric = PortOpening(state, wish).run();
+  std::erase(state.ports, nullptr);
+  return state.ports.emplace_back(std::move(fabric))->table();
+}
+
+KOHORT_LAZY
+void close_port(State& state, Station* const* stations) {
+  for (std::unique_ptr<Fabric<>>& port : state.ports) {
+    if (!port || port->table() != stations) continue;
+    confirm(state, Verb::close_port, port->front().channel.port);
+    unmap_together(state, Verb::close_port, port->device_windows());
+    port.reset();
+    return;
+  }
+  state.throw_refusal(signature_of(Verb::close_port), {Cause::bad_port});
+}
+
+}  // namespace kohort::detail

@@ -1,0 +1,205 @@
+#pragma once
+
+#include <kohort/call/operation.hpp>
+#include <kohort/engine/transfer.hpp>
+#include <kohort/engine/waiter.hpp>
+#include <kohort/schedule/encoding.hpp>
+
+namespace kohort::detail {
+
+/// Runs an operation without blocking: tile by tile, a transfer for each lane at a time.
+/// Every thread of a crew has a copy, and they stay in step.
+class Execution {
+ public:
+  KOHORT_OUTLINE Execution(Station& station, const Operation& op, Crew& crew)
+      : station_(&station), op_(&op), column_(op.first_column) {
+    Channel& channel = station.channel;
+    stamp_.signature = op.signature;
+    if (crew.leads()) {
+      stamp_.call = channel.history->begin(op.signature);
+      count_up(channel.bytes, greater(op.in.bytes(), op.out.bytes()));
+      if (station.observed) began_ = now();
+    }
+  }
+
+  [[nodiscard]] KOKKOS_FUNCTION const Stamp& stamp() const { return stamp_; }
+
+  /// `schedule(call, steps)` emits the algorithm's steps.
+  template <Hooks H, class Schedule>
+  KOHORT_OUTLINE Signal advance(Crew& crew, const H& hooks, const Schedule& schedule) {
+    if (!tile_open_) record(crew, schedule, -1);
+    Signal result{Outcome::blocked};
+    for (int index = schedule_lanes - 1; index >= 0; --index) {
+      Lane& lane = lanes_[index];
+      if (!lane.running && !start(index, hooks)) continue;
+      const Signal signal = lane.transfer.advance(crew, hooks_for(hooks, next_step(index)));
+      if (signal.outcome == Outcome::failed) return signal;
+      if (signal.outcome == Outcome::blocked) result.peer = signal.peer;
+      else result.outcome = Outcome::moved;
+      if (signal.outcome != Outcome::done) continue;
+      lane.running = false;
+      if (++lane.next < lane.total && lane.next % Station::window == 0) record(crew, schedule, index);
+    }
+    if (lanes_[0].next < lanes_[0].total || lanes_[1].next < lanes_[1].total) return result;
+    tile_open_ = false;
+    column_ += op_->tile;
+    return {column_ < op_->end_column ? Outcome::moved : Outcome::done};
+  }
+
+  /// For the leader, once advance() has ended one way or the other.
+  KOKKOS_FUNCTION void conclude(bool succeeded) const {
+    const Channel& channel = station_->channel;
+    if (succeeded) channel.history->finish(stamp_.call);
+#if !KOHORT_DEVICE_PASS
+    if (station_->observed) channel.roster->services->observe(channel, stamp_, op_->algorithm_name, began_);
+#endif
+  }
+
+ private:
+  struct Lane {
+    Transfer transfer;
+    int next = 0;
+    int total = 0;
+    bool running = false;
+  };
+
+  [[nodiscard]] KOHORT_INLINE const RecordedStep& next_step(int index) const {
+    return station_->steps[index * Station::window + lanes_[index].next % Station::window];
+  }
+
+  template <class H>
+  KOHORT_OUTLINE bool start(int index, const H& hooks) {
+    Lane& lane = lanes_[index];
+    const Lane& other = lanes_[1 - index];
+    if (lane.next == lane.total) return false;
+    const RecordedStep& step = next_step(index);
+    if (other.next < other.total && next_step(1 - index).epoch < step.epoch) return false;
+    const int ranks = station_->channel.size;
+    const auto& own = hooks_for(hooks, step);
+    const std::size_t piece =
+        static_cast<std::uint32_t>(station_->channel.slot_bytes) / static_cast<std::uint32_t>(own.unit_bytes);
+    lane.transfer.start(Courier(station_->channel, index, stamp_), step.step, own, piece);
+    if (step.finishing ||
+        (op_->finish_in_fold && lane.transfer.operands() == ranks && !step.step.into.per_peer && step.step.into))
+      lane.transfer.finish_for(ranks);
+    lane.running = true;
+    return true;
+  }
+
+  /// Fills the window of one lane, or with -1 those of both for a new tile.
+  template <class Schedule>
+  KOHORT_OUTLINE void record(Crew& crew, const Schedule& schedule, int only) {
+    if (only < 0) lanes_[0].next = lanes_[1].next = 0;
+    crew.sync();  // nobody still reads the steps that are there
+    if (crew.leads()) {
+      StepWindow windows[schedule_lanes];
+      for (int index = 0; index < schedule_lanes; ++index)
+        if (only < 0 || only == index)
+          windows[index] = {station_->steps + index * Station::window, Station::window, lanes_[index].next};
+      Steps steps(windows);
+      const std::size_t width = lesser(op_->tile, op_->end_column - column_);
+      if (width >= op_->call.width()) emit_tile(op_->call, schedule, steps);
+      else emit_tile(op_->call.columns(column_, width), schedule, steps);
+      for (int index = 0; index < schedule_lanes; ++index) station_->step_totals[index] = windows[index].seen;
+    }
+    crew.sync();
+    for (int index = 0; index < schedule_lanes; ++index) lanes_[index].total = station_->step_totals[index];
+    tile_open_ = true;
+  }
+
+  template <class Schedule>
+  KOHORT_INLINE void emit_tile(const Call& call, const Schedule& schedule, Steps& steps) const {
+    // Under the checking option each rank hears from all before it writes, and again before it returns.
+    const auto roll_call = [&] { steps({.to = call.group.all(), .from = call.group.all()}); };
+    if (station_->check && column_ == op_->first_column) roll_call();
+    if (op_->coding && op_->coding.at_top) {
+      const Encoding encoding(op_->collective, call, op_->coding.decodes_last, steps);
+      schedule(encoding.call(), steps);
+      encoding.finish();
+    } else {
+      schedule(call, steps);
+    }
+    if (op_->finish_after || op_->fills_identity)
+      steps.record({.with = op_->finish_after ? call.out : Chunks{}, .into = call.out}, true);
+    if (station_->check && column_ + op_->tile >= op_->end_column) roll_call();
+  }
+
+  Station* station_;
+  const Operation* op_;
+  Stamp stamp_;
+  Nanoseconds began_ = 0;
+
+  std::size_t column_;
+  bool tile_open_ = false;
+  Lane lanes_[schedule_lanes];
+};
+
+/// The blocking call: a loop over `advance`. False if the communicator failed.
+template <class Advance, class StampOf>
+KOHORT_INLINE bool drive(Crew& crew, const Channel& channel, Advance&& advance, StampOf&& stamp) {
+  for (Waiter waiter;;) {
+    const Signal signal = advance();
+    if (signal.outcome != Outcome::blocked) {
+      if (crew.leads()) waiter.reset(channel);
+      if (signal.outcome != Outcome::moved) return signal.outcome == Outcome::done;
+    } else if (crew.agree([&] {
+                     return Signal{waiter.pause(channel, stamp(), signal.peer) ? Outcome::blocked : Outcome::failed};
+                   })
+                   .outcome == Outcome::failed) {
+      return false;
+    }
+  }
+}
+
+/// The same, but that `work` runs once the call has gone as far as it can without waiting.
+template <class Advance, class StampOf, class W>
+KOHORT_INLINE bool drive(Crew& crew, const Channel& channel, Advance&& advance, StampOf&& stamp,
+                         [[maybe_unused]] const W& work) {
+  if constexpr (!std::same_as<W, NoWork>) {
+    if (has_work(work)) {
+      Outcome last = Outcome::blocked;
+      const auto poll = [&] {
+        while (last != Outcome::done && last != Outcome::failed && (last = advance().outcome) != Outcome::blocked) {
+        }
+      };
+      poll();
+      work(Progress::of(poll));
+      if (last != Outcome::blocked) return last == Outcome::done;
+    }
+  }
+  return drive(crew, channel, advance, stamp);
+}
+
+template <Hooks H, class Schedule, class W>
+KOHORT_OUTLINE bool execute(Station& station, const Operation& op, Crew& crew, const H& hooks, const Schedule& schedule,
+                            const W& work) {
+  Execution execution(station, op, crew);
+  const bool succeeded = drive(
+      crew, station.channel, [&] { return execution.advance(crew, hooks, schedule); },
+      [&] { return execution.stamp(); }, work);
+  if (crew.leads()) execution.conclude(succeeded);
+  return succeeded;
+}
+
+KOHORT_INLINE PlainBuffers buffers_of(const Station& station, const Operation& op) {
+  return {&op.in, &op.out, station.scratch, station.scratch_bytes, op.call.context.unit_bytes};
+}
+
+KOHORT_INLINE HostHooks erased_hooks(const Station& station, const Operation& op) {
+  return {{buffers_of(station, op), op.reducer, op.fold}, op.coding ? &op.coding : nullptr, &op.coding.coder};
+}
+
+template <class R>
+KOHORT_INLINE auto typed_hooks(const Station& station, const Operation& op, const R& reducer) {
+  if constexpr (requires { reducer.coder; })
+    return CodedHooks<TypedHooks<typename R::Plain>, typename R::Coder>{
+        {buffers_of(station, op), reducer}, op.coding ? &op.coding : nullptr, &reducer.coder};
+  else return TypedHooks<R>{buffers_of(station, op), reducer};
+}
+
+struct ErasedSchedule {
+  const Operation& op;
+  KOKKOS_FUNCTION void operator()(const Call& call, Steps& steps) const { op.emit(op, call, steps); }
+};
+
+}  // namespace kohort::detail

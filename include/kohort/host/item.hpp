@@ -1,0 +1,251 @@
+#pragma once
+
+// Calls that are kept for later, by a request or a plan.
+
+#include <kohort/host/host_call.hpp>
+#include <optional>
+#include <span>
+#include <thread>
+#include <tuple>
+
+namespace kohort::detail {
+
+/// Another buffer to use in place of a recorded one.
+struct Replacement {
+  Memory recorded;
+  Memory substitute;
+
+  [[nodiscard]] bool names(const Memory& memory) const {
+    return memory.size == recorded.size && memory.element_bytes == recorded.element_bytes &&
+           memory.data == recorded.data && aliases(memory, recorded, 0);
+  }
+};
+using Replacements = std::span<const Replacement>;
+
+KOHORT_LAZY
+Refusal substitute(Memory& memory, Replacements replacements, Cause wrong_size) {
+  for (const Replacement& r : replacements) {
+    if (!r.names(memory)) continue;
+    if (r.substitute.size != memory.size) return {wrong_size, memory.size, r.substitute.size};
+    if (const Refusal refusal = check_shapes(memory, r.substitute, true, 0)) return refusal;
+    memory = r.substitute;
+    break;
+  }
+  return {};
+}
+
+/// One call, ready to run any number of times.
+class Item {
+ public:
+  Item(State& state, Station& station, bool is_collective)
+      : collective(is_collective), state_(state), station_(station) {}
+  Item(const Item&) = delete;
+  Item& operator=(const Item&) = delete;
+  virtual ~Item() = default;
+
+  [[nodiscard]] virtual bool uses(const Replacement& replacement) const = 0;
+  [[nodiscard]] virtual bool has_message_in(const Footprint& /*range*/) const { return false; }
+  /// Blocks.
+  virtual void run(Replacements replacements) = 0;
+
+  /// Whether `begin` launches a kernel, which keeps its own order among others.
+  [[nodiscard]] virtual bool queues() const = 0;
+  /// Takes its turn. Then `advance` until it ends, and `conclude`.
+  virtual void begin() = 0;
+  virtual Signal advance() = 0;
+  virtual void conclude(bool succeeded) = 0;
+  [[nodiscard]] virtual const Stamp& stamp() const = 0;
+
+  [[nodiscard]] const Channel& channel() const { return station_.channel; }
+
+  const bool collective;
+
+  /// Its waits are a kernel's, which bounds them.
+  [[nodiscard]] bool is_launched() const { return ticket_ != 0; }
+
+ protected:
+  /// A kernel that goes into a graph runs when the graph does, so there is nothing to wait for.
+  void await_kernel(std::uint64_t ticket) {
+    ticket_ = ticket;
+    captured_ = state_.is_capturing();
+    starter_ = std::this_thread::get_id();
+    asked_at_ = now();
+  }
+
+  [[nodiscard]] Signal landing(int teams) {
+    if (captured_ || state_.has_landed(ticket_, teams))
+      return {state_.roster.board->failed() ? Outcome::failed : Outcome::done};
+    // A kernel that the device has given up on never lands. Another thread's question could meet a capture.
+    if (state_.on_gpu && std::this_thread::get_id() == starter_ && now() - asked_at_ > second) {
+      asked_at_ = now();
+      if (!state_.is_capturing()) static_cast<void>(state_.instance->idle());
+    }
+    return {Outcome::blocked};
+  }
+  State& state_;
+  Station& station_;
+  Crew alone_;
+
+ private:
+  std::uint64_t ticket_ = 0;
+  Nanoseconds asked_at_ = 0;
+  std::thread::id starter_;
+  bool captured_ = false;
+};
+
+KOHORT_LAZY
+class CollectiveItem : public Item {
+ public:
+  CollectiveItem(State& state, Station& station) : Item(state, station, true) {}
+
+  [[nodiscard]] const Operation& operation() const { return op_; }
+  [[nodiscard]] bool uses(const Replacement& r) const override {
+    return r.names(op_.in) || r.names(op_.out) || (has_side_ && r.names(op_.coding.side));
+  }
+
+  void run(Replacements replacements) override {
+    if (replacements.empty()) return run(op_);
+    Operation op = op_;
+    op.refusal = substitute(op.in, replacements, Cause::input_size);
+    if (!op.refusal) op.refusal = substitute(op.out, replacements, Cause::output_size);
+    if (!op.refusal && has_side_) op.refusal = substitute(op.coding.side, replacements, Cause::input_size);
+    if (!op.refusal && has_side_) op.refusal = check_side(op);
+    if (!op.refusal && !in_place_ && op.coding.where != Coded::inputs)
+      op.refusal = op.collective == Collective::all_to_all_v && overlap(op.in, op.out) && !overlap(op_.in, op_.out)
+                       ? Refusal{Cause::overlap}
+                       : check_overlap(op);
+    run(op);
+  }
+
+  /// Threads of the host take only blocking calls.
+  [[nodiscard]] bool queues() const override { return op_.launch != nullptr; }
+  void begin() override {
+    if (queues()) await_kernel(state_.launch(op_));
+    else execution_.emplace(station_, op_, alone_);
+  }
+  Signal advance() override {
+    if (is_launched()) return landing(state_.own_teams());
+    return execution_->advance(alone_, erased_hooks(station_, op_), ErasedSchedule{op_});
+  }
+  void conclude(bool succeeded) override {
+    if (execution_) execution_->conclude(succeeded);
+  }
+  [[nodiscard]] const Stamp& stamp() const override { return execution_->stamp(); }
+
+ protected:
+  virtual Attempt try_inline(const Operation& op) = 0;
+
+  Operation op_;
+  bool in_place_ = false;
+  bool has_side_ = false;
+
+ private:
+  void run(const Operation& op) {
+    const Attempt attempt = op.refusal || op.launch != nullptr || state_.agenda->has_tasks()
+                                ? Attempt::declined
+                                : aborting_on_throw(state_, [&] { return try_inline(op); });
+    if (attempt == Attempt::failed) state_.throw_failure();
+    if (attempt == Attempt::declined) state_.run(station_, op, {});
+  }
+
+  std::optional<Execution> execution_;
+};
+
+/// A View is kept alive. A range is the caller's to keep.
+template <class B>
+auto keep([[maybe_unused]] const B& buffer) {
+  if constexpr (View<B>) return buffer;
+  else return nullptr;
+}
+
+template <class A>
+class TypedItem final : public CollectiveItem<> {
+ public:
+  TypedItem(State& state, Station& station, const A& a, const Refusal& no_engine)
+      : CollectiveItem(state, station),
+        in_(keep(a.in)),
+        out_(keep(a.out)),
+        reducer_(a.reducer()),
+        policy_(a.policy),
+        tables_(A::form.uneven ? 4 * static_cast<std::size_t>(state.size) : 0, pool()) {
+    prepare(op_, station, a, reducer_, policy_, tables_.data());
+    locate<A>(op_, tables_.data());
+    if (!op_.refusal) op_.refusal = check_launch(state, op_);
+    if (no_engine) op_.refusal = no_engine;
+    in_place_ = A::in_place;
+    has_side_ = A::coded && !op_.refusal && op_.coding.side.size > 0;
+  }
+
+ private:
+  Attempt try_inline([[maybe_unused]] const Operation& op) override {
+    if constexpr (MayBeShort<A>) {
+      if (op.shots == 1) return try_short_operation<A>(station_.channel, op, reducer_, true);
+    }
+    return Attempt::declined;
+  }
+
+  decltype(keep(std::declval<const typename A::In&>())) in_;
+  decltype(keep(std::declval<const typename A::Out&>())) out_;
+  typename A::Reducer reducer_;
+  typename A::Policy policy_;
+  std::pmr::vector<std::size_t> tables_;
+};
+
+KOHORT_LAZY
+class MessagesItem final : public Item {
+ public:
+  MessagesItem(State& state, Station& station, std::span<const Letter> letters, std::shared_ptr<void> views,
+               const Refusal& no_engine)
+      : Item(state, station, false),
+        addressed_(letters.begin(), letters.end(), pool()),
+        letters_(addressed_, pool()),
+        views_(std::move(views)),
+        refusal(no_engine ? no_engine : check_letters(letters_.data(), count(), state.rank, state.size)) {
+    if (!refusal) refusal = check_launch(letters_);
+  }
+
+  [[nodiscard]] bool uses(const Replacement& r) const override {
+    return std::any_of(addressed_.begin(), addressed_.end(),
+                       [&](const Letter& letter) { return r.names(letter.sent); });
+  }
+
+  void run(Replacements replacements) override {
+    std::pmr::vector<Letter> letters(addressed_, pool());
+    Refusal wrong;
+    for (Letter& letter : letters) {
+      if (!wrong)
+        wrong = substitute(letter.sent, replacements, letter.to != no_rank ? Cause::input_size : Cause::output_size);
+      letter.received = letter.sent;
+    }
+    state_.deliver(station_, letters, wrong, {});
+  }
+
+  [[nodiscard]] bool has_message_in(const Footprint& range) const override {
+    return std::any_of(addressed_.begin(), addressed_.end(),
+                       [&](const Letter& letter) { return letter.sent.footprint().meets(range); });
+  }
+
+  [[nodiscard]] bool queues() const override { return on_device(letters_); }
+  void begin() override {
+    if (queues()) await_kernel(state_.launch(letters_));
+    else delivery_.emplace(station_, letters_.data(), count(), alone_);
+  }
+  Signal advance() override { return is_launched() ? landing(1) : delivery_->advance(alone_); }
+  void conclude(bool succeeded) override {
+    if (delivery_) delivery_->conclude(succeeded);
+  }
+  [[nodiscard]] const Stamp& stamp() const override { return delivery_->stamp(); }
+
+ private:
+  [[nodiscard]] int count() const { return static_cast<int>(addressed_.size()); }
+
+  std::pmr::vector<Letter> addressed_;
+  std::pmr::vector<Letter> letters_;
+  std::shared_ptr<void> views_;
+  std::optional<Delivery> delivery_;
+
+ public:
+  Refusal refusal;
+};
+
+}  // namespace kohort::detail

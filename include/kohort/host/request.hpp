@@ -1,0 +1,142 @@
+#pragma once
+
+#include <kohort/call/access.hpp>
+#include <kohort/host/item.hpp>
+
+namespace kohort {
+namespace detail {
+
+/// Runs calls one after another, without blocking.
+KOHORT_LAZY
+class Sequence final : public Task {
+ public:
+  Sequence(State& state, std::span<const std::shared_ptr<Item>> items)
+      : state_(state), items_(items.begin(), items.end(), pool()), in_capture_(state.is_capturing()) {
+    // Messages take their places in line now, so that later ones cannot overtake them.
+    const std::lock_guard lock(state.agenda->mutex);
+    for (const auto& item : items)
+      if (!item->collective && !item->queues()) item->begin();
+    // A list of kernels is queued at once, unless it must follow earlier calls that are not queued yet.
+    if (!state.agenda->has_collectives())
+      for (; begun_ < items.size() && items[begun_]->queues(); ++begun_) items[begun_]->begin();
+    // Kernels keep their order, messages too, or the order of an instance's queue would depend on timing.
+    collective = std::any_of(items.begin() + begun_, items.end(),
+                             [](const auto& item) { return item->collective || item->queues(); });
+  }
+
+  Outcome advance() override {
+    try {
+      return step();
+    } catch (...) {
+      if (running_) state_.abort();  // a user's functor or engine threw, and the call is half done
+      error = std::current_exception();
+      return Outcome::failed;
+    }
+  }
+
+  [[nodiscard]] bool has_message_in(const Footprint& range) const override {
+    return std::any_of(items_.begin(), items_.end(), [&](const auto& item) { return item->has_message_in(range); });
+  }
+
+  void abandon() override {
+    error = std::make_exception_ptr(
+        Error(ErrorCode::invalid_state, "the communicator was destroyed before the request ended"));
+  }
+
+ private:
+  Outcome step() {
+    for (bool moved = false;; moved = true) {
+      if (next_ == items_.size()) return Outcome::done;
+      if (state_.roster.board->failed()) return fail();
+      Item& item = *items_[next_];
+      if (!running_ && next_ >= begun_ && (item.collective || item.queues())) begin(item);
+      running_ = true;
+      const Signal signal = item.advance();
+      if (signal.outcome == Outcome::failed) return fail();
+      if (signal.outcome == Outcome::blocked) {
+        if (item.is_launched()) {
+          state_.listen(item.channel());
+          return moved ? Outcome::moved : Outcome::blocked;
+        }
+        if (!waiter_.watch(item.channel(), item.stamp(), signal.peer)) return fail();
+        if (waiter_.waited() > 20 * microsecond) state_.listen(item.channel());
+        return moved ? Outcome::moved : Outcome::blocked;
+      }
+      waiter_.reset(item.channel());
+      if (signal.outcome != Outcome::done) continue;
+      item.conclude(true);
+      running_ = false;
+      ++next_;
+    }
+  }
+
+  /// A kernel that is queued late must not slip into a graph, or out of one.
+  void begin(Item& item) {
+    if (item.queues() && state_.is_capturing() != in_capture_) {
+      state_.abort();
+      throw Error(ErrorCode::invalid_state,
+                  "a capture began or ended while a request on device Views waited behind one on host buffers");
+    }
+    item.begin();
+  }
+
+  Outcome fail() {
+    if (std::exchange(running_, false)) items_[next_]->conclude(false);
+    error = std::make_exception_ptr(state_.failure());
+    return Outcome::failed;
+  }
+
+  State& state_;
+  std::pmr::vector<std::shared_ptr<Item>> items_;
+  bool in_capture_;
+  std::size_t next_ = 0;
+  std::size_t begun_ = 0;  ///< How many were queued at the start.
+  bool running_ = false;
+  Waiter waiter_;
+};
+
+}  // namespace detail
+
+/// A call in progress. It keeps its Views alive. It advances whenever this process tests or waits for any
+/// request, or waits in any host call. Dropping it does not stop the call.
+class Request {
+ public:
+  Request() = default;
+
+  /// True once the call has ended. Throws if it failed.
+  KOHORT_LAZY
+  [[nodiscard]] bool test() {
+    if (!task_) return true;
+    if (!ended())
+      if (const auto agenda = task_->agenda.lock(); agenda && !agenda->advance()) detail::Agenda<>::advance_all();
+    if (!ended()) return false;
+    if (const std::exception_ptr error = std::exchange(task_, nullptr)->error) std::rethrow_exception(error);
+    return true;
+  }
+
+  KOHORT_LAZY
+  void wait() {
+    if (const auto agenda = task_ ? task_->agenda.lock() : nullptr) agenda->advance_until([&] { return ended(); });
+    static_cast<void>(test());
+  }
+
+ private:
+  friend struct detail::Access;
+
+  KOHORT_LAZY
+  Request(detail::State& state, std::span<const std::shared_ptr<detail::Item>> items) {
+    if (state.roster.board->failed()) state.throw_failure();
+    if (state.host->occupied)
+      throw Error(ErrorCode::invalid_state, "a request cannot start inside the work of another call");
+    if (state.host->suspended)
+      throw Error(ErrorCode::invalid_state, "a request cannot start while the communicator is suspended");
+    task_ = detail::make_pooled<detail::Sequence<>>(state, items);
+    state.agenda->add(task_);
+  }
+
+  [[nodiscard]] bool ended() const { return detail::load_acquire(task_->ended) != 0; }
+
+  std::shared_ptr<detail::Task> task_;
+};
+
+}  // namespace kohort

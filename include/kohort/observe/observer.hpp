@@ -1,0 +1,77 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <kohort/bootstrap/options.hpp>
+#include <kohort/engine/channel.hpp>
+#include <kohort/observe/report.hpp>
+#include <kohort/observe/trace.hpp>
+#include <memory>
+#include <mutex>
+#include <set>
+
+namespace kohort::detail {
+
+/// Writes the log and the trace. Teams call it at the same time.
+KOHORT_LAZY
+class Observer {
+ public:
+  explicit Observer(const Options& options)
+      : name_(options.name),
+        log_(options.log.value_or(false)),
+        trace_(options.trace.empty() ? nullptr : std::make_unique<Trace<>>(options.trace)) {}
+
+  [[nodiscard]] bool active() const { return log_ || trace_; }
+
+  void record(const Channel& channel, const Stamp& stamp, const char* algorithm, Nanoseconds began) {
+    const double microseconds = static_cast<double>(now() - began) / 1e3;
+    const Signature& s = stamp.signature;
+    const char* engine = s.get(Signature::engine()) == static_cast<unsigned>(EngineKind::user) ? "user"
+                         : channel.errands == nullptr                                          ? "shared"
+                         : channel.team >= 0                                                   ? "proxy"
+                                                                                               : "mpi";
+    const char* outcome = channel.board->failed() ? " failed" : "";
+    const std::lock_guard lock(mutex_);
+    if (log_)
+      fmt::print(stderr, "kohort {}[rank {}{}] call {}: {} count={} type={} op={} algorithm={} engine={} {:.2f} us{}\n",
+                 name_.empty() ? "" : name_ + " ", channel.rank,
+                 channel.team >= 0 ? fmt::format(", team {}", channel.team) : "", stamp.call, verb_name(s),
+                 s.get(Signature::count()), type_name(s), reduction_name(s), algorithm, engine, microseconds, outcome);
+    if (!trace_) return;
+    const std::string communicator = json_escaped(name_);
+    const int track = 1 + channel.team + 1000 * serial_;
+    if (named_.insert(track).second) {
+      trace_->add(fmt::format(R"({{"name":"process_name","ph":"M","pid":{},"args":{{"name":"process"}}}})", getpid()));
+      trace_->add(fmt::format(
+          R"({{"name":"thread_name","ph":"M","pid":{},"tid":{},"args":{{"name":"{} rank {} {}"}}}})", getpid(), track,
+          communicator, channel.rank, channel.team >= 0 ? fmt::format("team {}", channel.team) : "host"));
+    }
+    trace_->add(fmt::format(
+        R"({{"name":"{}{}","cat":"kohort","ph":"X","ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{},"args":{{"communicator":"{}",)"
+        R"("rank":{},"call":{},"count":{},"type":"{}","algorithm":"{}","engine":"{}"}}}})",
+        verb_name(s), outcome, static_cast<double>(began) / 1e3, microseconds, getpid(), track, communicator,
+        channel.rank, stamp.call, s.get(Signature::count()), type_name(s), json_escaped(algorithm), engine));
+    // A job that hangs or is killed should leave most of its timeline.
+    if (began > flushed_ + second || *outcome != 0) {
+      trace_->flush();
+      flushed_ = began;
+    }
+  }
+
+ private:
+  static int next_serial() {
+    static int last = 0;
+    return __atomic_add_fetch(&last, 1, __ATOMIC_RELAXED) % 1000000;
+  }
+
+  std::string name_;
+  bool log_;
+  std::unique_ptr<Trace<>> trace_;
+  int serial_ = next_serial();
+  std::set<int> named_;
+  Nanoseconds flushed_ = 0;
+  std::mutex mutex_;
+};
+
+}  // namespace kohort::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+// How much memory a set of stations gets, and where each part of it lies.
+
+#include <fmt/format.h>
+
+#include <kohort/call/operation.hpp>
+#include <kohort/core/error.hpp>
+#include <kohort/platform/platform.hpp>
+#include <optional>
+
+namespace kohort::detail {
+
+/// How staging memory is divided. All ranks work it out alike.
+struct Budget {
+  std::size_t slot_bytes = 0;
+  std::size_t scratch_bytes = 0;
+  std::size_t spillway_bytes = 0;
+
+  /// A quarter is scratch, and the rest rings, or a spillway if they leave enough. `crowd` is the most ranks on any
+  /// host.
+  KOHORT_LAZY
+  static Budget divide(std::optional<std::size_t> given, int stations, int crowd) {
+    // Larger slots gain nothing, and these fit a core's cache and MPI's eager limits.
+    constexpr std::size_t largest_slot = std::size_t{32} << 10;
+    static_assert(largest_slot <= Spillway::segment_bytes);
+    constexpr std::size_t usual_smallest_slot = 512;
+    const std::size_t total = given.value_or(greater(std::size_t{4} << 20, (std::size_t{512} << 10) * crowd));
+    const std::size_t each = lesser(total, std::size_t{1} << 40) / stations;
+    const std::size_t ring = each / 4 * 3 / (std::size_t{lanes} * crowd);
+    std::size_t slot = (ring - lesser(ring, Ring::footprint(0))) / ring_depth / cache_line * cache_line;
+    if (slot == 0 && given)
+      throw Error(ErrorCode::invalid_setting,
+                  fmt::format("staging_bytes (KOHORT_STAGING_BYTES) is {}, and must be at least {} here", total,
+                              (Ring::footprint(cache_line) * lanes * crowd / 3 + 1) * 4 * stations));
+    if (!given) slot = greater(slot, usual_smallest_slot);
+    slot = lesser(slot, largest_slot);
+    return {slot, greater(each / 4 / cache_line * cache_line, given ? 0 : std::size_t{16} << 10),
+            Spillway::size_within((ring - lesser(ring, Ring::footprint(slot))) * lanes * crowd)};
+  }
+};
+
+/// Hands out zeroed memory from a segment. With no segment it only measures.
+class Arena {
+ public:
+  explicit Arena(std::byte* base = nullptr) : base_(base) {}
+
+  template <class T>
+  T* take(std::size_t count) {
+    const std::size_t begin = used_;
+    used_ += round_up(count * sizeof(T), 2 * cache_line);
+    return base_ != nullptr ? reinterpret_cast<T*>(base_ + begin) : nullptr;
+  }
+  [[nodiscard]] std::size_t used() const { return used_; }
+
+ private:
+  std::byte* base_;
+  std::size_t used_ = 0;
+};
+
+/// What a fabric is made from. A rank's window starts with a board, and holds for each station its history and
+/// the rings on which it sends to its neighbours, then its spillway. On a device the rings have a window of their own,
+/// where they are followed by the packets that this rank receives.
+struct Blueprint {
+  Station model;
+  Budget budget;
+  Platform* platform;
+  int stations = 1;
+  bool in_kernel = false;
+  bool shares_data = true;          ///< If not, even neighbours' messages go through the relay.
+  bool relays_from_device = false;  ///< If not, a relay's rings are in pinned memory.
+  const Station* host = nullptr;    ///< For a pinned engine, whose calls take their turns among the host's.
+
+  [[nodiscard]] bool as_device() const { return model.channel.as_device; }
+  [[nodiscard]] std::size_t rings() const {
+    return shares_data ? std::size_t{lanes} * model.channel.roster->neighbour_count : 0;
+  }
+  [[nodiscard]] std::size_t ring_bytes() const {
+    return round_up(rings() * Ring::footprint(budget.slot_bytes), sizeof(Packets));
+  }
+  [[nodiscard]] std::size_t spillway_bytes() const { return shares_data && !as_device() ? budget.spillway_bytes : 0; }
+  [[nodiscard]] std::size_t station_bytes() const {
+    return sizeof(History) + (as_device() ? 0 : ring_bytes()) + spillway_bytes();
+  }
+  [[nodiscard]] std::size_t window_bytes() const { return sizeof(Board) + stations * station_bytes(); }
+  [[nodiscard]] std::size_t device_station_bytes() const {
+    return ring_bytes() + rings() * ring_depth * sizeof(Packets);
+  }
+};
+
+}  // namespace kohort::detail

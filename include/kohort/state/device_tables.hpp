@@ -1,0 +1,100 @@
+#pragma once
+
+#include <algorithm>
+#include <kohort/bootstrap/windows.hpp>
+#include <kohort/state/blueprint.hpp>
+
+namespace kohort::detail {
+
+/// Copies of a communicator's tables, in memory that its device can read.
+KOHORT_LAZY
+class DeviceTables {
+ public:
+  /// `boards` are the neighbours' host windows.
+  DeviceTables(Platform& platform, const Roster& roster, const Tiers& tiers, const Windows& boards)
+      : platform_(platform), failure_claim_(platform.allocate(Residence::device, sizeof(std::uint32_t))) {
+    for (const auto& window : boards.of_neighbour) pins_.push_back(platform.pin(window, sizeof(Board)));
+    fixed_ = fill([&](Arena& arena) {
+      Roster own = roster;
+      own.lendable = {};
+      own.failure_claim = reinterpret_cast<std::uint32_t*>(failure_claim_->data());
+      own.neighbours = copy(arena, roster.neighbours, roster.neighbour_count);
+      own.neighbour_of_rank = copy(arena, roster.neighbour_of_rank, tiers.ranks);
+      roster_ = copy(arena, &own, 1);
+      tiers_ = tiers;
+      tiers_.order = copy(arena, tiers.order, tiers.ranks);
+      tiers_.position = copy(arena, tiers.position, tiers.ranks);
+      for (Tier& tier : tiers_.tier) {
+        tier.starts = copy(arena, tier.starts, tier.domains);
+        tier.sizes = copy(arena, tier.sizes, tier.domains);
+      }
+      shared_tiers_ = copy(arena, &tiers_, 1);
+    });
+  }
+
+  void lend_from(const Lendable& lendable, int neighbours) {
+    loans_ = fill([&](Arena& arena) {
+      std::vector<Lendable::Entry> entries(lendable.entries, lendable.entries + lendable.count);
+      for (Lendable::Entry& entry : entries) entry.of_neighbour = copy(arena, entry.of_neighbour, neighbours);
+      roster_->lendable = {copy(arena, entries.data(), entries.size()), entries.size()};
+    });
+  }
+
+  void serve(Station& model) const {
+    model.channel.roster = roster_;
+    model.channel.as_device = true;
+    model.tiers = shared_tiers_;
+  }
+
+  /// For the host to read. Its tables are the device's.
+  [[nodiscard]] const Tiers& tiers() const { return tiers_; }
+
+ private:
+  /// Lays out once to measure, and once for good.
+  template <class LayOut>
+  std::shared_ptr<Block> fill(const LayOut& lay_out) {
+    Arena measure;
+    lay_out(measure);
+    std::shared_ptr<Block> block = platform_.allocate(Residence::local, measure.used());
+    Arena arena(block->data());
+    lay_out(arena);
+    return block;
+  }
+
+  template <class T>
+  static T* copy(Arena& arena, const T* from, std::size_t count) {
+    T* const to = from != nullptr ? arena.take<T>(count) : nullptr;
+    if (to != nullptr) std::uninitialized_copy_n(from, count, to);
+    return to;
+  }
+
+  Platform& platform_;
+  std::shared_ptr<Block> failure_claim_;
+  std::vector<std::shared_ptr<void>> pins_;
+  std::shared_ptr<Block> fixed_;
+  std::shared_ptr<Block> loans_;
+  Roster* roster_ = nullptr;
+  const Tiers* shared_tiers_ = nullptr;
+  Tiers tiers_;
+};
+
+/// A device's window must outlive its peers' mappings of it, and no destructor waits for a peer. So it stays here until
+/// they have all left, which is checked whenever another communicator ends.
+KOHORT_LAZY
+void retire_windows(std::vector<std::shared_ptr<Block>> own, std::vector<std::shared_ptr<Block>> boards) {
+  struct Retired {
+    std::vector<std::shared_ptr<Block>> own;
+    std::vector<std::shared_ptr<Block>> boards;
+  };
+  static std::mutex mutex;
+  static auto* const retired = new std::vector<Retired>;
+  const std::lock_guard lock(mutex);
+  retired->push_back({std::move(own), std::move(boards)});
+  std::erase_if(*retired, [](const Retired& entry) {
+    return std::all_of(entry.boards.begin(), entry.boards.end(), [](const auto& window) {
+      return load_acquire(reinterpret_cast<const Board*>(window->data())->unmapped) != 0;
+    });
+  });
+}
+
+}  // namespace kohort::detail

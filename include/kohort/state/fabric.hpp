@@ -1,0 +1,220 @@
+#pragma once
+
+#include <kohort/bootstrap/windows.hpp>
+#include <kohort/engine/proxy/proxy.hpp>
+#include <kohort/engine/watchdog.hpp>
+#include <kohort/execute/execution.hpp>
+#include <kohort/execute/pair_call.hpp>
+#include <kohort/state/blueprint.hpp>
+
+namespace kohort::detail {
+
+/// The memory of a set of stations: the host's one, or a port's.
+KOHORT_LAZY
+class Fabric {
+ public:
+  /// `relay` may be null if every rank is a neighbour and shares data. Only a device has `device_windows`.
+  Fabric(const Blueprint& blueprint, Windows windows, std::unique_ptr<Relay> relay, Windows device_windows = {})
+      : blueprint_(blueprint),
+        windows_(std::move(windows)),
+        device_windows_(std::move(device_windows)),
+        relay_(std::move(relay)) {
+    Platform& platform = *blueprint.platform;
+    Arenas measure;
+    carve(measure);
+    const std::size_t count = blueprint.stations;
+    local_ = platform.allocate(Residence::local, (measure.local.used() + 2 * cache_line) * count);
+    Arenas arenas{Arena(local_->data()), Arena(), Arena()};
+    if (measure.pinned.used() != 0)
+      arenas.pinned = Arena((pinned_ = platform.allocate(Residence::pinned, measure.pinned.used() * count))->data());
+    if (measure.rings.used() != 0) {
+      rings_ = platform.allocate(blueprint.relays_from_device ? Residence::device : Residence::pinned,
+                                 measure.rings.used() * count);
+      arenas.rings = Arena(rings_->data());
+    }
+    if (blueprint.as_device())
+      for (const auto& window : windows_.of_neighbour) pins_.push_back(platform.pin(window, window->size()));
+
+    table_ = arenas.local.template take<Station*>(count);
+    std::vector<Channel> channels;
+    for (int index = 0; index < blueprint.stations; ++index) {
+      stations_.push_back(table_[index] = carve(arenas));
+      wire(*stations_.back(), index);
+      channels.push_back(stations_.back()->channel);
+      histories_.push_back(channels.back().history);
+    }
+    if (blueprint.in_kernel) provide_workspace(team_workspace_bytes);
+    if (relay_ && blueprint.relays_from_device)
+      relay_->before_delivery = [&platform] { platform.flush_remote_writes(); };
+    if (relay_ && blueprint.in_kernel) proxy_ = std::make_unique<Proxy<>>(*relay_, channels);
+    if (blueprint.as_device()) watchdog_ = std::make_unique<Watchdog<>>(std::move(channels));
+  }
+
+  Fabric(const Fabric&) = delete;
+  Fabric& operator=(const Fabric&) = delete;
+
+  ~Fabric() {
+    stop();
+    // A transport that cannot give up a transfer may still touch the rings.
+    if (relay_ && !relay_->cancel())
+      static_cast<void>(new std::shared_ptr<Block>(rings_));  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+  }
+
+  [[nodiscard]] std::span<Station* const> stations() const { return stations_; }
+  [[nodiscard]] Station& front() const { return *stations_.front(); }
+  /// The same list, where kernels can read it.
+  [[nodiscard]] Station* const* table() const { return table_; }
+  /// The host reads these without disturbing a device.
+  [[nodiscard]] std::span<History* const> histories() const { return histories_; }
+  [[nodiscard]] const Windows& windows() const { return windows_; }
+  [[nodiscard]] Windows& device_windows() { return device_windows_; }
+
+  /// Whether a team has refused a call since this was last asked.
+  [[nodiscard]] bool has_new_refusal(std::size_t team) {
+    const std::uint64_t refusals = load_acquire(histories_[team]->refusals);
+    return std::exchange(refusals_seen_[team], refusals) != refusals;
+  }
+
+  void provide_workspace(std::size_t bytes_each) {
+    workspace_ = blueprint_.platform->allocate(Residence::scratch, bytes_each * stations_.size());
+    for (std::size_t i = 0; i < stations_.size(); ++i) stations_[i]->workspace = workspace_->data() + i * bytes_each;
+  }
+
+  /// Ends its threads, which must not be in MPI when the application finalizes it.
+  void stop() {
+    proxy_.reset();
+    watchdog_.reset();
+  }
+
+  /// Returns the pages of the collectives' slots and scratch. No collective may be under way on any rank.
+  void discard_staging() const {
+    if (blueprint_.as_device()) return;
+    if (workspace_) Segment::discard(workspace_->data(), workspace_->size());
+    for (const Station* station : stations_) {
+      const Channel& channel = station->channel;
+      Segment::discard(station->scratch, station->scratch_bytes);
+      if (channel.spillway != nullptr) channel.spillway->discard();
+      for (int lane = 0; lane < schedule_lanes; ++lane)
+        for (int peer = 0; peer < channel.size; ++peer)
+          for (unsigned slot = 0; slot < ring_depth; ++slot)
+            Segment::discard(channel.link(lane, peer).out.buffer(slot), channel.slot_bytes);
+    }
+  }
+
+ private:
+  struct Arenas {
+    Arena local;
+    Arena pinned;
+    Arena rings;
+  };
+
+  [[nodiscard]] const Roster& roster() const { return *blueprint_.model.channel.roster; }
+
+  Station* carve(Arenas& arenas) {
+    const auto ranks = static_cast<std::size_t>(blueprint_.model.channel.size);
+    const auto neighbours = static_cast<std::size_t>(roster().neighbour_count);
+    Station s = blueprint_.model;
+    Channel& channel = s.channel;
+    channel.slot_bytes = blueprint_.budget.slot_bytes;
+    s.scratch_bytes = blueprint_.budget.scratch_bytes;
+    Arena& arena = arenas.local;
+    auto* station = arena.take<Station>(1);
+    channel.links = arena.take<Link>(lanes * ranks);
+    channel.neighbour_history = arena.take<const History*>(neighbours);
+    channel.sources = arena.take<const std::byte*>(lanes * ranks);
+    channel.holds = arena.take<std::uint64_t>(neighbours * lanes * ring_depth);
+    channel.waited = arena.take<Nanoseconds>(ranks);
+    const bool spills = blueprint_.spillway_bytes() != 0 && reads_take_lines();
+    channel.spillway = spills ? arena.take<Spillway>(1) : nullptr;
+    s.tables = arena.take<std::size_t>(4 * ranks);
+    s.steps = arena.take<RecordedStep>(std::size_t{schedule_lanes} * Station::window);
+    unpacked_ = arena.take<Header>(blueprint_.as_device() ? blueprint_.rings() : 0);
+    channel.temporary = arena.take<std::byte>(channel.slot_bytes);
+    s.scratch = arena.take<std::byte>(s.scratch_bytes);
+    const std::size_t relayed_rings = (blueprint_.shares_data ? ranks - neighbours : ranks) * 2 * lanes;
+    channel.errands = relay_ ? arenas.pinned.template take<ErrandQueue>(1) : nullptr;
+    counters_ = arenas.pinned.template take<std::uint32_t>(relayed_rings);
+    private_rings_ = arenas.rings.template take<std::byte>(relayed_rings * Ring::footprint(channel.slot_bytes));
+    return station != nullptr ? new (station) Station(s) : nullptr;
+  }
+
+  void wire(Station& station, int index) {
+    Channel& channel = station.channel;
+    channel.team = blueprint_.in_kernel ? index : -1;
+    channel.first_tag = index * lanes;
+    channel.relay = blueprint_.in_kernel ? nullptr : relay_.get();
+    channel.board = roster().board;
+    station.execute = [](Station& s, const Operation& op, Crew& crew, ErasedWork work) {
+      const Attempt attempt = crew.size() == 1 && !has_work(work) ? try_two_shots(s, op) : Attempt::declined;
+      if (attempt != Attempt::declined) return attempt == Attempt::done;
+      return execute(s, op, crew, erased_hooks(s, op), ErasedSchedule{op}, work);
+    };
+    const int own = roster().neighbour_of_rank[channel.rank];
+    const auto part_of = [&](int neighbour) {
+      return windows_.of_neighbour[neighbour]->data() + sizeof(Board) + index * blueprint_.station_bytes();
+    };
+    if (blueprint_.host != nullptr) {
+      channel.history = blueprint_.host->channel.history;
+      channel.neighbour_history = blueprint_.host->channel.neighbour_history;
+    } else {
+      channel.history = reinterpret_cast<History*>(part_of(own));
+      for (int n = 0; n < roster().neighbour_count; ++n)
+        const_cast<const History**>(channel.neighbour_history)[n] = reinterpret_cast<const History*>(part_of(n));
+    }
+
+    const std::size_t footprint = Ring::footprint(channel.slot_bytes);
+    const auto private_ring = [&] {
+      return Ring(std::exchange(private_rings_, private_rings_ + footprint), channel.slot_bytes, counters_++);
+    };
+    const auto rings_of = [&](int neighbour) {
+      return blueprint_.as_device()
+                 ? device_windows_.of_neighbour[neighbour]->data() + index * blueprint_.device_station_bytes()
+                 : part_of(neighbour) + sizeof(History);
+    };
+    if (channel.spillway != nullptr)
+      new (channel.spillway) Spillway(rings_of(own) + blueprint_.ring_bytes(), blueprint_.spillway_bytes());
+    for (int lane = 0; lane < lanes; ++lane) {
+      const auto place = [&](int other) { return static_cast<std::size_t>(lane) * roster().neighbour_count + other; };
+      const auto ring = [&](int from, int to) {
+        return Ring(rings_of(from) + footprint * place(to), channel.slot_bytes);
+      };
+      const auto packets = [&](int from, int to) {
+        return reinterpret_cast<Packets*>(rings_of(to) + blueprint_.ring_bytes()) + place(from) * ring_depth;
+      };
+      for (int peer = 0; peer < channel.size; ++peer) {
+        const int n = blueprint_.shares_data ? roster().neighbour_of_rank[peer] : -1;
+        Link& link = channel.link(lane, peer);
+        link = n >= 0 ? Link{.out = ring(own, n), .in = ring(n, own)}
+                      : Link{.out = private_ring(), .in = private_ring(), .relayed = true};
+        link.indirect = link.relayed || blueprint_.as_device();
+        if (n < 0 || !blueprint_.as_device()) continue;
+        link.packets_out = packets(own, n);
+        link.packets_in = packets(n, own);
+        link.unpacked = unpacked_++;
+      }
+    }
+  }
+
+  Blueprint blueprint_;
+  Windows windows_;
+  Windows device_windows_;
+  std::vector<std::shared_ptr<void>> pins_;
+  std::shared_ptr<Block> local_;
+  std::shared_ptr<Block> pinned_;
+  std::shared_ptr<Block> rings_;
+  std::shared_ptr<Block> workspace_;
+  // What `carve` leaves for `wire`.
+  std::byte* private_rings_ = nullptr;
+  std::uint32_t* counters_ = nullptr;
+  Header* unpacked_ = nullptr;
+
+  Station** table_ = nullptr;
+  std::vector<Station*> stations_;
+  std::vector<History*> histories_;
+  std::vector<std::uint64_t> refusals_seen_ = std::vector<std::uint64_t>(blueprint_.stations);
+  std::unique_ptr<Relay> relay_;
+  std::unique_ptr<Proxy<>> proxy_;
+  std::unique_ptr<Watchdog<>> watchdog_;
+};
+
+}  // namespace kohort::detail

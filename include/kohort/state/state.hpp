@@ -1,0 +1,200 @@
+#pragma once
+
+#include <algorithm>
+#include <kohort/bootstrap/settings.hpp>
+#include <kohort/engine/network.hpp>
+#include <kohort/execute/kokkos_runtime.hpp>
+#include <kohort/execute/messages.hpp>
+#include <kohort/state/agenda.hpp>
+#include <kohort/state/departure.hpp>
+#include <kohort/state/device_tables.hpp>
+#include <kohort/state/fabric.hpp>
+#include <kohort/topology/placement.hpp>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace kohort::detail {
+
+/// One address for each type, with no need for RTTI.
+template <class T>
+inline constexpr char type_key = 0;
+
+/// Everything that a communicator owns. It never moves, because kernels hold pointers into it. What does not
+/// depend on a call's types is virtual, and so is compiled only in the file that connects.
+class State : public Services {
+ public:
+  struct Allocation {
+    Windows windows;
+    std::vector<std::byte*> bases;
+  };
+  struct Pinned {
+    const void* key;  ///< The engine's type_key.
+    std::unique_ptr<Fabric<>> fabric;
+  };
+
+  int rank = 0;
+  int size = 1;
+  Station* host = nullptr;
+  std::shared_ptr<Agenda<>> agenda;
+
+  Settings<> settings;
+  std::optional<Placement> placement;
+  Tiers tiers;
+  int crowd = 1;               ///< The most ranks that share memory on any host.
+  int cores_each = 1;          ///< This host's cores for each of its ranks, rounded down.
+  bool multithreaded = false;  ///< Every rank's MPI allows a proxy thread.
+  bool profiled = false;       ///< A Kokkos tool is loaded.
+  bool observed = false;       ///< There is a log or a trace.
+  std::string fallback;        ///< Why MPI carries what shared memory should.
+  std::string port_fallback;   ///< The same for a port.
+  std::vector<Neighbour> neighbours;
+  std::vector<int> neighbour_of_rank;
+  std::vector<int> strangers;  ///< The ranks that are not neighbours.
+  Roster roster;
+  std::shared_ptr<Network> network;
+  std::shared_ptr<Instance> instance;
+
+  HostPlatform<> host_platform;
+  /// That of ports and of `allocate`.
+  std::shared_ptr<Platform> platform{std::shared_ptr<Platform>(), &host_platform};
+  std::unique_ptr<DeviceTables<>> device_tables;  ///< Null unless that is a device.
+  std::exception_ptr device_problem;
+  bool on_gpu = false;
+  int device = -1;              ///< The GPU that holds its memory.
+  std::size_t least_share = 0;  ///< The fewest bytes that are worth a team of a launched call.
+
+  std::vector<Allocation> allocations;
+  std::vector<Lendable::Entry> lendable;
+
+  std::unique_ptr<Fabric<>> fabric;
+  std::vector<Pinned> pinned;
+  std::vector<std::unique_ptr<Fabric<>>> ports;  ///< Null where one was closed.
+  std::unique_ptr<Fabric<>> own_port;            ///< For host calls that run as kernels.
+
+  [[nodiscard]] virtual Error error(const Fault& fault) const = 0;
+  /// The communicator's failure, which ranks on other hosts now hear of.
+  virtual Error failure() = 0;
+  virtual void throw_failure() = 0;
+  /// Refuses a call, which still takes its turn, and throws.
+  virtual void throw_refusal(const Signature& signature, const Refusal& refusal) = 0;
+  /// Gives MPI a turn. True if a notice came.
+  virtual bool listen(const Channel& channel) = 0;
+
+  /// Blocking host calls.
+  virtual void run(Station& station, const Operation& op, ErasedWork work) = 0;
+  virtual void deliver(Station& station, std::span<Letter> letters, Refusal refusal, ErasedWork work) = 0;
+
+  virtual void provide_workspace() = 0;
+
+  /// Whether a host call becomes a kernel. If so, `launch` queues it and returns its ticket.
+  [[nodiscard]] virtual bool launches(const Station& station, const Operation& op) const = 0;
+  virtual std::uint64_t launch(const Operation& op) = 0;
+  virtual std::uint64_t launch(std::span<const Letter> letters) = 0;
+  /// Runs `queue`, which launches a kernel, as a blocking host call.
+  virtual void launch_in_turn(const Signature& signature, ErasedWork queue) = 0;
+  /// Takes the host's turn for a kernel that is about to be launched.
+  virtual Departure depart(const Signature& signature, int teams) = 0;
+  virtual void run_teams(const char* label, int teams, TeamBody body) = 0;
+  /// Throws what went wrong in kernels: the communicator's failure, or else the first refusal, once.
+  virtual void report_kernels(bool only_own) = 0;
+
+  template <std::invocable Queue>
+  void launch_alone(const Signature& signature, const Queue& queue) {
+    const auto work = [&](Progress) { queue(); };
+    launch_in_turn(signature, ErasedWork::of(work));
+  }
+
+  /// The fewest bytes of a block for which the host's threads share a call.
+  [[nodiscard]] std::size_t least_for_threads() const { return 2 * least_share; }
+
+  [[nodiscard]] int own_teams() const {
+    require_platform();
+    if (!own_port)
+      throw Error(ErrorCode::unavailable,
+                  "a call on device Views needs a communicator of that device's execution space");
+    return static_cast<int>(own_port->stations().size());
+  }
+
+  [[nodiscard]] bool has_landed(std::uint64_t ticket, int teams) const {
+    for (int team = 0; team < teams; ++team)
+      if (!own_port->histories()[team]->has_landed(ticket)) return false;
+    return true;
+  }
+
+  [[nodiscard]] bool has_threads_as_ranks() const {
+    const int pid = neighbours[neighbour_of_rank[rank]].process.pid;
+    return std::count_if(neighbours.begin(), neighbours.end(),
+                         [&](const Neighbour& n) { return n.process.pid == pid; }) > 1;
+  }
+
+  [[nodiscard]] bool is_capturing() const { return on_gpu && instance && instance->capturing(); }
+
+  void require_platform() const {
+    if (device_problem) std::rethrow_exception(device_problem);
+  }
+
+  virtual void abort() = 0;
+
+  /// Tells the ranks that cannot read this one's board and history.
+  void notify(const Fault& fault) const {
+    if (network && !strangers.empty()) network->notify(strangers, fault);
+  }
+
+  /// A refusal that takes no turn, because nothing was started.
+  [[nodiscard]] Error rejection(const Signature& signature, const Refusal& refusal) const {
+    return error({.cause = refusal.cause,
+                  .rank = rank,
+                  .mine = signature,
+                  .expected = refusal.expected,
+                  .found = refusal.found});
+  }
+
+  template <class Visit>
+  void for_each_station(Visit&& visit) const {
+    visit(*host);
+    for (const auto& entry : pinned) visit(entry.fabric->front());
+    for (Station* station : own_port ? own_port->stations() : std::span<Station* const>()) visit(*station);
+    for (const auto& port : ports)
+      for (Station* station : port ? port->stations() : std::span<Station* const>()) visit(*station);
+  }
+
+  /// A station with the settings that all of this communicator's have.
+  [[nodiscard]] Station model(const Conditions& conditions, bool spins) {
+    Station station;
+    // Spinning lasts some tens of microseconds. Where threads outnumber cores, it only delays the peer.
+    station.channel = {.rank = rank, .size = size, .spins = spins ? 768U : 0U, .roster = &roster};
+    station.tiers = &tiers;
+    station.conditions = conditions;
+    station.conditions.ordered = settings.options.ordered;
+    station.check = settings.options.check;
+    return station;
+  }
+
+  /// Opens or closes the inline path of a station, after anything that it depends on has changed.
+  void refresh(Station& station) const {
+    const bool on_host = station.channel.team < 0;
+    station.observed = observed && !station.channel.launched && !(on_gpu && !on_host);
+    station.requested = on_host ? settings.requested.data() : nullptr;
+    const bool open = station.engine == EngineKind::automatic && !station.check && !observed && !station.suspended &&
+                      !(profiled && on_host);
+    station.channel.inline_below = open ? lesser(station.channel.slot_bytes, short_message_bytes) + 1 : 0;
+    const bool direct = station.channel.errands == nullptr && !station.channel.as_device;
+    const bool uses_threads = on_host && own_port && !on_gpu;
+    station.channel.pair_below = !direct ? 0 : uses_threads ? least_for_threads() : ~std::size_t{0};
+    // A table is measured on host buffers, with ranks of a host sharing memory.
+    const bool tuned =
+        on_host && !on_gpu && station.engine == EngineKind::automatic && !station.conditions.groups_networked;
+    station.tuning = tuned ? settings.tuning.for_layout(size, placement->hosts()) : Tuning{};
+    const bool networked = station.conditions.networked;
+    const std::size_t usual = is_obvious(size, networked) ? algorithm::Direct::one_shot_below(size, networked) : 0;
+    for (int c = 0; c < collective_count; ++c) {
+      const int asked = on_host ? settings.requested[c].call : -1;
+      station.obvious_below[c] = asked < 0    ? station.tuning.first_candidate_below(static_cast<Collective>(c), usual)
+                                 : asked == 0 ? ~std::size_t{0}
+                                              : 0;
+    }
+  }
+};
+
+}  // namespace kohort::detail
