@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <array>
-#include <kohort/kohort.hpp>
+#include <kohort/collectives.hpp>
 #include <vector>
 
 int main() {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <kohort/check.hpp>
-#include <kohort/kohort.hpp>
+#include <kohort/collectives.hpp>
 
 // [algorithm]
 /// Rank 0 folds everyone's data and sends the total back.

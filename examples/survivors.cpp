@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <kohort/kohort.hpp>
+#include <kohort/collectives.hpp>
 
 int work(kohort::Communicator<> comm) {
   const bool doomed = comm.rank() == 2;

@@ -70,7 +70,7 @@ void expect_sum(Comm& comm, std::size_t count, P policy) {
 
 TEST_CASE("a user's selector and topology, grids and hierarchies", "[policies]") {
   on_ranks({6}, [](Comm& comm) {
-    const Policy<topology::Flat, RingWhenLarge> mine;
+    const RingWhenLarge mine;
     for (const std::size_t count : {2, 1000}) expect_sum(comm, count, mine);
     EXPECT_EQ(explain(comm, AllReduce{}, 8, mine).algorithm, "one_shot");
     EXPECT_EQ(explain(comm, AllReduce{}, 4000, mine).algorithm, "ring");
@@ -91,6 +91,23 @@ TEST_CASE("a user's selector and topology, grids and hierarchies", "[policies]")
     const Query query = explain(comm, AllReduce{}, 8, given).query;
     EXPECT(query.groups == 3 && query.smallest_group == 1 && query.largest_group == 3);
   });
+}
+
+TEST_CASE("a bare algorithm is the policy that names it, with its settings", "[policies]") {
+  static_assert(AnyPolicy<algorithm::Ring> && AnyPolicy<const RingWhenLarge&>);
+  static_assert(!AnyPolicy<topology::Flat> && !AnyPolicy<engine::Shared> && !AnyPolicy<Sum> && !AnyPolicy<int>);
+  on_ranks({4}, [](Comm& comm) {
+    using Whole = Policy<topology::Automatic, RingWhenLarge>;
+    // Ranks that ran different algorithms would disagree.
+    if (comm.rank() % 2 == 0) expect_sum(comm, 1000, RingWhenLarge{});
+    else expect_sum(comm, 1000, Whole{});
+    const int next = (comm.rank() + 1) % 4;
+    const int previous = (comm.rank() + 3) % 4;
+    EXPECT_EQ(send_recv(comm, comm.rank(), next, previous, algorithm::Ring{}), previous);
+  });
+  algorithm::TwoAxis<algorithm::Ring, algorithm::Bruck> uneven;
+  uneven.inner_first = 0.75;
+  CHECK(detail::as_policy(uneven).algorithm.inner_first == 0.75);
 }
 
 TEST_CASE("a user's engine", "[policies]") {
@@ -125,7 +142,7 @@ TEST_CASE("explain says what would run and why", "[policies]") {
     EXPECT(
         small.to_string().starts_with("all_reduce of 8 bytes on 3 ranks: one_shot over shared, because a few ranks"));
     EXPECT_EQ(explain(comm, AllReduce{}, 1 << 20).algorithm, "two_shot");
-    EXPECT_EQ(explain(comm, AllReduce{}, 8, Policy<topology::Flat, algorithm::Ring>{}).reason, "the policy pins it");
+    EXPECT_EQ(explain(comm, AllReduce{}, 8, algorithm::Ring{}).reason, "the policy pins it");
   });
   const WithVariable requested("KOHORT_ALGORITHM", "broadcast = binomial_tree, ring");
   on_ranks({3}, [](Comm& comm) {

@@ -82,7 +82,7 @@ TEST_CASE("policies in a kernel", "[any][teams]") {
   on_ranks({2, 4}, [](Comm& comm) {
     const auto port = open_for_two_threads(comm, 2);
     sum_rows(comm, port, 5003, Policy<topology::Flat, Chain>{});
-    sum_rows(comm, port, 5003, Policy<topology::Flat, algorithm::BidirectionalRing>{});
+    sum_rows(comm, port, 5003, algorithm::BidirectionalRing{});
     using Rows = algorithm::Pipelined<algorithm::Ring, algorithm::Direct>;
     Policy<topology::Grid<2>, Rows> grid;
     grid.algorithm.segment_bytes = 2000;

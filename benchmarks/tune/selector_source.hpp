@@ -38,7 +38,7 @@ inline std::string selector_source(const kohort::detail::TuningTable<>& table) {
     body += fmt::format("      {}return {};\n", guard, source_of_choice(rule->algorithm));
   }
   if (!body.empty()) body += "    }\n";
-  return fmt::format(R"({0} Use it as kohort::Policy<kohort::topology::Automatic, Tuned>.
+  return fmt::format(R"({0} Pass Tuned{{}} to a call as its policy.
 // {2} off
 #pragma once
 

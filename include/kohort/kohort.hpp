@@ -2,25 +2,5 @@
 
 // Everything that needs neither MPI nor JSON. The checker is in <kohort/check.hpp>.
 
-#include <kohort/collective/all_gather.hpp>
-#include <kohort/collective/all_reduce.hpp>
-#include <kohort/collective/all_to_all.hpp>
-#include <kohort/collective/barrier.hpp>
-#include <kohort/collective/broadcast.hpp>
-#include <kohort/collective/explain.hpp>
-#include <kohort/collective/gather.hpp>
-#include <kohort/collective/parallel_reduce.hpp>
-#include <kohort/collective/point_to_point.hpp>
-#include <kohort/collective/reduce.hpp>
-#include <kohort/collective/reduce_scatter.hpp>
-#include <kohort/collective/scan.hpp>
-#include <kohort/collective/scatter.hpp>
-#include <kohort/communicator/connect.hpp>
-#include <kohort/communicator/spawn.hpp>
-#include <kohort/fused/add_norm.hpp>
-#include <kohort/fused/compressed.hpp>
-#include <kohort/fused/experts.hpp>
-#include <kohort/fused/linear.hpp>
-#include <kohort/fused/quantize.hpp>
-#include <kohort/fused/quantized.hpp>
-#include <kohort/fused/tiles.hpp>
+#include <kohort/collectives.hpp>
+#include <kohort/fused.hpp>

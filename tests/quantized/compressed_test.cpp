@@ -8,9 +8,7 @@ namespace {
 
 using Int8 = std::int8_t;
 using Floats = std::vector<float>;
-template <class A>
-using Pin = Policy<topology::Automatic, A>;
-using OneShotOnly = Pin<algorithm::OneShot>;
+using OneShotOnly = algorithm::OneShot;
 
 /// Every rank's input. Each of `parts` blocks has `count` elements.
 struct Inputs {
@@ -155,7 +153,7 @@ TEST_CASE("each wire format keeps its bound, with the same bits on all ranks", "
     for (const Data kind : {Data::normal, Data::heavy_tailed, Data::extreme}) {
       const auto check = [&]<class Wire>(Wire) {
         check_all_reduce<Wire>(comm, kind, 2500, compressed<Wire>(sum), OneShotOnly{}, 1);
-        check_all_reduce<Wire>(comm, kind, 2500, compressed<Wire>(sum), Pin<algorithm::TwoShot>{}, 2);
+        check_all_reduce<Wire>(comm, kind, 2500, compressed<Wire>(sum), algorithm::TwoShot{}, 2);
       };
       check(Int8{}), check(Float8E4M3{}), check(Float8E5M2{}), check(HiFloat8{}), check(Half{}), check(BFloat16{});
     }
@@ -169,15 +167,15 @@ TEST_CASE("compression works through every algorithm, at any length", "[any][qua
       const auto all_reduces = [&](auto... policies) {
         (check_all_reduce<Int8>(comm, Data::normal, count, how, policies, comm.size() + 1), ...);
       };
-      all_reduces(Policy<>{}, Pin<algorithm::BidirectionalRing>{}, Pin<algorithm::RecursiveDoubling>{},
-                  Pin<algorithm::Bruck>{}, Pin<algorithm::DoubleBinaryTree>{}, Pin<algorithm::HalvingDoubling>{});
+      all_reduces(Policy<>{}, algorithm::BidirectionalRing{}, algorithm::RecursiveDoubling{}, algorithm::Bruck{},
+                  algorithm::DoubleBinaryTree{}, algorithm::HalvingDoubling{});
       const auto by_blocks = [&](auto... policies) {
         (check_reduce_scatter(comm, count, how, policies), ...);
         (check_all_gather(comm, count, compressed<Int8>(), policies), ...);
       };
-      by_blocks(Policy<>{}, Pin<algorithm::BidirectionalRing>{}, Pin<algorithm::Bruck>{}, Pin<algorithm::Pairwise>{});
+      by_blocks(Policy<>{}, algorithm::BidirectionalRing{}, algorithm::Bruck{}, algorithm::Pairwise{});
       check_all_to_all(comm, count, Policy<>{});
-      check_all_to_all(comm, count, Pin<algorithm::Bruck>{});
+      check_all_to_all(comm, count, algorithm::Bruck{});
     }
   };
   on_ranks({2, 4}, body);
@@ -226,7 +224,7 @@ TEST_CASE("an ordered compressed sum does not depend on the algorithm", "[any][q
     Floats one(in.size());
     Floats two(in.size());
     all_reduce(comm, in, mirrored(one), compressed<Int8>(ordered(sum)), OneShotOnly{});
-    all_reduce(comm, in, mirrored(two), ordered(compressed<Int8>(sum)), Pin<algorithm::TwoShot>{});
+    all_reduce(comm, in, mirrored(two), ordered(compressed<Int8>(sum)), algorithm::TwoShot{});
     EXPECT(one == two);
   });
 }
@@ -236,7 +234,7 @@ TEST_CASE("one huge, infinite or NaN value harms no other block", "[any][quantiz
     for (const float odd : {1e30F, -INFINITY, NAN}) {
       Floats data(1000, 1);
       if (comm.rank() == 1) data[300] = odd;
-      all_reduce(comm, mirrored(data), compressed<Int8>(sum), Pin<algorithm::TwoShot>{});
+      all_reduce(comm, mirrored(data), compressed<Int8>(sum), algorithm::TwoShot{});
       EXPECT(std::isfinite(odd) ? std::abs(data[300] / odd - 1) < 0.01F : same_bits(data[300], odd));
       for (std::size_t i = 0; i < data.size(); ++i)
         if (i != 300) EXPECT(i / 128 == 2 ? std::isfinite(data[i]) : std::abs(data[i] - 3) < 1e-6F);
@@ -255,7 +253,7 @@ TEST_CASE("compression takes other elements, strided Views and a user's codec", 
     check_element<BFloat16>(comm);
     Floats data(1003);
     for (std::size_t i = 0; i < data.size(); ++i) data[i] = static_cast<float>(i) + 0.3F;
-    all_reduce(comm, mirrored(data), compressed(sum, FixedPoint{0.25F}), Pin<algorithm::TwoShot>{});
+    all_reduce(comm, mirrored(data), compressed(sum, FixedPoint{0.25F}), algorithm::TwoShot{});
     for (std::size_t i = 0; i < data.size(); ++i) EXPECT_EQ(data[i], 3 * static_cast<float>(i) + 0.75F);
     Floats all(3);
     all_gather(comm, to_device(Floats{2.4F}), mirrored(all), compressed(FixedPoint{0.5F}), OneShotOnly{});
@@ -294,7 +292,7 @@ TEST_CASE("kernels and requests compress as host calls do", "[any][quantized]") 
     constexpr std::size_t count = 30011;
     const Floats given = draw(Data::normal, count, comm.rank());
     Floats expected(count);
-    using TwoShots = Pin<algorithm::TwoShot>;
+    using TwoShots = algorithm::TwoShot;
     all_reduce(comm.async(), given, expected, compressed<Int8>(sum), TwoShots{}).wait();
     for (const int team_size : {1, std::min(2, comm.space().concurrency())}) {
       const Kokkos::View<float**, Kokkos::LayoutRight> rows("rows", teams, count);

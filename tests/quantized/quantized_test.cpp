@@ -64,7 +64,7 @@ void check_sums(Comm& comm, std::size_t rows, std::size_t width, std::size_t gro
   std::size_t first = 0;
   for (int rank = 0; rank < comm.rank(); ++rank) first += (rows + ranks - 1 - rank) / ranks;
   const Rows<Out> share("share", (rows + ranks - 1 - comm.rank()) / ranks, width);
-  quantized_reduce_scatter(comm, codes, scales, share, Policy<topology::Flat, algorithm::OneShot>{});
+  quantized_reduce_scatter(comm, codes, scales, share, algorithm::OneShot{});
   EXPECT(matches(share, expected.data() + first * width));
 }
 
@@ -112,7 +112,7 @@ TEST_CASE("quantized sums match the formula bit for bit", "[any][quantized]") {
       check_sums<Float8E4M3, float, BFloat16>(comm, rows, 1024, 512);
       check_sums<Float8E5M2, float, float>(comm, rows, 200, 40);
       check_sums<HiFloat8, float, Half>(comm, rows, 256, 128);
-      check_sums<Float8E4M3, Float8E8M0, float>(comm, rows, 4096, 32, Policy<topology::Flat, algorithm::TwoShot>{});
+      check_sums<Float8E4M3, Float8E8M0, float>(comm, rows, 4096, 32, algorithm::TwoShot{});
       check_sums<Float8E5M2, Float8E8M0, BFloat16>(comm, rows, 96, 32);
     }
   });

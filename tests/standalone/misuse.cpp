@@ -20,7 +20,7 @@ void misuse(Communicator<>& comm, const Port<>& port, const Port<>::Team& team) 
   const Kokkos::View<std::int8_t**> codes;
   const Kokkos::View<float**> matrix;
   const Kokkos::View<double**> wide;
-  using Ring = Policy<topology::Flat, algorithm::Ring>;
+  using algorithm::Ring;
   using ByProxy = Policy<topology::Flat, algorithm::Ring, engine::Proxy>;
   using ByMpi = Policy<topology::Flat, algorithm::Ring, engine::Mpi>;
 

@@ -1,4 +1,4 @@
-// Written by kohort-tune --emit. Use it as kohort::Policy<kohort::topology::Automatic, Tuned>.
+// Written by kohort-tune --emit. Pass Tuned{} to a call as its policy.
 // clang-format off
 #pragma once
 

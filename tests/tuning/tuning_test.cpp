@@ -13,7 +13,6 @@ static_assert(Tuned::select({.bytes = 100, .ranks = 3, .ordered = true}) ==
 
 namespace {
 
-using ByTable = Policy<topology::Automatic, Tuned>;
 const std::string stored_table = (std::filesystem::path(__FILE__).parent_path() / "version1.tuning").string();
 
 }  // namespace
@@ -47,7 +46,7 @@ TEST_CASE("a tuning table steers host calls, and its selector agrees", "[tuning]
     const Kokkos::View<float*> ones("ones", 100);
     Kokkos::deep_copy(ones, 1);
     const auto port = comm.open_port();
-    in_kernel(port, [&](const Team& team) { all_reduce(port(team), ones, sum, ByTable{}); });
+    in_kernel(port, [&](const Team& team) { all_reduce(port(team), ones, sum, Tuned{}); });
     comm.fence();
     EXPECT_EQ(ones(99), 3);
 

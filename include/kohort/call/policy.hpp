@@ -29,10 +29,27 @@ inline constexpr bool is_policy<Policy<T, A, E>> = true;
 template <class E>
 concept DefaultEngine = OneOf<E, engine::Automatic, engine::Shared, engine::Proxy>;
 
-}  // namespace detail
+template <class T, class A, class E>
+KOHORT_INLINE Policy<T, A, E> as_policy(const Policy<T, A, E>& policy) {
+  return policy;
+}
+
+template <Algorithm A>
+KOHORT_INLINE Policy<topology::Automatic, A> as_policy(const A& algorithm) {
+  return {.algorithm = algorithm};
+}
 
 template <class P>
-concept AnyPolicy = detail::is_policy<std::remove_cvref_t<P>>;
+using PolicyOf = decltype(as_policy(std::declval<const P&>()));
+
+template <class P>
+using EngineOf = typename PolicyOf<P>::Engine;
+
+}  // namespace detail
+
+/// A `Policy`, or a bare algorithm or selector, which leaves the topology and the engine automatic.
+template <class P>
+concept AnyPolicy = detail::is_policy<std::remove_cvref_t<P>> || Algorithm<std::remove_cvref_t<P>>;
 
 /// A built-in reduction, a Kokkos reducer, or a function of two elements that is associative and commutative
 /// (or that is wrapped in `ordered`).

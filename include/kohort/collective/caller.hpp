@@ -179,15 +179,16 @@ template <class Tag, class C, class In, class Out, class Op, class P, class InCo
           class OutCounts = NoCounts>
 KOHORT_INLINE ResultOf<C> call(C& caller, const In& in, Out& out, Op op, int root, P policy,
                                const InCounts* in_counts = nullptr, const OutCounts* out_counts = nullptr) {
-  return submit(caller,
-                Arguments<Tag, In, Out, Op, P, InCounts, OutCounts>{in, out, op, root, policy, in_counts, out_counts});
+  return submit(caller, Arguments<Tag, In, Out, Op, PolicyOf<P>, InCounts, OutCounts>{
+                            in, out, op, root, as_policy(policy), in_counts, out_counts});
 }
 
 /// A call on one buffer.
 KOHORT_ANY_CALLEE
 template <class Tag, class C, class Data, class Op, class P, class Cs = NoCounts>
 KOHORT_INLINE ResultOf<C> call_in_place(C& caller, Data& data, Op op, int root, P policy, const Cs* counts = nullptr) {
-  return submit(caller, Arguments<Tag, InPlace, Data, Op, P, Cs, Cs>{data, data, op, root, policy, counts, counts});
+  return submit(caller, Arguments<Tag, InPlace, Data, Op, PolicyOf<P>, Cs, Cs>{data, data, op, root, as_policy(policy),
+                                                                               counts, counts});
 }
 
 /// Returns a call's result to every thread that made it.

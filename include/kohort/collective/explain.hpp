@@ -59,17 +59,17 @@ std::string reason_for(const Query& query, const std::string& chosen, bool pinne
 /// For a host call with `bytes` in each rank's block, or in the whole buffer if the collective has no blocks.
 /// It is not collective.
 template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
-  requires detail::serves<typename P::Algorithm, Tag>
+  requires detail::serves<typename detail::PolicyOf<P>::Algorithm, Tag>
 [[nodiscard]] Explanation explain(const Communicator<Space>& comm, Tag, std::size_t bytes, P policy = {},
                                   bool ordered = false) {
   detail::State& state = detail::Access::state(comm);
   detail::Refusal refusal;
-  const detail::Station& station = detail::station_for<typename P::Engine>(state, refusal);
+  const detail::Station& station = detail::station_for<detail::EngineOf<P>>(state, refusal);
   detail::Operation op;
   op.collective = Tag::id;
   op.in.set_flat(nullptr, 0, 1);
   op.call = detail::even_call(Tag::id, Group{state.rank, state.size}, bytes, 0);
-  if (!refusal) refusal = detail::choose<Tag>(op, station, policy, ordered, false, false);
+  if (!refusal) refusal = detail::choose<Tag>(op, station, detail::as_policy(policy), ordered, false, false);
   if (refusal) throw state.rejection(detail::signature_of(detail::verb_of(Tag::id)), refusal);
 
   const bool mixed = state.crowd > 1 && station.engine == detail::EngineKind::automatic;
@@ -79,7 +79,7 @@ template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
                      : !op.query.networked                      ? "shared"
                      : mixed                                    ? "shared and mpi"
                                                                 : "mpi",
-                     detail::reason_for<typename P::Algorithm>(
+                     detail::reason_for<typename detail::PolicyOf<P>::Algorithm>(
                          op.query, op.algorithm_name, state.settings.requested[static_cast<int>(Tag::id)].call >= 0),
                      {}};
   if (!state.fallback.empty()) result.reason += "; the engine fell back to mpi because " + state.fallback;

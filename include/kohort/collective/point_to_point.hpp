@@ -100,17 +100,17 @@ KOHORT_INLINE Parcel<B> incoming(B& buffer, int from, int to = no_rank) {
 
 template <Caller C, Buffer B, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> send(C&& caller, const B& data, int to, P /*policy*/ = {}) {
-  return detail::post<typename P::Engine>(caller, detail::outgoing(data, to));
+  return detail::post<detail::EngineOf<P>>(caller, detail::outgoing(data, to));
 }
 
 template <ImmediateCaller C, Value T, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> send(C&& caller, const T& value, int to, P /*policy*/ = {}) {
-  return detail::post<typename P::Engine>(caller, detail::outgoing(detail::One<const T>{&value}, to));
+  return detail::post<detail::EngineOf<P>>(caller, detail::outgoing(detail::One<const T>{&value}, to));
 }
 
 template <Caller C, Buffer B, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> recv(C&& caller, B&& data, int from, P /*policy*/ = {}) {
-  return detail::post<typename P::Engine>(caller, detail::incoming(data, from));
+  return detail::post<detail::EngineOf<P>>(caller, detail::incoming(data, from));
 }
 
 /// From `no_rank` it returns `T{}`.
@@ -118,19 +118,19 @@ template <Value T, ImmediateCaller C, AnyPolicy P = Policy<>>
 [[nodiscard]] KOHORT_INLINE T recv(C&& caller, int from, P /*policy*/ = {}) {
   T value{};
   detail::One<T> buffer{&value};
-  detail::post<typename P::Engine>(caller, detail::incoming(buffer, from));
+  detail::post<detail::EngineOf<P>>(caller, detail::incoming(buffer, from));
   return detail::shared_result(caller, value);
 }
 
 template <Caller C, Buffer In, Buffer Out, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> send_recv(C&& caller, const In& in, int to, Out&& out, int from, P /*policy*/ = {}) {
-  return detail::post<typename P::Engine>(caller, detail::outgoing(in, to), detail::incoming(out, from));
+  return detail::post<detail::EngineOf<P>>(caller, detail::outgoing(in, to), detail::incoming(out, from));
 }
 
 /// What arrives replaces what was sent. It starts once earlier messages to `to` and from `from` have ended.
 template <Caller C, Buffer Data, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> send_recv(C&& caller, Data&& data, int to, int from, P /*policy*/ = {}) {
-  return detail::post<typename P::Engine>(caller, detail::incoming(data, from, to));
+  return detail::post<detail::EngineOf<P>>(caller, detail::incoming(data, from, to));
 }
 
 /// From `no_rank` it returns `value`.
@@ -138,7 +138,7 @@ template <ImmediateCaller C, Value T, AnyPolicy P = Policy<>>
 [[nodiscard]] KOHORT_INLINE T send_recv(C&& caller, const T& value, int to, int from, P /*policy*/ = {}) {
   T result = value;
   detail::One<T> buffer{&result};
-  detail::post<typename P::Engine>(caller, detail::incoming(buffer, from, to));
+  detail::post<detail::EngineOf<P>>(caller, detail::incoming(buffer, from, to));
   return detail::shared_result(caller, result);
 }
 
@@ -198,7 +198,7 @@ detail::ResultOf<C> batch(C&& caller, const Batch& parts, P /*policy*/ = {}) {
   if (!items.letters.empty() && items.letters[0].launch != nullptr) detail::require_instance(caller);
   else if (!items.views.empty()) detail::order_after_kernels(caller);
   std::pmr::vector<detail::Letter> letters(items.letters.begin(), items.letters.end(), detail::pool());
-  return detail::post_on_host<typename P::Engine>(caller, std::span(letters), [&] {
+  return detail::post_on_host<detail::EngineOf<P>>(caller, std::span(letters), [&] {
     return detail::make_pooled<std::pmr::vector<std::shared_ptr<void>>>(items.views.begin(), items.views.end());
   });
 }

@@ -7,7 +7,7 @@ namespace detail {
 
 template <class T, class Finish, class Op, class P>
 struct AddNormJob {
-  using Engine = typename P::Engine;
+  using Engine = EngineOf<P>;
   static constexpr Verb verb = Verb::add_norm;
 
   MatrixRef<const T> partial;

@@ -10,7 +10,7 @@ namespace kohort::detail {
 /// order of its experts with one rounding.
 template <class T, class Weights, class Out, class P>
 struct CombineJob {
-  using Engine = typename P::Engine;
+  using Engine = EngineOf<P>;
   static constexpr Verb verb = Verb::combine;
 
   Routes routes;

@@ -53,7 +53,8 @@ struct CompressedArguments : Arguments<Tag, In, Out, typename How::Op, P> {
 KOHORT_ANY_CALLEE
 template <class Tag, class InOrInPlace, class C, class In, class Out, class How, class P>
 KOHORT_INLINE ResultOf<C> call_compressed(C& caller, const In& in, Out& out, const How& how, P policy) {
-  return submit(caller, CompressedArguments<Tag, InOrInPlace, Out, How, P>{{in, out, how.op, 0, policy}, how});
+  return submit(caller, CompressedArguments<Tag, InOrInPlace, Out, How, PolicyOf<P>>{
+                            {in, out, how.op, 0, as_policy(policy)}, how});
 }
 
 }  // namespace detail

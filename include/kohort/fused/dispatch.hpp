@@ -54,7 +54,7 @@ KOKKOS_INLINE_FUNCTION std::size_t rows_in_round(const Site& site, std::size_t b
 /// The first half: all ranks learn every count, and refuse together if any token could not be delivered.
 template <class I, class P>
 struct RouteJob {
-  using Engine = typename P::Engine;
+  using Engine = EngineOf<P>;
   static constexpr Verb verb = Verb::dispatch;
 
   Routes routes;
@@ -88,7 +88,7 @@ struct RouteJob {
 /// The second half. A row on the wire is its pair's number, its scales if `X` is not `T`, and its values.
 template <class T, class X, class S, class P>
 struct DispatchJob {
-  using Engine = typename P::Engine;
+  using Engine = EngineOf<P>;
   static constexpr Verb verb = Verb::dispatch;
   static constexpr bool quantizes = !std::same_as<T, X>;
   static constexpr std::size_t alignment = 16;

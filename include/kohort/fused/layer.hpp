@@ -147,7 +147,7 @@ struct Layer {
   KOKKOS_FUNCTION bool agree_on_depth(Site& site, std::size_t& depth) const {
     const auto shared = flat(site.take<std::size_t>(1), 1);
     if (site.crew().leads()) *shared.data = x.values.columns;
-    const Policy<topology::Flat, algorithm::Bruck, typename P::Engine> few_steps;
+    const Policy<topology::Flat, algorithm::Bruck, EngineOf<P>> few_steps;
     const auto nothing = [](Progress) {};
     if (!all_reduce(Meanwhile<Site, decltype(nothing)>{site, nothing}, shared, Extreme<false>{}, few_steps))
       return false;

@@ -1,7 +1,7 @@
 #pragma once
 
 // Tensor-parallel linear layers. `x` is M by K, and the weight K by N. After `y` may come, in any order: `bias`,
-// `residual`, `rms_norm`, a sum that is `ordered` or `compressed`, a `TileProduct`, and a `Policy`.
+// `residual`, `rms_norm`, a sum that is `ordered` or `compressed`, a `TileProduct`, and a policy.
 
 #include <kohort/fused/layer.hpp>
 
@@ -55,7 +55,7 @@ struct LayerTypes {
 
 template <Verb V, class L>
 struct LayerJob {
-  using Engine = typename decltype(L::policy)::Engine;
+  using Engine = EngineOf<decltype(L::policy)>;
   static constexpr Verb verb = V;
   L layer;
 

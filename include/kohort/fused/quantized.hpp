@@ -177,14 +177,16 @@ struct QuantizedArguments {
 template <Caller C, detail::View X, detail::View Scales, detail::View Out, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> quantized_all_reduce(C&& caller, const X& x, const Scales& scales, const Out& out,
                                                        P policy = {}) {
-  return detail::submit(caller, detail::QuantizedArguments<AllReduce, X, Scales, Out, P>{x, scales, out, policy});
+  return detail::submit(caller, detail::QuantizedArguments<AllReduce, X, Scales, Out, detail::PolicyOf<P>>{
+                                    x, scales, out, detail::as_policy(policy)});
 }
 
 /// `out` gets this rank's `share_of` the rows of that sum. All but the last axis of `x` count as rows.
 template <Caller C, detail::View X, detail::View Scales, detail::View Out, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> quantized_reduce_scatter(C&& caller, const X& x, const Scales& scales, const Out& out,
                                                            P policy = {}) {
-  return detail::submit(caller, detail::QuantizedArguments<ReduceScatterV, X, Scales, Out, P>{x, scales, out, policy});
+  return detail::submit(caller, detail::QuantizedArguments<ReduceScatterV, X, Scales, Out, detail::PolicyOf<P>>{
+                                    x, scales, out, detail::as_policy(policy)});
 }
 
 }  // namespace kohort

@@ -34,7 +34,7 @@ namespace detail {
 
 template <class Tag, class T, class Source, class Sink, class Op, class P>
 struct TiledJob {
-  using Engine = typename P::Engine;
+  using Engine = EngineOf<P>;
   static constexpr Verb verb = Verb::tiles;
 
   const Tiling<T>& tiling;

@@ -58,7 +58,7 @@ concept Named = requires {
 /// folds all ranks' data in a single step may declare `static constexpr bool ordered = true`.
 template <class A>
 concept Algorithm =
-    std::copyable<A> && (Selector<A> || (detail::Named<A> && detail::schedules_any<A>(detail::AllTags{})));
+    (Selector<A> || (detail::Named<A> && detail::schedules_any<A>(detail::AllTags{}))) && std::copyable<A>;
 
 namespace detail {
 
