@@ -87,7 +87,7 @@ set_target_properties(core_tests kohort-core-tests PROPERTIES EXCLUDE_FROM_ALL O
 
 foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
     policies failures environment connect observing stress numbers checker rank_table quantized fused device
-    engine tuning)
+    engine tuning many-ranks)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
 foreach(tag huge schedules schedules-1000 schedules-1024)

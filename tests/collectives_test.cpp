@@ -36,6 +36,16 @@ TEST_CASE("every collective on 1 to 8 ranks", "[any][collectives]") {
   on_ranks({1, 2, 3, 4, 5, 8}, [](Comm& comm) { sweep(comm, {0, 1, 3, 97, 1000, 9001}); });
 }
 
+TEST_CASE("every collective on 20 ranks, in one group and in several", "[many-ranks]") {
+  const auto body = [](Comm& comm) { sweep(comm, {1, 2003}); };
+  on_ranks({20}, body);
+  on_ranks({20}, body, {.hosts = {0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 3, 0, 1, 0, 0, 0}});
+  for (const char* algorithm : flat_algorithms) {
+    CAPTURE(algorithm);
+    on_ranks({20}, [](Comm& comm) { sweep(comm, {101}); }, {.algorithm = algorithm});
+  }
+}
+
 TEST_CASE("every root, in place and not", "[any][collectives]") {
   on_ranks({1, 3, 6}, [](Comm& comm) {
     Trials trials(comm);
