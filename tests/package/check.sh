@@ -48,3 +48,15 @@ for way in install archive subdirectory fetched; do
 done
 "$work/bundled/build/application"
 "$work/no-mpi/build/application"
+
+# Released programs keep working. Each example checks its own result.
+release=c301b59
+if [[ $(git -C "$root" rev-parse --is-shallow-repository) == true ]]; then
+  echo "The examples of $release are not checked: this clone has no history."
+  exit
+fi
+git -C "$root" archive "$release" examples | tar -x -C "$work"
+cmake -S "$root/tests/package/released" -B "$work/released" -G Ninja "-DCMAKE_PREFIX_PATH=$work/prefix" \
+  "-DEXAMPLES=$work/examples" >/dev/null
+cmake --build "$work/released" -j "$(nproc)"
+OMP_WAIT_POLICY=passive ctest --test-dir "$work/released" --output-on-failure --no-tests=error
