@@ -16,6 +16,7 @@
 #include <charconv>
 #include <cmath>
 #include <kohort/mpi.hpp>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -254,7 +255,7 @@ int main(int argc, char** argv) {
   const Kokkos::ScopeGuard kokkos(argc, argv);
   int numbers[] = {1024, 1000000};
   for (int i = 1, read = 0; i < argc; ++i) {
-    const std::string_view text = argv[i];
+    const std::string text = argv[i];
     if (text == "--one-host" || text == "--untimed") continue;
     const char* end = text.data() + text.size();
     if (read > 1 || std::from_chars(text.data(), end, numbers[read]).ptr != end || text.empty() ||

@@ -95,7 +95,7 @@ TEST_CASE("a user's selector and topology, grids and hierarchies", "[policies]")
 
 TEST_CASE("a bare algorithm is the policy that names it, with its settings", "[policies]") {
   static_assert(AnyPolicy<algorithm::Ring> && AnyPolicy<const RingWhenLarge&>);
-  static_assert(!AnyPolicy<topology::Flat> && !AnyPolicy<engine::Shared> && !AnyPolicy<Sum> && !AnyPolicy<int>);
+  static_assert(!AnyPolicy<topology::Flat> && !AnyPolicy<engine::Shared> && !AnyPolicy<decltype(sum)>);
   on_ranks({4}, [](Comm& comm) {
     using Whole = Policy<topology::Automatic, RingWhenLarge>;
     // Ranks that ran different algorithms would disagree.

@@ -183,7 +183,7 @@ TEST_CASE("A compressed sum of products, on rows that the ranks do not divide", 
       const Share mine = share_of(s.m, comm.rank(), 3);
       const Grid<float> part("part", mine.count, s.n);
       const Grid<float> x = to_device(shards.x(comm.rank())), w = to_device(shards.w(comm.rank()));
-      linear_reduce_scatter(comm, x, w, part, compressed<Half>(sum));
+      linear_reduce_scatter(comm, x, w, part, compressed<Half>(sum), algorithm::Ring{});
       EXPECT_EQ(count_wrong(part, rows_of(shards.total(3), mine), 0.05), 0U);
     }
   });
