@@ -11,7 +11,7 @@ namespace kohort::detail {
 /// buffer or a spillway. They then cross between two cores' own caches once, and an input that is lent and then
 /// rewritten twice.
 inline bool worth_lending(std::size_t bytes, bool slots_are_quick) {
-  return !slots_are_quick || bytes >= core_cache_bytes || !reads_take_lines();
+  return !slots_are_quick || bytes >= core_cache_bytes;
 }
 
 /// A place in a sender's part of an allocation. Peers map it at other addresses, so it is an offset.
