@@ -24,4 +24,33 @@ struct Operands {
   }
 };
 
+/// One or more operands, for a loop that visits them all at each step. It is a copy, which the loop's stores cannot
+/// alias, and has the first two at hand.
+class LoopOperands {
+ public:
+  /// Each operand is taken from byte `offset` on.
+  KOHORT_INLINE explicit LoopOperands(const Operands& operands, std::size_t offset = 0)
+      : count(operands.size()),
+        first(operands.at<std::byte>(0) + offset),
+        second(operands.at<std::byte>(count > 1 ? 1 : 0) + offset),
+        messages_(operands.messages),
+        message_offset_(operands.message_offset + offset),
+        own_(operands.own != nullptr ? operands.own + offset : nullptr),
+        own_position_(operands.own != nullptr ? operands.own_position : count) {}
+
+  KOHORT_INLINE const std::byte* operator[](int k) const {
+    return k == own_position_ ? own_ : messages_[k - (k > own_position_ ? 1 : 0)] + message_offset_;
+  }
+
+  const int count;
+  const std::byte* const first;
+  const std::byte* const second;  ///< The first, if that is alone.
+
+ private:
+  const std::byte* const* messages_;
+  std::size_t message_offset_;
+  const std::byte* own_;
+  int own_position_;
+};
+
 }  // namespace kohort::detail

@@ -33,9 +33,9 @@ struct BlockedBuffer {
 /// How far ahead a coder asks for the lines of a message, which another core may hold.
 inline constexpr std::size_t lines_ahead = 16 * cache_line;
 
-/// The unit of `bytes` at `offset` in an operand.
-KOHORT_INLINE const std::byte* unit_of(const Operands& operands, int k, std::size_t offset, std::size_t bytes) {
-  const std::byte* unit = operands.at<std::byte>(k) + offset;
+/// Unit `index` of an operand whose units have `bytes` each.
+KOHORT_INLINE const std::byte* unit_of(const std::byte* operand, std::size_t index, std::size_t bytes) {
+  const std::byte* unit = operand + index * bytes;
   fetch_lines(unit + lines_ahead, bytes);
   return unit;
 }

@@ -47,15 +47,17 @@ struct BlockCoder {
 
   KOHORT_OUTLINE void decode(const Coding& coding, const BlockedBuffer& to, Extent units, std::size_t origin,
                              const Operands& operands) const {
-    const bool in_place = std::same_as<T, float> && to.memory->contiguous() && coding.divisor == 1;
     with_best_vectors<Format::bound>([&](auto vectors) KOHORT_INLINED {
       using Isa = decltype(vectors);
-      for (std::size_t unit = units.begin; unit < units.begin + units.length; ++unit) {
-        const Extent elements = to.elements(unit);
+      const LoopOperands from(operands);
+      const BlockedBuffer buffer = to;
+      const bool in_place = std::same_as<T, float> && to.memory->contiguous() && coding.divisor == 1;
+      auto* const floats = reinterpret_cast<float*>(to.memory->data);
+      for (std::size_t unit = units.begin, end = unit + units.length, index = unit - origin; unit < end; ++unit) {
+        const Extent elements = buffer.elements(unit);
         float sum[block];
         const bool direct = in_place && elements.length == block;
-        add_up<Isa>(operands, unit - origin, sum,
-                    direct ? reinterpret_cast<float*>(to.memory->data) + elements.begin : sum);
+        add_up<Isa>(from, index++, sum, direct ? floats + elements.begin : sum);
         if (direct) continue;
         if (const auto divisor = static_cast<float>(coding.divisor); coding.divisor != 1)
           transform_floats<Isa, block>(sum, [=](const auto& x) KOHORT_INLINED { return x / divisor; }, sum);
@@ -68,9 +70,10 @@ struct BlockCoder {
   KOHORT_OUTLINE void fold(Extent units, std::byte* to, const Operands& operands) const {
     with_best_vectors<Format::bound>([&](auto vectors) KOHORT_INLINED {
       using Isa = decltype(vectors);
-      for (std::size_t unit = units.begin; unit < units.begin + units.length; ++unit) {
+      const LoopOperands from(operands);
+      for (std::size_t unit = units.begin, end = unit + units.length; unit < end; ++unit) {
         float sum[block];
-        add_up<Isa>(operands, unit, sum, sum);
+        add_up<Isa>(from, unit, sum, sum);
         format.template encode<Isa>(sum, to + unit * bytes);
       }
     });
@@ -81,16 +84,14 @@ struct BlockCoder {
   static constexpr std::size_t bytes = Format::bytes;
 
   template <InstructionSet Isa>
-  KOHORT_INLINE void add_up(const Operands& operands, std::size_t unit, float* partial, float* total) const {
-    const int count = operands.size();
-    if (count == 1)
-      return format.template decode<Isa, false>({unit_of(operands, 0, unit * bytes, bytes)}, nullptr, total);
-    format.template decode<Isa, false>(
-        {unit_of(operands, 0, unit * bytes, bytes), unit_of(operands, 1, unit * bytes, bytes)}, nullptr,
-        count == 2 ? total : partial);
-    for (int k = 2; k < count; ++k)
-      format.template decode<Isa, true>({unit_of(operands, k, unit * bytes, bytes)}, partial,
-                                        k + 1 == count ? total : partial);
+  KOHORT_INLINE void add_up(const LoopOperands& from, std::size_t unit, float* partial, float* total) const {
+    const std::byte* const first = unit_of(from.first, unit, bytes);
+    if (from.count == 1) return format.template decode<Isa, false>({first}, nullptr, total);
+    format.template decode<Isa, false>({first, unit_of(from.second, unit, bytes)}, nullptr,
+                                       from.count == 2 ? total : partial);
+    for (int k = 2; k < from.count; ++k)
+      format.template decode<Isa, true>({unit_of(from[k], unit, bytes)}, partial,
+                                        k + 1 == from.count ? total : partial);
   }
 
   /// A short block, or one with a residual to add and renew.

@@ -48,7 +48,7 @@ struct QuantizedCoder {
                              operands.at<std::byte>(0) + skipped, operands.at<std::byte>(1) + skipped, units.length);
       }
       const auto term = [&](int k, std::size_t unit) {
-        return unpack(unit_of(operands, k, (unit - origin) * coding.wire_bytes, coding.wire_bytes));
+        return unpack(unit_of(operands.at<std::byte>(k), unit - origin, coding.wire_bytes));
       };
       for (std::size_t unit = units.begin; unit < units.begin + units.length; ++unit) {
         float sum[longest_run];

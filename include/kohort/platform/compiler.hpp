@@ -36,9 +36,9 @@
 #if defined(__NVCC__)
 #define KOHORT_VECTOR_LOOP KOHORT_KEEP_ROLLED
 #elif defined(__clang__)
-#define KOHORT_VECTOR_LOOP _Pragma("clang loop vectorize(assume_safety)")
+#define KOHORT_VECTOR_LOOP _Pragma("clang loop vectorize(assume_safety) interleave_count(4)")
 #else
-#define KOHORT_VECTOR_LOOP _Pragma("GCC ivdep") KOHORT_KEEP_ROLLED
+#define KOHORT_VECTOR_LOOP _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
 #endif
 
 // Follows the parameters of a lambda that works on vectors. Left out of line, it would lose its caller's target.

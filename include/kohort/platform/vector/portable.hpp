@@ -177,6 +177,10 @@ struct Portable {
 #if defined(__aarch64__)
     if constexpr (sizeof(T) == 1) asm("uzp1 %0.16b, %1.16b, %2.16b" : "=w"(both) : "w"(a), "w"(b));
     else asm("uzp1 %0.8h, %1.8h, %2.8h" : "=w"(both) : "w"(a), "w"(b));
+#elif defined(__x86_64__) && !defined(__AVX__)
+    both = Result(a);
+    if constexpr (sizeof(T) == 1) asm("packsswb %1, %0" : "+x"(both) : "x"(b));
+    else asm("packssdw %1, %0" : "+x"(both) : "x"(b));
 #else
     using Half = Vector<T, bytes / sizeof(T) / 2>;
     const Half halves[] = {__builtin_convertvector(a, Half), __builtin_convertvector(b, Half)};

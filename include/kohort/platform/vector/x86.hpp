@@ -36,6 +36,9 @@ struct Avx2 {
   template <class V> KOHORT_AVX2 static void lesser(V& to, const V& first, const V& second) { const V a = first, b = second; to = b < a ? b : a; }
   template <class V> KOHORT_AVX2 static void greater(V& to, const V& first, const V& second) { const V a = first, b = second; to = a < b ? b : a; }
 
+  // Given both orders of a pair, clang would compare and blend.
+  KOHORT_AVX2 static void lesser(Floats& to, const Floats& a, const Floats& b) { asm("vminps %1, %2, %0" : "=x"(to) : "x"(a), "x"(b)); }
+  KOHORT_AVX2 static void greater(Floats& to, const Floats& a, const Floats& b) { asm("vmaxps %1, %2, %0" : "=x"(to) : "x"(a), "x"(b)); }
   KOHORT_AVX2 static void add_product(Floats& sum, const Floats& a, const Floats& b) { asm("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b)); }
   KOHORT_AVX2 static void round(Ints& to, const Floats& x) { asm("vcvtps2dq %1, %0" : "=x"(to) : "x"(x)); }
   KOHORT_AVX2 static void load_int8(Shorts& to, const std::byte* from) { asm("vpmovsxbw %1, %0" : "=x"(to) : "m"(Operand<8>::at(from))); }
