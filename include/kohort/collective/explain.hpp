@@ -35,7 +35,7 @@ std::vector<std::pair<std::string, double>> estimates_of(Candidates<As...>, cons
   std::vector<std::pair<std::string, double>> all{{As::name, estimate.of(As{})}...};
   // With no groups, a composition is just one of the others.
   if (query.groups == 1) all.resize(CheapestFlat::Candidates::size);
-  std::erase_if(all, [](const auto& entry) { return entry.second >= never; });
+  std::erase_if(all, [](const auto& entry) { return entry.second >= infinite_cost; });
   // Equals keep their order. With libstdc++ 12, std::stable_sort makes clang warn.
   const auto cheaper = [](const auto& a, const auto& b) { return a.second < b.second; };
   for (auto next = all.begin(); next != all.end(); ++next)

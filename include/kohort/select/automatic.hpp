@@ -42,7 +42,7 @@ struct Cheapest<kohort::Candidates<As...>> {
  private:
   struct Choice {
     int index = 0;
-    double seconds = never;
+    double seconds = infinite_cost;
   };
 
   KOHORT_OUTLINE static constexpr Choice search(const Query& query, int sharing) {

@@ -7,7 +7,7 @@
 namespace kohort::detail {
 
 /// The cost of an algorithm that cannot run a call.
-inline constexpr double never = 1e300;
+inline constexpr double infinite_cost = 1e300;
 
 template <class A, bool InOrder, class... Tags>
 constexpr std::uint32_t served_set(TagList<Tags...>) {
@@ -40,7 +40,7 @@ class Estimate {
   /// Seconds, under the default machine model.
   template <class A>
   [[nodiscard]] KOHORT_OUTLINE constexpr double of(const A& algorithm) const {
-    return can_run<A>(query_) ? price(work(algorithm, problem_), scratch_of(algorithm)) : never;
+    return can_run<A>(query_) ? price(work(algorithm, problem_), scratch_of(algorithm)) : infinite_cost;
   }
 
   /// A selector's choice, or a composition's.
@@ -52,7 +52,7 @@ class Estimate {
 
   template <class Inner, class Outer>
   [[nodiscard]] KOKKOS_FUNCTION constexpr double of(const algorithm::LevelByLevel<Inner, Outer>& a) const {
-    if (query_.groups == 1 || query_.ordered) return query_.ordered ? never : of(a.inner);
+    if (query_.groups == 1 || query_.ordered) return query_.ordered ? infinite_cost : of(a.inner);
     const Phases p = phases(a, query_.bytes);
     return p.within + p.across;
   }
@@ -60,7 +60,7 @@ class Estimate {
   template <class Inner, class Outer>
   [[nodiscard]] KOKKOS_FUNCTION constexpr double of(const algorithm::Pipelined<Inner, Outer>& a) const {
     const std::size_t segments = lesser<std::size_t>(query_.bytes / a.segment_bytes, 64);
-    if (!divided_all_reduce() || segments < 2) return never;
+    if (!divided_all_reduce() || segments < 2) return infinite_cost;
     const Phases p = phases(a, query_.bytes / segments);
     return static_cast<double>(segments) * greater(p.within, p.across) + lesser(p.within, p.across);
   }
@@ -68,7 +68,7 @@ class Estimate {
   /// It pays only where the two axes have separate links of like speed, so never between hosts' ranks.
   template <class Inner, class Outer>
   [[nodiscard]] KOKKOS_FUNCTION constexpr double of(const algorithm::TwoAxis<Inner, Outer>& a) const {
-    if (!divided_all_reduce() || query_.smallest_group != query_.largest_group) return never;
+    if (!divided_all_reduce() || query_.smallest_group != query_.largest_group) return infinite_cost;
     const Phases p = phases(a, query_.bytes / 2);
     const double other_way = across(a.outer, Collective::all_reduce, query_.bytes / 2, query_.largest_group) +
                              within(a.inner, Collective::all_reduce, query_.bytes / 2 / query_.groups);
@@ -143,7 +143,7 @@ class Estimate {
               across(a.outer, c, n * query_.largest_group, 1)};
     if (c == C::broadcast || c == C::reduce || c == C::barrier)
       return {within(a.inner, c, n) * (c == C::barrier ? 2 : 1), across(a.outer, c, n, 1)};
-    return {never, 0};
+    return {infinite_cost, 0};
   }
 
   Query query_;
