@@ -49,6 +49,9 @@ TEST_CASE("ranks that disagree at connection are told why", "[connect]") {
   expect({.check = true}, ErrorCode::mismatch, "KOHORT_CHECK");
   expect({.algorithm = "ring"}, ErrorCode::mismatch, "KOHORT_ALGORITHM");
   expect({.hosts = {0, 0, 1}}, ErrorCode::mismatch, "KOHORT_HOSTS");
+  expect({.machine = MachineModel{.fold_bandwidth = 1e9}}, ErrorCode::mismatch, "KOHORT_MACHINE");
+  expect({.machine = MachineModel{.network = {.latency = 2e-6}}}, ErrorCode::invalid_setting,
+         "Options::machine has a network.bandwidth of 1");
   expect({.algorithm = "rung"}, ErrorCode::invalid_setting, "\"rung\" is not one of");
 
   const UniqueId id = UniqueId::generate();
@@ -97,6 +100,15 @@ TEST_CASE("the ranks of a table connect", "[connect]") {
   require_expectations_met();
 }
 
+TEST_CASE("KOHORT_MACHINE changes the figures that it names, unless the options have a model", "[connect]") {
+  CHECK(detail::Settings<>({}, 1, nullptr).machine() == nullptr);
+  const WithVariable variable("KOHORT_MACHINE", " network.bandwidth = 25e9, shared.latency=0,fold_bandwidth=3e9");
+  const MachineModel machine = *detail::Settings<>({}, 1, nullptr).machine();
+  CHECK((machine.network.bandwidth == 25e9 && machine.shared.latency == 0 && machine.fold_bandwidth == 3e9));
+  CHECK((machine.network.latency == 15e-6 && machine.shared.bandwidth == 10e9));
+  CHECK(detail::Settings<>({.machine = MachineModel{}}, 1, nullptr).machine()->network.bandwidth == 1.25e9);
+}
+
 TEST_CASE("a malformed setting names its variable", "[connect]") {
   const std::pair<const char*, const char*> malformed[] = {{"KOHORT_TIMEOUT", "soon"},
                                                            {"KOHORT_TIMEOUT", "-1"},
@@ -114,6 +126,14 @@ TEST_CASE("a malformed setting names its variable", "[connect]") {
                                                            {"KOHORT_HOSTS", "a"},
                                                            {"KOHORT_HOSTS", "0,1"},
                                                            {"KOHORT_PODS", "0,"},
+                                                           {"KOHORT_MACHINE", "latency=1"},
+                                                           {"KOHORT_MACHINE", "network.latency"},
+                                                           {"KOHORT_MACHINE", "network.latency=2us"},
+                                                           {"KOHORT_MACHINE", "network.latency=-1"},
+                                                           {"KOHORT_MACHINE", "shared.overhead=nan"},
+                                                           {"KOHORT_MACHINE", "shared.bandwidth=inf"},
+                                                           {"KOHORT_MACHINE", "fold_bandwidth=0"},
+                                                           {"KOHORT_MACHINE", "fold_bandwidth=1e9,"},
                                                            {"KOHORT_TRACE", "/proc/no/such/folder"},
                                                            {"KOHORT_ALGORITHM", "rung"},
                                                            {"KOHORT_ALGORITHM", "all_reduce=pairwise"},

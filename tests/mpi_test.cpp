@@ -18,6 +18,15 @@ namespace {
 
 int rank_in(MPI_Comm comm) { return boost::mpi::communicator(comm, boost::mpi::comm_attach).rank(); }
 
+/// Refuses a call unless its query has a model with this figure.
+struct NeedsModel {
+  using Candidates = kohort::Candidates<algorithm::OneShot>;
+  static constexpr double latency = 7e-3;
+  KOKKOS_FUNCTION static int select(const Query& query) {
+    return query.machine != nullptr && query.machine->network.latency == latency ? 0 : -1;
+  }
+};
+
 }  // namespace
 
 TEST_CASE("a long wait drives the application's MPI", "[mpi][single]") {
@@ -73,6 +82,44 @@ TEST_CASE("pinned engines", "[mpi]") {
     EXPECT_ERROR(test::connect(world, {.engine = EngineChoice::shared, .hosts = {0, 1, 0}}), unavailable,
                  "different hosts");
     EXPECT_ERROR(test::connect(MPI_COMM_NULL), invalid_argument, "intracommunicator");
+  });
+}
+
+TEST_CASE("the user's machine model steers the choice", "[mpi]") {
+  on_mpi_ranks(4, [](MPI_Comm world) {
+    const auto connect_with = [&](LinkModel network) {
+      return test::connect(
+          world, {.engine = EngineChoice::mpi, .machine = MachineModel{.network = network, .fold_bandwidth = 1e30}});
+    };
+    constexpr std::size_t bytes = 1 << 20;
+    const auto seconds_of = [](const Explanation& explanation, const char* name) {
+      return std::ranges::find(explanation.estimates, name, &std::pair<std::string, double>::first)->second;
+    };
+
+    // Where only steps cost, the one with a single step wins at any size. A ring of four has six.
+    Comm distant = connect_with({.latency = NeedsModel::latency, .overhead = 0, .bandwidth = 1e30});
+    EXPECT_EQ(explain(distant, AllReduce{}, bytes).algorithm, "one_shot");
+    EXPECT(std::abs(seconds_of(explain(distant, AllReduce{}, 8), "ring") / NeedsModel::latency - 6) < 1e-9);
+
+    // Where only bytes cost, the best moves one and a half buffers at any size.
+    Comm narrow = connect_with({.latency = 0, .overhead = 0, .bandwidth = 1e6});
+    const Explanation thrifty = explain(narrow, AllReduce{}, 64);
+    EXPECT(std::abs(seconds_of(thrifty, thrifty.algorithm.c_str()) - 96e-6) < 1e-12);
+    std::vector<int> data(16, 1);
+    all_reduce(narrow, data, sum);
+    EXPECT(data == std::vector(16, 4));
+
+    Comm usual = test::connect(world, {.engine = EngineChoice::mpi});
+    EXPECT(explain(usual, AllReduce{}, bytes).algorithm != "one_shot");
+    EXPECT(explain(usual, AllReduce{}, 64).algorithm != thrifty.algorithm);
+    EXPECT_ERROR(all_reduce(usual, 1, sum, NeedsModel{}), invalid_argument, "lacks this collective");
+
+    EXPECT_EQ(all_reduce(distant, 1, sum, NeedsModel{}), 4);
+    Comm half = distant.split(distant.rank() % 2, 0);
+    EXPECT_EQ(all_reduce(half, 1, sum, NeedsModel{}), 2);
+    const auto port = distant.open_port();
+    in_kernel(port, [&](const Team& team) { EXPECT_EQ(all_reduce(port(team), 1, sum, NeedsModel{}), 4); });
+    distant.fence();
   });
 }
 

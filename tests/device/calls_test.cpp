@@ -240,6 +240,18 @@ TEST_CASE("Collectives and messages through the proxy", "[proxy]") {
       two_teams);
 }
 
+TEST_CASE("A launched kernel chooses by the user's machine model", "[proxy]") {
+  constexpr kohort::MachineModel dear_messages{.network = {.latency = 0, .overhead = 1e-3, .bandwidth = 1e9}};
+  on_ranks({3},
+           [](Comm& comm) {
+             // The direct algorithms have a kernel that makes no choice.
+             const kohort::Explanation choice = kohort::explain(comm, kohort::AllReduce{}, 20);
+             EXPECT(choice.algorithm.ends_with("_shot") != choice.query.networked);
+             Trials(comm, trial_bytes).run({.count = 5, .element = Element::float32});
+           },
+           {.teams = 2, .machine = dear_messages});
+}
+
 TEST_CASE("A refusal is reported once, and the communicator goes on", "[failures]") {
   on_ranks(
       {2},

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <kohort/schedule/machine.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,6 +44,9 @@ struct Options {
   std::optional<bool> log{};
   /// The file to which a timeline is added. KOHORT_TRACE.
   std::string trace{};
+
+  /// The figures by which the automatic choice prices algorithms. KOHORT_MACHINE.
+  std::optional<MachineModel> machine{};
 };
 
 struct PortOptions {

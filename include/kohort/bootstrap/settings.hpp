@@ -1,5 +1,6 @@
 #pragma once
 
+#include <kohort/bootstrap/machine_setting.hpp>
 #include <kohort/bootstrap/variable.hpp>
 #include <kohort/platform/clock.hpp>
 #include <kohort/select/tuning_table.hpp>
@@ -40,7 +41,14 @@ struct Settings {
 
     if (o.tuning.empty()) o.tuning = Variable("KOHORT_TUNING").text();
     if (!o.tuning.empty()) tuning = parent != nullptr ? parent->tuning : TuningTable<>::load(o.tuning);
+
+    source = o.machine ? "Options::machine" : "KOHORT_MACHINE";
+    if (const Variable v("KOHORT_MACHINE"); v && !o.machine) o.machine = parse_machine(source, v.text());
+    if (o.machine) check_machine(source, *o.machine);
   }
+
+  /// Null for the default model.
+  [[nodiscard]] const MachineModel* machine() const { return options.machine ? &*options.machine : nullptr; }
 
   /// For meeting the other ranks. A malformed setting is reported to all once they have met.
   static Nanoseconds timeout_to_connect(const Options& given) {

@@ -25,7 +25,8 @@ struct Card {
                                                  "tuning (KOHORT_TUNING): their tables differ",
                                                  "hosts (KOHORT_HOSTS)",
                                                  "pods (KOHORT_PODS)",
-                                                 "teams (KOHORT_TEAMS)"};
+                                                 "teams (KOHORT_TEAMS)",
+                                                 "machine (KOHORT_MACHINE)"};
   std::uint64_t shared[std::size(shared_names)] = {};
 
   template <class S>
@@ -44,7 +45,8 @@ struct Card {
                                     hash(settings.tuning.to_string()),
                                     hash(o.hosts),
                                     hash(o.pods),
-                                    static_cast<std::uint64_t>(o.teams)};
+                                    static_cast<std::uint64_t>(o.teams),
+                                    hash(machine_text(o.machine.value_or(MachineModel{})))};
     std::copy(std::begin(values), std::end(values), shared);
   }
 };

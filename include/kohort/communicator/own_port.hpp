@@ -61,7 +61,8 @@ void prepare_device(State& state, const std::function<std::unique_ptr<Platform>(
     std::unique_ptr<DeviceTables<>> tables;
     attempt_together(exchange, state.size, "the device", [&] {
       platform = make_platform();
-      tables = std::make_unique<DeviceTables<>>(*platform, state.roster, state.tiers, state.fabric->windows());
+      tables = std::make_unique<DeviceTables<>>(*platform, state.roster, state.tiers, state.settings.machine(),
+                                                state.fabric->windows());
     });
     const DeviceUse mine{host_key(), getpid(), platform->device(), state.settings.shares_gpu};
     state.device = mine.device.ordinal;

@@ -95,6 +95,8 @@ void launch_operation(State& state, const Operation& op, const Typed&... typed) 
   SharedOperation shared{op, op.tables, SharedOperation::teams_for(op, departure.teams, state.least_share)};
   if (state.device_tables && op.tiers.fingerprint == state.tiers.fingerprint)
     shared.op.tiers = state.device_tables->tiers();
+  if (state.device_tables)
+    shared.op.query.machine = shared.op.call.context.conditions.machine = state.device_tables->machine();
   if (op.tables != nullptr)
     upload<Space>(state, shared.teams, Destination::tables,
                   std::as_bytes(std::span(op.tables, 4 * static_cast<std::size_t>(state.size))));

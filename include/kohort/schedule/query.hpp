@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <kohort/core/collective.hpp>
+#include <kohort/schedule/machine.hpp>
 #include <kohort/topology/group.hpp>
 
 namespace kohort {
@@ -21,6 +22,8 @@ struct Query {
   bool groups_networked = false;  ///< Not even the ranks of one group do.
   bool ordered = false;
   int requested = -1;  ///< The automatic selector's candidate that KOHORT_ALGORITHM names, if any.
+  /// `Options::machine`, which lasts as long as the communicator; null for the default model.
+  const MachineModel* machine = nullptr;
 };
 
 namespace detail {
@@ -38,6 +41,7 @@ struct Conditions {
   bool ordered = false;
   bool nested = false;
   Requested requested{};
+  const MachineModel* machine = nullptr;
 };
 
 KOHORT_INLINE constexpr Query query_of(Collective collective, std::size_t bytes, const Group& group,
@@ -49,7 +53,8 @@ KOHORT_INLINE constexpr Query query_of(Collective collective, std::size_t bytes,
               .networked = m.level == 0 && !m.whole ? conditions.groups_networked : conditions.networked,
               .groups_networked = m.level == 0 ? conditions.groups_networked : conditions.networked,
               .ordered = conditions.ordered,
-              .requested = conditions.nested ? conditions.requested.level[m.level] : conditions.requested.call};
+              .requested = conditions.nested ? conditions.requested.level[m.level] : conditions.requested.call,
+              .machine = conditions.machine};
   if (m.tiers != nullptr && m.whole && m.level < m.tiers->depth && m.tiers->tier[m.level].domains > 1) {
     const Tier& tier = m.tiers->tier[m.level];
     query.groups = tier.domains;

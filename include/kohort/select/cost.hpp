@@ -34,10 +34,12 @@ class Estimate {
                  (query.ranks & (query.ranks - 1)) == 0,
                  !query.networked} {
     for (int reach = 1; reach < query.ranks; reach *= 2) problem_.log += 1;
+    if (query.machine != nullptr) take_prices(*query.machine);
+    else take_prices(MachineModel{});
   }
   KOKKOS_FUNCTION constexpr explicit Estimate(const Query& query) : Estimate(query, greater(query.largest_group, 1)) {}
 
-  /// Seconds, under the default machine model.
+  /// Seconds, under the query's machine model.
   template <class A>
   [[nodiscard]] KOHORT_OUTLINE constexpr double of(const A& algorithm) const {
     return can_run<A>(query_) ? price(work(algorithm, problem_), scratch_of(algorithm)) : infinite_cost;
@@ -81,6 +83,14 @@ class Estimate {
     double across;
   };
 
+  /// Division is slow enough to show in a short call, so it is done once for all candidates.
+  KOHORT_INLINE constexpr void take_prices(const MachineModel& machine) {
+    per_step_ = query_.networked ? machine.network.latency : machine.shared.latency;
+    per_message_ = query_.networked ? machine.network.overhead : machine.shared.overhead;
+    per_byte_ = query_.networked ? sharing_ * (1 / machine.network.bandwidth) : 1 / machine.shared.bandwidth;
+    per_folded_byte_ = 1 / machine.fold_bandwidth;
+  }
+
   [[nodiscard]] KOKKOS_FUNCTION constexpr bool divided_all_reduce() const {
     return query_.collective == Collective::all_reduce && query_.groups > 1 && !query_.ordered;
   }
@@ -94,21 +104,19 @@ class Estimate {
   }
 
   [[nodiscard]] KOHORT_OUTLINE constexpr double price(const Work& w, int scratch) const {
-    constexpr MachineModel machine;
     constexpr double usual_scratch_bytes = 1 << 20;
-    // Division is slow enough to show in a short call, so these are constants.
-    constexpr double network_byte = 1 / machine.network.bandwidth, shared_byte = 1 / machine.shared.bandwidth,
-                     folded_byte = 1 / machine.fold_bandwidth;
-    const LinkModel link = query_.networked ? machine.network : machine.shared;
     const double tiles = greater(1.0, problem_.n * scratch / usual_scratch_bytes);
-    return tiles * (w.steps * link.latency + w.messages * link.overhead) +
-           w.bytes * (query_.networked ? sharing_ * network_byte : shared_byte) + w.folded * folded_byte;
+    return tiles * (w.steps * per_step_ + w.messages * per_message_) + w.bytes * per_byte_ +
+           w.folded * per_folded_byte_;
   }
 
   template <class A>
   [[nodiscard]] KOHORT_OUTLINE constexpr double within(const A& a, Collective collective, std::size_t bytes) const {
-    const Query part{
-        .collective = collective, .bytes = bytes, .ranks = query_.largest_group, .networked = query_.groups_networked};
+    const Query part{.collective = collective,
+                     .bytes = bytes,
+                     .ranks = query_.largest_group,
+                     .networked = query_.groups_networked,
+                     .machine = query_.machine};
     return Estimate(part, sharing_).of(a);
   }
 
@@ -123,7 +131,8 @@ class Estimate {
                      .smallest_group = per_pod,
                      .largest_group = per_pod,
                      .networked = query_.networked,
-                     .groups_networked = query_.networked};
+                     .groups_networked = query_.networked,
+                     .machine = query_.machine};
     return Estimate(part, rails).of(a);
   }
 
@@ -149,6 +158,11 @@ class Estimate {
   Query query_;
   int sharing_;
   Problem problem_;
+  // In seconds.
+  double per_step_ = 0;
+  double per_message_ = 0;
+  double per_byte_ = 0;
+  double per_folded_byte_ = 0;
 };
 
 }  // namespace kohort::detail

@@ -11,7 +11,8 @@ KOHORT_LAZY
 class DeviceTables {
  public:
   /// `boards` are the neighbours' host windows.
-  DeviceTables(Platform& platform, const Roster& roster, const Tiers& tiers, const Windows& boards)
+  DeviceTables(Platform& platform, const Roster& roster, const Tiers& tiers, const MachineModel* machine,
+               const Windows& boards)
       : platform_(platform), failure_claim_(platform.allocate(Residence::device, sizeof(std::uint32_t))) {
     for (const auto& window : boards.of_neighbour) pins_.push_back(platform.pin(window, sizeof(Board)));
     fixed_ = fill([&](Arena& arena) {
@@ -29,6 +30,7 @@ class DeviceTables {
         tier.sizes = copy(arena, tier.sizes, tier.domains);
       }
       shared_tiers_ = copy(arena, &tiers_, 1);
+      machine_ = copy(arena, machine, 1);
     });
   }
 
@@ -44,10 +46,13 @@ class DeviceTables {
     model.channel.roster = roster_;
     model.channel.as_device = true;
     model.tiers = shared_tiers_;
+    model.conditions.machine = machine_;
   }
 
   /// For the host to read. Its tables are the device's.
   [[nodiscard]] const Tiers& tiers() const { return tiers_; }
+  /// For kernels to read. Null for the default model.
+  [[nodiscard]] const MachineModel* machine() const { return machine_; }
 
  private:
   /// Lays out once to measure, and once for good.
@@ -75,6 +80,7 @@ class DeviceTables {
   std::shared_ptr<Block> loans_;
   Roster* roster_ = nullptr;
   const Tiers* shared_tiers_ = nullptr;
+  const MachineModel* machine_ = nullptr;
   Tiers tiers_;
 };
 

@@ -167,6 +167,7 @@ class State : public Services {
     station.tiers = &tiers;
     station.conditions = conditions;
     station.conditions.ordered = settings.options.ordered;
+    station.conditions.machine = settings.machine();
     station.check = settings.options.check;
     return station;
   }
