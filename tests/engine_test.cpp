@@ -181,7 +181,7 @@ TEST_CASE("hooks may give the buffers another type than the wire", "[engine]") {
     Operation op;
     const Reducer<float, Sum> reducer{};
     prepare(op, station, arguments, reducer, arguments.policy, nullptr);
-    Crew alone;
+    ThreadGroup alone;
     EXPECT(execute(station, op, alone, Converting{{buffers_of(station, op), {}}, in.data(), out.data()},
                    ErasedSchedule{op}, NoWork{}));
     int wrong = 0;

@@ -37,7 +37,7 @@ void multiply_portably(const T& x, const T& w, const Out& y) {
   const std::size_t step = std::same_as<ElementOf<T>, float> ? x.extent(1) : Kernel::exact_depth;
   for (std::size_t k = 0; k < x.extent(1); k += step)
     Kernel{matrix_of(x).as_const(), weight_of(w), matrix_of(y), {k, std::min(step, x.extent(1) - k)}, k > 0,
-           workspace.data()}(Crew());
+           workspace.data()}(ThreadGroup());
 }
 
 /// False if there is no library for it.
@@ -171,7 +171,7 @@ void norm_suite(Setting& setting) {
                                       touch_input(partial);
                                       MPI_Allreduce(partial.data(), y.data(), static_cast<int>(y.size()), MPI_FLOAT,
                                                     MPI_SUM, MPI_COMM_WORLD);
-                                      pass(detail::Crew(), detail::matrix_of(y).as_const(), 0, 0);
+                                      pass(detail::ThreadGroup(), detail::matrix_of(y).as_const(), 0, 0);
                                       touch_output(y), touch_output(expected);
                                     },
                                     [&] {
@@ -181,7 +181,7 @@ void norm_suite(Setting& setting) {
                                     },
                                     [&] {
                                       touch_input(partial);
-                                      alone(detail::Crew(), detail::matrix_of(partial).as_const(), 0, 0);
+                                      alone(detail::ThreadGroup(), detail::matrix_of(partial).as_const(), 0, 0);
                                       touch_output(y), touch_output(unused);
                                     }});
   setting.check("add and norm", out, expected, 1e-5);

@@ -18,7 +18,7 @@ void wait_idly() {
 
 Comm connect(MPI_Comm world, const kohort::Options& options) { return kohort::mpi::connect(world, options); }
 
-bool shares_memory(Comm& comm) { return kohort::detail::Access::state(comm).strangers.empty(); }
+bool shares_memory(Comm& comm) { return kohort::detail::Access::state(comm).remote_peers.empty(); }
 
 void on_mpi_ranks(int ranks, const std::function<void(MPI_Comm)>& body) {
   const boost::mpi::communicator world;

@@ -32,9 +32,9 @@ void add_product(Loops& loops, std::size_t bytes, const std::string& name, std::
   };
   const Product usual = product_of(rows, depth, columns);
   const Product ragged = product_of(rows + 1, 301, 53);
-  loops.push_back({"product/" + name, depth * columns * sizeof(W), [=] { usual(Crew()); },
+  loops.push_back({"product/" + name, depth * columns * sizeof(W), [=] { usual(ThreadGroup()); },
                    [=] {
-                     ragged(Crew());
+                     ragged(ThreadGroup());
                      std::size_t wrong = 0;
                      for (std::size_t i = 0; i < ragged.out.rows; ++i)
                        for (std::size_t j = 0; j < ragged.out.columns; ++j) {
@@ -65,10 +65,10 @@ void add_norm(Loops& loops, std::size_t bytes, const std::string& name, double p
   const Finish usual = finish_of(columns);
   const Finish ragged = finish_of(333);
   loops.push_back(
-      {"add_norm/" + name, bytes, [=] { usual(Crew(), sums, 0, 0); },
+      {"add_norm/" + name, bytes, [=] { usual(ThreadGroup(), sums, 0, 0); },
        [=] {
          const std::size_t n = ragged.y.columns;
-         ragged(Crew(), sums.block(0, 0, 1, n), 0, 0);
+         ragged(ThreadGroup(), sums.block(0, 0, 1, n), 0, 0);
          const auto y = [&](std::size_t j) -> double { return sums(0, j) + ragged.bias(0, j) + ragged.residual(0, j); };
          double squares = 0;
          for (std::size_t j = 0; j < n; ++j) squares += y(j) * y(j);

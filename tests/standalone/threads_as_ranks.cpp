@@ -50,10 +50,10 @@ void exercise_team(Communicator<>& comm, std::span<int> data) {
     const Member member{&barrier, rank};
     using Ring = Policy<topology::Flat, algorithm::Ring>;
     for (int round = 0; round < 3; ++round) {
-      detail::Crew crew(member, station.mailbox);
-      crew.sync();
+      detail::ThreadGroup threads_of_rank(member, station.mailbox);
+      threads_of_rank.sync();
       detail::call_in_kernel(
-          station, crew,
+          station, threads_of_rank,
           detail::Arguments<AllReduce, detail::InPlace, std::span<int>, detail::Sum, Ring>{data, data, {}, 0, {}});
     }
   };

@@ -52,7 +52,7 @@ class Rendezvous {
   };
   struct Verdict {
     ErrorCode code = ErrorCode::none;
-    Complaint<240> problem;
+    ErrorText<240> problem;
   };
 
   [[nodiscard]] Nanoseconds deadline() const { return timeout_ == 0 ? 0 : began_ + timeout_; }

@@ -25,7 +25,7 @@ std::vector<T> exchange_all(const Exchange& exchange, int ranks, const T& mine) 
 
 /// A message short enough to exchange. Empty if there is no problem.
 template <std::size_t N>
-struct Complaint {
+struct ErrorText {
   char text[N] = {};
 
   void set(const char* message) {
@@ -39,7 +39,7 @@ struct Complaint {
 /// Collective. If `action` throws on any rank, all throw.
 template <std::invocable Action>
 void attempt_together(const Exchange& exchange, int ranks, const char* subject, const Action& action) {
-  Complaint<120> problem;
+  ErrorText<120> problem;
   try {
     action();
   } catch (const std::exception& error) {
@@ -51,24 +51,24 @@ void attempt_together(const Exchange& exchange, int ranks, const char* subject, 
       throw Error(ErrorCode::unavailable, fmt::format("{}: on rank {}, {}", subject, rank, problems[rank].text));
 }
 
-/// A block of each neighbour's, mapped here. All ranks have theirs, or all know the same `problem`.
+/// A block of each local peer's, mapped here. All ranks have theirs, or all know the same `problem`.
 struct Windows {
-  std::vector<std::shared_ptr<Block>> of_neighbour;
+  std::vector<std::shared_ptr<Block>> of_local_peer;
   std::string problem;
 
   /// Unmaps all, and returns this rank's own if there was one.
   std::shared_ptr<Block> keep_own(int own) {
-    const auto all = std::exchange(of_neighbour, {});
+    const auto all = std::exchange(of_local_peer, {});
     return all.empty() ? nullptr : all[own];
   }
 
   /// Collective, in two exchanges. `make` returns this rank's segment.
   KOHORT_LAZY
-  static Windows share(const Exchange& exchange, int ranks, std::span<const Neighbour> neighbours, Platform& platform,
+  static Windows share(const Exchange& exchange, int ranks, std::span<const LocalPeer> local_peers, Platform& platform,
                        const std::function<std::shared_ptr<Block>()>& make) {
     Windows windows;
     std::shared_ptr<Block> own;
-    Complaint<120> problem;
+    ErrorText<120> problem;
     const auto attempt = [&](const auto& action) {
       try {
         if (!problem) action();
@@ -78,13 +78,13 @@ struct Windows {
     };
     attempt([&] { own = make(); });
     const auto handles = exchange_all(exchange, ranks, own ? own->handle() : Block::Handle{});
-    for (const Neighbour& neighbour : neighbours)
-      if (const Block::Handle& handle = handles[neighbour.rank]; handle.address != nullptr)
+    for (const LocalPeer& local_peer : local_peers)
+      if (const Block::Handle& handle = handles[local_peer.rank]; handle.address != nullptr)
         attempt([&] {
-          if (neighbours.size() == 1) return windows.of_neighbour.push_back(own);
+          if (local_peers.size() == 1) return windows.of_local_peer.push_back(own);
           if (!platform.reaches(handle))
-            throw std::runtime_error(fmt::format("its device cannot reach that of rank {}", neighbour.rank));
-          windows.of_neighbour.push_back(platform.map(handle));
+            throw std::runtime_error(fmt::format("its device cannot reach that of rank {}", local_peer.rank));
+          windows.of_local_peer.push_back(platform.map(handle));
         });
 
     const auto problems = exchange_all(exchange, ranks, problem);

@@ -37,8 +37,12 @@ struct Access {
     return owner.routes_;
   }
   template <class Owner>
-  static auto& items(Owner& owner) {
-    return owner.items_;
+  static auto& calls(Owner& owner) {
+    return owner.calls_;
+  }
+  template <class Owner>
+  static auto& contents(Owner& owner) {
+    return owner.contents_;
   }
 
   template <class TeamPort>

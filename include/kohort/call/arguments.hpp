@@ -52,8 +52,8 @@ namespace detail {
 
 /// Copies `n` integers, from the `first` on, `stride` apart. A negative one becomes too large for any buffer.
 template <Integers B>
-KOKKOS_FUNCTION Refusal read_integers(const B& buffer, std::size_t expected, std::size_t* to, std::size_t n,
-                                      std::size_t first = 0, std::size_t stride = 1) {
+KOKKOS_FUNCTION ArgumentError read_integers(const B& buffer, std::size_t expected, std::size_t* to, std::size_t n,
+                                            std::size_t first = 0, std::size_t stride = 1) {
   if (size_of(buffer) != expected) return {Cause::counts_size, expected, size_of(buffer)};
   if (is_flat(buffer)) {
     for (std::size_t i = 0; i < n; ++i) to[i] = static_cast<std::size_t>(data_of(buffer)[first + i * stride]);
@@ -68,8 +68,8 @@ KOKKOS_FUNCTION Refusal read_integers(const B& buffer, std::size_t expected, std
 }
 
 template <class C>
-KOKKOS_FUNCTION Refusal read_table(const C& counts, const Table& table, std::size_t rank, std::size_t ranks) {
-  Refusal refusal;
+KOKKOS_FUNCTION ArgumentError read_table(const C& counts, const Table& table, std::size_t rank, std::size_t ranks) {
+  ArgumentError refusal;
   if constexpr (is_displaced<C>) {
     refusal = read_integers(counts.counts, ranks, table.counts, ranks);
     return refusal ? refusal : read_integers(counts.displacements, ranks, table.starts, ranks);
@@ -145,7 +145,7 @@ struct Arguments {
   /// All but the fields that depend on sizes and on the selector.
   KOHORT_INLINE static constexpr Signature signature() {
     Signature s;
-    s.set(Signature::verb(), Tag::id);
+    s.set(Signature::op_code(), Tag::id);
     if (!std::same_as<Tag, Barrier>)
       s.set(Signature::type_kind(), kind_of<Element>()).set(Signature::type_bytes(), sizeof(Element));
     return s.set(Signature::reduction(), Reducer::kind).set(Signature::ordered(), ordered);

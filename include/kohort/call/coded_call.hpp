@@ -18,10 +18,10 @@ struct CodedReducer : R {
 
 /// Scales are read while the output is written, and a residual is written too. An input that is encoded already
 /// cannot be the output.
-KOKKOS_INLINE_FUNCTION Refusal check_side(const Operation& op) {
+KOKKOS_INLINE_FUNCTION ArgumentError check_side(const Operation& op) {
   const bool inputs = op.coding.where == Coded::inputs;
   const Memory& other = inputs ? op.out : op.coding.side;
-  return overlap(op.coding.side, op.out) || overlap(op.in, other) ? Refusal{Cause::overlap} : Refusal{};
+  return overlap(op.coding.side, op.out) || overlap(op.in, other) ? ArgumentError{Cause::overlap} : ArgumentError{};
 }
 
 /// Restates a compressed call, which was laid out in elements, in blocks.
@@ -39,9 +39,9 @@ KOKKOS_INLINE_FUNCTION void cut_into_blocks(Operation& op) {
 }
 
 /// Sets the units of a call whose tiers and conditions are known, and steers the automatic choice.
-KOHORT_OUTLINE Refusal pose_coded(Operation& op, const Station& station) {
+KOHORT_OUTLINE ArgumentError pose_coded(Operation& op, const Station& station) {
   Coding& coding = op.coding;
-  CallContext& context = op.call.context;
+  ScheduleContext& context = op.call.context;
   const bool divided = op.tiers.depth > 0 && op.tiers.tier[0].domains > 1;
   if (coding.where == Coded::across_groups && !divided && !context.conditions.networked) {
     coding.where = Coded::never;

@@ -8,8 +8,8 @@ namespace kohort::detail {
 
 /// Views of two or more axes must agree in shape: the same axes after the first, or the larger one has an extra
 /// first axis with an entry for each rank. A flat buffer fits any shape.
-KOKKOS_INLINE_FUNCTION Refusal check_shapes(const Memory& block, const Memory& whole, bool same_size,
-                                            std::size_t ranks) {
+KOKKOS_INLINE_FUNCTION ArgumentError check_shapes(const Memory& block, const Memory& whole, bool same_size,
+                                                  std::size_t ranks) {
   if (block.axes < 2 || whole.axes < 2) return {};
   const int extra = whole.axes - block.axes;
   if (extra != 0 && (extra != 1 || same_size))
@@ -22,13 +22,14 @@ KOKKOS_INLINE_FUNCTION Refusal check_shapes(const Memory& block, const Memory& w
 }
 
 /// The buffers may be apart, or one may be exactly this rank's block of the other.
-KOKKOS_INLINE_FUNCTION Refusal check_overlap(const LaidOut& op) {
+KOKKOS_INLINE_FUNCTION ArgumentError check_overlap(const LaidOut& op) {
   const bool out_is_block = form_of(op.collective).in_blocks && !form_of(op.collective).out_blocks;
   const Memory& block = out_is_block ? op.out : op.in;
   const Memory& whole = out_is_block ? op.in : op.out;
   if (!block.footprint().meets(whole.footprint())) return {};
   const bool fits = op.own_first <= whole.size && block.size <= whole.size - op.own_first;
-  return (fits && aliases(block, whole, op.own_first)) || !overlap(block, whole) ? Refusal{} : Refusal{Cause::overlap};
+  return (fits && aliases(block, whole, op.own_first)) || !overlap(block, whole) ? ArgumentError{}
+                                                                                 : ArgumentError{Cause::overlap};
 }
 
 class Layout {
@@ -45,8 +46,8 @@ class Layout {
         has_in_(!form_.in_at_root || group.rank == root),
         has_out_(!form_.out_at_root || group.rank == root) {}
 
-  KOHORT_OUTLINE Refusal even() {
-    if (const Refusal refusal = begin()) return refusal;
+  KOHORT_OUTLINE ArgumentError even() {
+    if (const ArgumentError refusal = begin()) return refusal;
     // The count comes from a buffer that this rank has, and that is one block if possible.
     const bool from_in = has_in_ && (!form_.in_blocks || form_.out_blocks);
     const Memory& source = from_in ? op_.in : op_.out;
@@ -66,13 +67,13 @@ class Layout {
   }
 
   /// A table that this rank does not need may be empty.
-  KOKKOS_FUNCTION Refusal uneven(const Table& in, const Table& out) {
-    if (const Refusal refusal = begin()) return refusal;
+  KOKKOS_FUNCTION ArgumentError uneven(const Table& in, const Table& out) {
+    if (const ArgumentError refusal = begin()) return refusal;
     op_.call = even_call(op_.collective, group_, 0, root_);
     if (form_.in_blocks && (has_in_ || in_place_))
-      if (const Refusal refusal = cut(op_.call.in, in, op_.in.size, false)) return refusal;
+      if (const ArgumentError refusal = cut(op_.call.in, in, op_.in.size, false)) return refusal;
     if (form_.out_blocks && (has_out_ || in_place_))
-      if (const Refusal refusal = cut(op_.call.out, out, op_.out.size, true)) return refusal;
+      if (const ArgumentError refusal = cut(op_.call.out, out, op_.out.size, true)) return refusal;
     if (form_.in_blocks && form_.out_blocks) return check_transpose(in, out);
 
     const Table& table = form_.in_blocks ? in : out;
@@ -91,7 +92,7 @@ class Layout {
   }
 
  private:
-  KOKKOS_FUNCTION Refusal begin() {
+  KOKKOS_FUNCTION ArgumentError begin() {
     op_.own_first = 0;
     if (form_.rooted && (root_ < 0 || root_ >= group_.size))
       return {Cause::bad_root, ranks_, static_cast<std::uint64_t>(std::int64_t{root_})};
@@ -102,22 +103,22 @@ class Layout {
     return {};
   }
 
-  KOKKOS_FUNCTION Refusal place_own_block() {
+  KOKKOS_FUNCTION ArgumentError place_own_block() {
     if (form_.in_blocks != form_.out_blocks)
       (form_.in_blocks ? op_.call.out : op_.call.in).cut.offset = op_.own_first * scale_;
     return {};
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION Refusal compare_buffers() const {
+  [[nodiscard]] KOKKOS_FUNCTION ArgumentError compare_buffers() const {
     const bool out_is_block = form_.in_blocks && !form_.out_blocks;
     if (!form_.uneven)
-      if (const Refusal refusal = check_shapes(out_is_block ? op_.out : op_.in, out_is_block ? op_.in : op_.out,
-                                               form_.in_blocks == form_.out_blocks, ranks_))
+      if (const ArgumentError refusal = check_shapes(out_is_block ? op_.out : op_.in, out_is_block ? op_.in : op_.out,
+                                                     form_.in_blocks == form_.out_blocks, ranks_))
         return refusal;
     return check_overlap(op_);
   }
 
-  KOKKOS_FUNCTION Refusal cut(Chunks& chunks, const Table& table, std::size_t size, bool written) const {
+  KOKKOS_FUNCTION ArgumentError cut(Chunks& chunks, const Table& table, std::size_t size, bool written) const {
     std::size_t widest = 0;
     std::size_t end = 0;
     bool ascending = true;
@@ -137,7 +138,7 @@ class Layout {
     return {};
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION Refusal check_transpose(const Table& in, const Table& out) const {
+  [[nodiscard]] KOKKOS_FUNCTION ArgumentError check_transpose(const Table& in, const Table& out) const {
     const int rank = group_.rank;
     if (in.counts[rank] != out.counts[rank]) return {Cause::own_count, in.counts[rank], out.counts[rank]};
     bool same_blocks = true;
@@ -145,7 +146,7 @@ class Layout {
       same_blocks =
           same_blocks && in.counts[r] == out.counts[r] && (in.counts[r] == 0 || in.starts[r] == out.starts[r]);
     if (same_blocks) return check_overlap(op_);
-    return overlap(op_.in, op_.out) ? Refusal{Cause::overlap} : Refusal{};
+    return overlap(op_.in, op_.out) ? ArgumentError{Cause::overlap} : ArgumentError{};
   }
 
   KOKKOS_FUNCTION void sign(const Table& table) {

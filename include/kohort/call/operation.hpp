@@ -6,7 +6,7 @@
 #include <kohort/core/progress.hpp>
 #include <kohort/engine/channel.hpp>
 #include <kohort/engine/coding.hpp>
-#include <kohort/engine/crew.hpp>
+#include <kohort/engine/thread_group.hpp>
 #include <kohort/schedule/algorithm.hpp>
 #include <kohort/select/tuning.hpp>
 
@@ -32,7 +32,7 @@ struct LaidOut {
 
 /// A collective call after its arguments have been checked and its algorithm chosen. It has no types left.
 struct Operation : LaidOut {
-  Refusal refusal;
+  ArgumentError refusal;
   Tiers tiers;
   Query query;
   std::size_t first_column;  ///< With `end_column`, this station's part of every chunk.
@@ -82,7 +82,7 @@ struct Station {
 
   bool occupied = false;  ///< The work of a call is running, and no other call can start.
   /// Runs an operation on the host, blocking. False if the communicator failed.
-  bool (*execute)(Station&, const Operation&, Crew&, ErasedWork) = nullptr;
+  bool (*execute)(Station&, const Operation&, ThreadGroup&, ErasedWork) = nullptr;
 
   // What a team's threads share during a call.
   Operation operation;
@@ -93,13 +93,13 @@ struct Station {
 };
 
 /// Records that a call was refused. It takes its turn, so that peers who made it can tell.
-KOHORT_OUTLINE Fault refuse(const Channel& channel, Signature signature, const Refusal& refusal) {
-  Stamp stamp{0, signature.set(Signature::refused(), 1)};
-  if (verb_in(signature) != Verb::message && refusal.cause < Cause::nested) {
-    stamp.call = channel.history->begin(stamp.signature);
-    channel.history->finish(stamp.call);
+KOHORT_OUTLINE Fault refuse(const Channel& channel, Signature signature, const ArgumentError& refusal) {
+  CallId call_id{0, signature.set(Signature::refused(), 1)};
+  if (op_code_in(signature) != OpCode::message && refusal.cause < Cause::nested) {
+    call_id.call = channel.history->begin(call_id.signature);
+    channel.history->finish(call_id.call);
   }
-  Fault fault = channel.fault(refusal.cause, stamp, channel.rank);
+  Fault fault = channel.fault(refusal.cause, call_id, channel.rank);
   fault.expected = refusal.expected;
   fault.found = refusal.found;
   return fault;

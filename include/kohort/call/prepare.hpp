@@ -58,11 +58,11 @@ struct Choose {
   }
 };
 
-KOHORT_OUTLINE Refusal pose_query(Operation& op, const Station& station, bool ordered) {
+KOHORT_OUTLINE ArgumentError pose_query(Operation& op, const Station& station, bool ordered) {
   const Channel& channel = station.channel;
   if (op.tiers.ranks != channel.size) return {Cause::bad_topology, static_cast<std::uint64_t>(channel.size)};
   const Form form = form_of(op.collective);
-  CallContext& context = op.call.context;
+  ScheduleContext& context = op.call.context;
   context.unit_bytes = form.reduces ? op.in.element_bytes : 1;
   if (context.unit_bytes > channel.slot_bytes)
     return {Cause::element_too_large, channel.slot_bytes, context.unit_bytes};
@@ -71,13 +71,13 @@ KOHORT_OUTLINE Refusal pose_query(Operation& op, const Station& station, bool or
                                      static_cast<bool>(op.coding));
   op.call.group.mapping.tiers = &op.tiers;
   if (op.coding)
-    if (const Refusal refusal = pose_coded(op, station)) return refusal;
+    if (const ArgumentError refusal = pose_coded(op, station)) return refusal;
   op.query = query_of(op.collective, form.uneven ? 0 : op.call.bytes(), op.call.group, context.conditions);
   return {};
 }
 
-KOHORT_OUTLINE Refusal adopt(Operation& op, const Station& station, const Chosen& chosen, bool finishes,
-                             bool has_identity) {
+KOHORT_OUTLINE ArgumentError adopt(Operation& op, const Station& station, const Chosen& chosen, bool finishes,
+                                   bool has_identity) {
   if (op.query.ordered && !chosen.ordered) return {Cause::unordered_algorithm};
   op.signature.set(Signature::algorithm(), chosen.name_hash).set(Signature::engine(), station.engine);
   if (chosen.parts != 0) op.signature.set(Signature::variant(), mix(chosen.parts, op.tiers.fingerprint));
@@ -116,11 +116,11 @@ KOHORT_OUTLINE Refusal adopt(Operation& op, const Station& station, const Chosen
 
 KOHORT_ANY_CALLEE
 template <class Tag, class P>
-KOHORT_OUTLINE Refusal choose(Operation& op, const Station& station, const P& policy, bool ordered, bool finishes,
-                              bool has_identity) {
+KOHORT_OUTLINE ArgumentError choose(Operation& op, const Station& station, const P& policy, bool ordered, bool finishes,
+                                    bool has_identity) {
   op.tiers = policy.topology.arrange(*station.tiers);
   op.algorithm = &policy.algorithm;
-  if (const Refusal refusal = pose_query(op, station, ordered)) return refusal;
+  if (const ArgumentError refusal = pose_query(op, station, ordered)) return refusal;
   Chosen chosen;
   if (!resolve<Tag>(policy.algorithm, op.query, Choose<Tag, !Selector<typename P::Algorithm>>{op, chosen}))
     return {Cause::unsupported_collective};
@@ -128,7 +128,8 @@ KOHORT_OUTLINE Refusal choose(Operation& op, const Station& station, const P& po
 }
 
 template <class A>
-KOKKOS_FUNCTION Refusal lay_out(LaidOut& op, const Channel& channel, const A& a, [[maybe_unused]] std::size_t* tables) {
+KOKKOS_FUNCTION ArgumentError lay_out(LaidOut& op, const Channel& channel, const A& a,
+                                      [[maybe_unused]] std::size_t* tables) {
   Layout layout(op, Group{channel.rank, channel.size}, a.root, A::in_place);
   if constexpr (A::form.uneven) {
     const auto ranks = static_cast<std::size_t>(channel.size);
@@ -136,10 +137,10 @@ KOKKOS_FUNCTION Refusal lay_out(LaidOut& op, const Channel& channel, const A& a,
     const Table out{tables + 2 * ranks, tables + 3 * ranks};
     const bool needed = !A::form.rooted || A::in_place || a.root == channel.rank;
     if constexpr (A::form.in_blocks)
-      if (const Refusal refusal = needed ? read_table(*a.in_counts, in, channel.rank, ranks) : Refusal{})
+      if (const ArgumentError refusal = needed ? read_table(*a.in_counts, in, channel.rank, ranks) : ArgumentError{})
         return refusal;
     if constexpr (A::form.out_blocks)
-      if (const Refusal refusal = needed ? read_table(*a.out_counts, out, channel.rank, ranks) : Refusal{})
+      if (const ArgumentError refusal = needed ? read_table(*a.out_counts, out, channel.rank, ranks) : ArgumentError{})
         return refusal;
     return layout.uneven(in, out);
   } else {

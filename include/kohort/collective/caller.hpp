@@ -3,7 +3,7 @@
 // The first argument of a call says where and how it runs.
 
 #include <kohort/communicator/plan.hpp>
-#include <kohort/host/site.hpp>
+#include <kohort/host/call_context.hpp>
 
 namespace kohort {
 namespace detail {
@@ -58,7 +58,7 @@ namespace detail {
 
 template <class C>
 struct Result {
-  using Type = std::conditional_t<Is<C, TeamPort> || std::same_as<C, Site>, Status,
+  using Type = std::conditional_t<Is<C, TeamPort> || std::same_as<C, CallContext>, Status,
                                   std::conditional_t<Is<C, Async>, Request, void>>;
 };
 template <class C, class W>
@@ -96,50 +96,50 @@ inline __attribute__((always_inline)) State& enter(Communicator<Space>& comm) {
 }
 
 template <class... Buffers, class Space, class Body>
-void at_host_site(Communicator<Space>& comm, Verb verb, const Body& body) {
-  Site site(enter<Buffers...>(comm));
-  if (site.admit(verb)) body(site);
+void in_host_context(Communicator<Space>& comm, OpCode op_code, const Body& body) {
+  CallContext context(enter<Buffers...>(comm));
+  if (context.admit(op_code)) body(context);
 }
 
-/// Runs `body(site)` where the caller is. `Arguments` are those that may hold Views.
+/// Runs `body(context)` where the caller is. `Arguments` are those that may hold Views.
 KOHORT_ANY_CALLEE
 template <Engine E, class... Buffers, class C, class Body>
-KOHORT_INLINE ResultOf<C> at_site([[maybe_unused]] C& caller, [[maybe_unused]] Verb verb,
-                                  [[maybe_unused]] const Body& body) {
+KOHORT_INLINE ResultOf<C> in_context([[maybe_unused]] C& caller, [[maybe_unused]] OpCode op_code,
+                                     [[maybe_unused]] const Body& body) {
   if constexpr (Is<C, TeamPort>) {
     admit_engine_to_kernel<E>();
     (admit_to_kernel<Buffers>(), ...);
-    if (Access::stray_of(caller) > 0) return stray_call(caller, signature_of(verb));
+    if (Access::stray_of(caller) > 0) return stray_call(caller, signature_of(op_code));
     Station& station = Access::station(caller);
-    Site site(station, Crew(Access::team(caller), station.mailbox));
-    if (site.admit(verb)) body(site);
-    return site.status();
+    CallContext context(station, ThreadGroup(Access::team(caller), station.mailbox));
+    if (context.admit(op_code)) body(context);
+    return context.status();
   } else {
     admit_engine_to_host<E>();
-    at_host_site<Buffers...>(caller, verb, body);
+    in_host_context<Buffers...>(caller, op_code, body);
   }
 }
 
-/// Starts an item, or records it in a plan. A call that is refused takes its turn only if it was started.
+/// Starts a deferred call, or records it in a plan. A call that is refused takes its turn only if it was started.
 template <class C>
-ResultOf<C> defer(C& caller, State& state, const std::shared_ptr<Item>& item, const Signature& signature,
-                  const Refusal& refusal) {
+ResultOf<C> defer(C& caller, State& state, const std::shared_ptr<DeferredCall>& deferred, const Signature& signature,
+                  const ArgumentError& refusal) {
   if constexpr (Is<C, Plan>) {
     if (refusal) throw state.rejection(signature, refusal);
-    Access::items(caller).push_back(item);
+    Access::calls(caller).push_back(deferred);
   } else {
     if (refusal) state.throw_refusal(signature, refusal);
-    return Access::make<Request>(state, std::span(&item, 1));
+    return Access::make<Request>(state, std::span(&deferred, 1));
   }
 }
 
 template <class C, class Args>
 ResultOf<C> call_later(C& caller, const Args& a) {
   State& state = enter<typename Args::In, typename Args::Out, typename Args::Side>(Access::communicator(caller));
-  Refusal no_engine;
+  ArgumentError no_engine;
   Station& station = station_for<typename Args::Engine>(state, no_engine);
-  const auto item = make_pooled<TypedItem<Args>>(state, station, a, no_engine);
-  return defer(caller, state, item, item->operation().signature, item->operation().refusal);
+  const auto deferred = make_pooled<TypedDeferredCall<Args>>(state, station, a, no_engine);
+  return defer(caller, state, deferred, deferred->operation().signature, deferred->operation().refusal);
 }
 
 /// A compiler's device pass must see this too, or it would not know of the kernels that it launches.
@@ -153,13 +153,13 @@ inline __attribute__((always_inline)) ResultOf<C> submit_on_host(C& caller, cons
 KOHORT_ANY_CALLEE
 template <class C, class W, class Args>
 KOHORT_INLINE ResultOf<C> call_around(const Meanwhile<C, W>& around, const Args& a) {
-  if constexpr (std::same_as<C, Site>) {
+  if constexpr (std::same_as<C, CallContext>) {
     return around.caller.call(a, around.task());
   } else {
-    return at_site<typename Args::Engine, typename Args::In, typename Args::Out, typename Args::Side>(
-        around.caller, verb_of(Args::Tag::id), [&](Site& site) {
-          site.unlabel();
-          site.call(a, around.task());
+    return in_context<typename Args::Engine, typename Args::In, typename Args::Out, typename Args::Side>(
+        around.caller, op_code_of(Args::Tag::id), [&](CallContext& context) {
+          context.unlabel();
+          context.call(a, around.task());
         });
   }
 }

@@ -63,14 +63,14 @@ template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
 [[nodiscard]] Explanation explain(const Communicator<Space>& comm, Tag, std::size_t bytes, P policy = {},
                                   bool ordered = false) {
   detail::State& state = detail::Access::state(comm);
-  detail::Refusal refusal;
+  detail::ArgumentError refusal;
   const detail::Station& station = detail::station_for<detail::EngineOf<P>>(state, refusal);
   detail::Operation op;
   op.collective = Tag::id;
   op.in.set_flat(nullptr, 0, 1);
   op.call = detail::even_call(Tag::id, Group{state.rank, state.size}, bytes, 0);
   if (!refusal) refusal = detail::choose<Tag>(op, station, detail::as_policy(policy), ordered, false, false);
-  if (refusal) throw state.rejection(detail::signature_of(detail::verb_of(Tag::id)), refusal);
+  if (refusal) throw state.rejection(detail::signature_of(detail::op_code_of(Tag::id)), refusal);
 
   const bool mixed = state.crowd > 1 && station.engine == detail::EngineKind::automatic;
   Explanation result{op.query,

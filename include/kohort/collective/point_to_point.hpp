@@ -19,47 +19,48 @@ struct Parcel {
 };
 
 template <Engine E, class... Buffers, class C>
-ResultOf<C> post_on_host(C& caller, std::span<Letter> letters, [[maybe_unused]] const auto& keep_views) {
-  Refusal no_engine;
+ResultOf<C> post_on_host(C& caller, std::span<Message> messages, [[maybe_unused]] const auto& keep_views) {
+  ArgumentError no_engine;
   if constexpr (Is<C, Communicator>) {
     State& state = enter<Buffers...>(caller);
     Station& station = station_for<E>(state, no_engine);
-    state.deliver(station, letters, no_engine, {});
+    state.deliver(station, messages, no_engine, {});
   } else {
     State& state = enter<Buffers...>(Access::communicator(caller));
     Station& station = station_for<E>(state, no_engine);
-    const auto item = make_pooled<MessagesItem<>>(state, station, letters, keep_views(), no_engine);
-    return defer(caller, state, item, signature_of(Verb::message), item->refusal);
+    const auto deferred = make_pooled<DeferredMessages<>>(state, station, messages, keep_views(), no_engine);
+    return defer(caller, state, deferred, signature_of(OpCode::message), deferred->refusal);
   }
 }
 
 template <Engine E, class C, class... Bs>
-ResultOf<C> post_parcels(C& caller, std::span<Letter> letters, const Parcel<Bs>&... parcels) {
-  return post_on_host<E, std::remove_cv_t<Bs>...>(caller, letters, [&] {
+ResultOf<C> post_parcels(C& caller, std::span<Message> messages, const Parcel<Bs>&... parcels) {
+  return post_on_host<E, std::remove_cv_t<Bs>...>(caller, messages, [&] {
     return make_pooled<std::tuple<decltype(keep(parcels.buffer))...>>(keep(parcels.buffer)...);
   });
 }
 
 template <class... Bs>
-void locate_all(Letter* letters) {
-  (locate<Bs>(*letters++), ...);
+void locate_all(Message* messages) {
+  (locate<Bs>(*messages++), ...);
 }
 
 KOHORT_ANY_CALLEE
 template <Engine E, class C, class... Bs>
 KOHORT_OUTLINE ResultOf<C> post_in_general([[maybe_unused]] C& caller, const Parcel<Bs>&... parcels) {
-  Letter letters[sizeof...(Bs)];
+  Message messages[sizeof...(Bs)];
   int count = 0;
-  (letters[count++].address(parcels.buffer, parcels.to, parcels.from), ...);
-  if constexpr (!std::same_as<ResultOf<C>, Status>) locate_all<std::remove_cv_t<Bs>...>(letters);
+  (messages[count++].address(parcels.buffer, parcels.to, parcels.from), ...);
+  if constexpr (!std::same_as<ResultOf<C>, Status>) locate_all<std::remove_cv_t<Bs>...>(messages);
   if constexpr (is_meanwhile<std::remove_cv_t<C>>) {
-    return at_site<E, std::remove_cv_t<Bs>...>(caller.caller, Verb::message,
-                                               [&](Site& site) { site.deliver<E>(letters, count, caller.task()); });
+    return in_context<E, std::remove_cv_t<Bs>...>(caller.caller, OpCode::message, [&](CallContext& context) {
+      context.deliver<E>(messages, count, caller.task());
+    });
   } else if constexpr (Is<C, TeamPort>) {
     (admit_to_kernel<Bs>(), ...);
-    return deliver_as_team<E>(caller, letters, count, (is_one<std::remove_cv_t<Bs>> || ...));
+    return deliver_as_team<E>(caller, messages, count, (is_one<std::remove_cv_t<Bs>> || ...));
   } else {
-    return post_parcels<E>(caller, std::span<Letter>(letters), parcels...);
+    return post_parcels<E>(caller, std::span<Message>(messages), parcels...);
   }
 }
 
@@ -67,16 +68,17 @@ KOHORT_ANY_CALLEE
 template <Engine E, class C, class... Bs>
 KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
   constexpr int count = sizeof...(Bs);
-  if constexpr (ImmediateCaller<C> && OneOf<E, engine::Automatic, engine::Shared> && count <= most_short_letters &&
+  if constexpr (ImmediateCaller<C> && OneOf<E, engine::Automatic, engine::Shared> && count <= most_short_messages &&
                 (Is<C, TeamPort> || (on_host<Bs> && ...))) {
-    const ShortLetter letters[] = {ShortLetter::of(parcels.buffer, parcels.to, parcels.from)...};
+    const ShortMessage messages[] = {ShortMessage::of(parcels.buffer, parcels.to, parcels.from)...};
     if constexpr (Is<C, TeamPort>) {
-      if (Status status; try_short_as_team(caller, letters, count, status)) return status;
+      if (Status status; try_short_as_team(caller, messages, count, status)) return status;
     } else {
 #if !KOHORT_DEVICE_PASS
       State& state = enter<std::remove_cv_t<Bs>...>(caller);
-      const Attempt attempt =
-          state.agenda->has_tasks() ? Attempt::declined : try_short_letters(state.host->channel, letters, count, true);
+      const Attempt attempt = state.progress_queue->has_tasks()
+                                  ? Attempt::declined
+                                  : try_short_messages(state.host->channel, messages, count, true);
       if (attempt == Attempt::failed) state.throw_failure();
       if (attempt == Attempt::done) return;
 #endif
@@ -171,7 +173,7 @@ class Batch {
     return add(detail::incoming(data, from));
   }
 
-  [[nodiscard]] std::size_t size() const { return items_.letters.size(); }
+  [[nodiscard]] std::size_t size() const { return contents_.messages.size(); }
 
  private:
   friend struct detail::Access;
@@ -179,27 +181,27 @@ class Batch {
   template <class B>
   Batch& add(const detail::Parcel<B>& parcel) {
     detail::admit_to_host<B>();
-    items_.letters.emplace_back().address(parcel.buffer, parcel.to, parcel.from);
-    detail::locate<std::remove_cv_t<B>>(items_.letters.back());
-    if constexpr (detail::View<B>) items_.views.push_back(std::make_shared<std::remove_cv_t<B>>(parcel.buffer));
+    contents_.messages.emplace_back().address(parcel.buffer, parcel.to, parcel.from);
+    detail::locate<std::remove_cv_t<B>>(contents_.messages.back());
+    if constexpr (detail::View<B>) contents_.views.push_back(std::make_shared<std::remove_cv_t<B>>(parcel.buffer));
     return *this;
   }
 
   struct {
-    std::vector<detail::Letter> letters;
+    std::vector<detail::Message> messages;
     std::vector<std::shared_ptr<void>> views;
-  } items_;
+  } contents_;
 };
 
 template <Caller C, AnyPolicy P = Policy<>>
   requires(detail::Is<C, Communicator> || detail::Is<C, Async> || detail::Is<C, Plan>)
 detail::ResultOf<C> batch(C&& caller, const Batch& parts, P /*policy*/ = {}) {
-  const auto& items = detail::Access::items(parts);
-  if (!items.letters.empty() && items.letters[0].launch != nullptr) detail::require_instance(caller);
-  else if (!items.views.empty()) detail::order_after_kernels(caller);
-  std::pmr::vector<detail::Letter> letters(items.letters.begin(), items.letters.end(), detail::pool());
-  return detail::post_on_host<detail::EngineOf<P>>(caller, std::span(letters), [&] {
-    return detail::make_pooled<std::pmr::vector<std::shared_ptr<void>>>(items.views.begin(), items.views.end());
+  const auto& contents = detail::Access::contents(parts);
+  if (!contents.messages.empty() && contents.messages[0].launch != nullptr) detail::require_instance(caller);
+  else if (!contents.views.empty()) detail::order_after_kernels(caller);
+  std::pmr::vector<detail::Message> messages(contents.messages.begin(), contents.messages.end(), detail::pool());
+  return detail::post_on_host<detail::EngineOf<P>>(caller, std::span(messages), [&] {
+    return detail::make_pooled<std::pmr::vector<std::shared_ptr<void>>>(contents.views.begin(), contents.views.end());
   });
 }
 

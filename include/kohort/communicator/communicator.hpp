@@ -5,7 +5,7 @@
 #include <kohort/communicator/own_port.hpp>
 #include <kohort/communicator/regroup.hpp>
 #include <kohort/communicator/resources.hpp>
-#include <kohort/engine/relay/pump.hpp>
+#include <kohort/engine/relay/proxy_progress.hpp>
 #include <kohort/execute/port.hpp>
 #include <memory>
 #include <string>
@@ -46,9 +46,9 @@ class Communicator {
   [[nodiscard]] const Placement& placement() const { return *state().placement; }
 
   [[nodiscard]] CommunicatorState status() const {
-    if (state().roster.board->failed()) return CommunicatorState::failed;
-    return detail::load_acquire(state().roster.board->suspended) != 0 ? CommunicatorState::suspended
-                                                                      : CommunicatorState::ready;
+    if (state().locals.rank_status->failed()) return CommunicatorState::failed;
+    return detail::load_acquire(state().locals.rank_status->suspended) != 0 ? CommunicatorState::suspended
+                                                                            : CommunicatorState::ready;
   }
 
   [[nodiscard]] Counters counters() const {
@@ -113,7 +113,7 @@ class Communicator {
     detail::deallocate(state(), view.data());
   }
 
-  /// Collective. Pinning engine::Proxy sends even neighbours' messages through MPI.
+  /// Collective. Pinning engine::Proxy sends even local peers' messages through MPI.
   template <detail::DefaultEngine E = engine::Automatic>
   [[nodiscard]] Port<Space> open_port(const PortOptions& options = {}, E /*engine*/ = {}) {
     if (!detail::host_accessible<typename Space::memory_space> && !detail::GpuSpace<Space>)
@@ -144,7 +144,7 @@ class Communicator {
       if (entry.key == &detail::type_key<E>)
         throw Error(ErrorCode::invalid_state, "attach: an engine of this type is already attached");
     detail::add_engine(state(), &detail::type_key<E>, detail::EngineKind::user,
-                       std::make_unique<detail::Pump<E>>(std::move(engine)));
+                       std::make_unique<detail::ProxyProgress<E>>(std::move(engine)));
   }
 
   /// Collective. Ranks of one colour form a communicator, in the order of their keys and then their ranks.

@@ -36,7 +36,7 @@ std::unique_ptr<State> connect_locally(const UniqueId& id, int rank, int size, c
     const Exchange exchange = [&](const void* mine, void* all, std::size_t bytes) {
       rendezvous.exchange(mine, all, bytes);
     };
-    return Establishment(rank, size, exchange, nullptr).run(options);
+    return Bootstrap(rank, size, exchange, nullptr).run(options);
   } catch (const Error&) {
     if (malformed) std::rethrow_exception(malformed);
     throw;

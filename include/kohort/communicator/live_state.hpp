@@ -12,19 +12,19 @@ namespace kohort::detail {
 KOHORT_LAZY
 class LiveState final : public State {
  public:
-  LiveState() { agenda = std::make_shared<Agenda<>>(); }
+  LiveState() { progress_queue = std::make_shared<ProgressQueue<>>(); }
   LiveState(const LiveState&) = delete;
   LiveState& operator=(const LiveState&) = delete;
 
   ~LiveState() override {
     if (host == nullptr) return;
-    if (const std::lock_guard lock(agenda->mutex); agenda->has_tasks() || has_kernels()) abort();
-    agenda->abandon_all();
+    if (const std::lock_guard lock(progress_queue->mutex); progress_queue->has_tasks() || has_kernels()) abort();
+    progress_queue->abandon_all();
     // Ranks on other hosts are told only of an untimely end.
-    if (roster.board->failed()) tell_failure();
+    if (locals.rank_status->failed()) tell_failure();
     else if (std::uncaught_exceptions() > exceptions_at_birth_)
       notify(host->channel.fault(Cause::left, {host->channel.history->finished() + 1, {}}, rank));
-    store_release(roster.board->left, now());
+    store_release(locals.rank_status->left, now());
     if (device_tables) release_device();
     own_port.reset();
     ports.clear();  // their threads use the rest
@@ -39,7 +39,7 @@ class LiveState final : public State {
 
   Error failure() override {
     tell_failure();
-    return error(roster.board->fault());
+    return error(locals.rank_status->fault());
   }
 
   void throw_failure() override {
@@ -49,8 +49,8 @@ class LiveState final : public State {
     throw failure();
   }
 
-  void throw_refusal(const Signature& signature, const Refusal& refusal) override {
-    const auto turn = take_turn(signature, verb_in(signature) != Verb::message);
+  void throw_refusal(const Signature& signature, const ArgumentError& refusal) override {
+    const auto turn = take_turn(signature, op_code_in(signature) != OpCode::message);
     const Fault fault = refuse(host->channel, signature, refusal);
     if (fault.call != 0) notify(fault);
     throw error(fault);
@@ -60,34 +60,34 @@ class LiveState final : public State {
     if (op.refusal) throw_refusal(op.signature, op.refusal);
     // Threads of the host would leave nobody to do the work meanwhile.
     if (launches(station, op) && (device_tables || !has_work(work))) {
-      if (const Refusal refusal = check_launch(*this, op)) throw_refusal(op.signature, refusal);
+      if (const ArgumentError refusal = check_launch(*this, op)) throw_refusal(op.signature, refusal);
       launch_alone(op.signature, [&] { launch(op); });
       return has_work(work) ? work({}) : void();
     }
-    guard(op.signature, true, [&](Crew& alone) { return station.execute(station, op, alone, work); });
+    guard(op.signature, true, [&](ThreadGroup& alone) { return station.execute(station, op, alone, work); });
   }
 
-  void deliver(Station& station, std::span<Letter> letters, Refusal refusal, ErasedWork work) override {
-    const int count = static_cast<int>(letters.size());
-    if (!refusal) refusal = check_letters(letters.data(), count, rank, size);
-    if (!refusal) refusal = check_launch(letters);
-    if (refusal) throw_refusal(signature_of(Verb::message), refusal);
-    if (on_device(letters)) {
-      launch_alone(signature_of(Verb::message), [&] { launch(letters); });
+  void deliver(Station& station, std::span<Message> messages, ArgumentError refusal, ErasedWork work) override {
+    const int count = static_cast<int>(messages.size());
+    if (!refusal) refusal = check_messages(messages.data(), count, rank, size);
+    if (!refusal) refusal = check_launch(messages);
+    if (refusal) throw_refusal(signature_of(OpCode::message), refusal);
+    if (on_device(messages)) {
+      launch_alone(signature_of(OpCode::message), [&] { launch(messages); });
       return has_work(work) ? work({}) : void();
     }
-    guard(signature_of(Verb::message), false,
-          [&](Crew& alone) { return detail::deliver(station, letters.data(), count, alone, work); });
+    guard(signature_of(OpCode::message), false,
+          [&](ThreadGroup& alone) { return detail::deliver(station, messages.data(), count, alone, work); });
   }
 
-  void provide_workspace() override { fabric->provide_workspace(host_workspace_bytes); }
+  void provide_workspace() override { channel_set->provide_workspace(host_workspace_bytes); }
 
   [[nodiscard]] bool launches(const Station& station, const Operation& op) const override {
     if (op.launch != nullptr) return true;
     if (!own_port || on_gpu || &station != host) return false;
-    const Verb verb = verb_in(op.signature);
-    const bool users =
-        verb < Verb::message || verb == Verb::quantized_all_reduce || verb == Verb::quantized_reduce_scatter;
+    const OpCode op_code = op_code_in(op.signature);
+    const bool users = op_code < OpCode::message || op_code == OpCode::quantized_all_reduce ||
+                       op_code == OpCode::quantized_reduce_scatter;
     return users && !form_of(op.collective).private_counts && op.call.bytes() >= least_for_threads();
   }
 
@@ -100,41 +100,41 @@ class LiveState final : public State {
     return ticket_;
   }
 
-  std::uint64_t launch(std::span<const Letter> letters) override {
-    letters[0].launch(*this, letters);
+  std::uint64_t launch(std::span<const Message> messages) override {
+    messages[0].launch(*this, messages);
     count_up(host->channel.messages, 1);
-    for (const Letter& letter : letters)
-      count_up(host->channel.bytes, letter.to != no_rank || letter.from != no_rank ? letter.sent.bytes() : 0);
+    for (const Message& message : messages)
+      count_up(host->channel.bytes, message.to != no_rank || message.from != no_rank ? message.sent.bytes() : 0);
     return ticket_;
   }
 
   void launch_in_turn(const Signature& signature, ErasedWork queue) override {
     static_cast<void>(own_teams());
-    guard(signature, true, [&](Crew&) { return queue({}), true; });
+    guard(signature, true, [&](ThreadGroup&) { return queue({}), true; });
     if (!on_gpu) report_kernels(true);
   }
 
-  Departure depart(const Signature& signature, int teams) override {
-    Departure departure{own_port->table(), last_teams_ = teams, 0, ++ticket_};
-    if (signature == signature_of(Verb::message)) return departure;
+  LaunchTicket depart(const Signature& signature, int teams) override {
+    LaunchTicket launch_ticket{own_port->table(), last_teams_ = teams, 0, ++ticket_};
+    if (signature == signature_of(OpCode::message)) return launch_ticket;
     const std::uint64_t call =
         host->channel.history->begin(Signature(signature).set(Signature::engine(), EngineKind::teams));
     host->channel.history->finish(call);
-    departure.skipped = call - std::exchange(last_launch_, call) - 1;
-    return departure;
+    launch_ticket.skipped = call - std::exchange(last_launch_, call) - 1;
+    return launch_ticket;
   }
 
   /// Teams talk only to their namesakes, so one thread can play them in turn.
   void run_teams(const char* label, int teams, TeamBody body) override {
     const int threads = instance ? instance->threads() : 0;
     if (threads > 0) return instance->run_teams(label, teams, 1, body);
-    for (int team = 0; team < teams; ++team) body.run(body.context, team, Crew());
+    for (int team = 0; team < teams; ++team) body.run(body.context, team, ThreadGroup());
   }
 
   void report_kernels(bool only_own) override {
-    if (roster.board->failed()) throw_failure();
+    if (locals.rank_status->failed()) throw_failure();
     Fault first;
-    const auto collect = [&](const std::unique_ptr<Fabric<>>& port) {
+    const auto collect = [&](const std::unique_ptr<ChannelSet<>>& port) {
       for (std::size_t team = 0; port && team < port->stations().size(); ++team) {
         if (!port->has_new_refusal(team)) continue;
         const Fault refusal = std::exchange(port->stations()[team]->refusal, {});
@@ -161,47 +161,48 @@ class LiveState final : public State {
 
   bool idle(const Channel& channel) override {
     if (listen(channel)) return true;
-    return channel.team < 0 && ((agenda->has_tasks() && agenda->advance()) || Agenda<>::advance_all());
+    return channel.team < 0 &&
+           ((progress_queue->has_tasks() && progress_queue->advance()) || ProgressQueue<>::advance_all());
   }
 
   void abort() override {
-    roster.board->fail(host->channel.fault(Cause::aborted, {}, rank));
+    locals.rank_status->fail(host->channel.fault(Cause::aborted, {}, rank));
     // Any thread may be here. Where that rules out MPI, the next call or the destructor tells the other hosts.
     if (network && network->safe_at_any_time()) tell_failure();
   }
 
-  bool diagnose(const Channel& channel, const Stamp& stamp, int peer, Nanoseconds waited, Fault& fault) override {
+  bool diagnose(const Channel& channel, const CallId& call_id, int peer, Nanoseconds waited, Fault& fault) override {
     if (on_gpu && channel.team >= 0) listen(channel);
-    const Diagnosis diagnosis(channel, stamp, peer, waited);
+    const Diagnosis diagnosis(channel, call_id, peer, waited);
     const std::lock_guard lock(notices_mutex_);
-    if (channel.launched && stamp.call != 0 && disagrees_on_host(host->channel, notices_, fault)) return true;
+    if (channel.launched && call_id.call != 0 && disagrees_on_host(host->channel, notices_, fault)) return true;
     return diagnosis.finds(notices_, fault);
   }
 
-  void observe(const Channel& channel, const Stamp& stamp, const char* algorithm, Nanoseconds began) override {
-    observer_->record(channel, stamp, algorithm, began);
+  void observe(const Channel& channel, const CallId& call_id, const char* algorithm, Nanoseconds began) override {
+    observer_->record(channel, call_id, algorithm, began);
   }
 
  private:
   /// A call that is `in_order`, a collective or a kernel, comes after the collective requests that were started before
   /// it. While the lock is held, other threads leave this communicator's requests alone.
   std::unique_lock<std::recursive_mutex> take_turn(const Signature& signature, bool in_order) {
-    if (host->occupied && !roster.board->failed()) throw rejection(signature, {Cause::nested});
+    if (host->occupied && !locals.rank_status->failed()) throw rejection(signature, {Cause::nested});
     std::unique_lock<std::recursive_mutex> lock;
-    if (agenda->has_tasks()) {
-      lock = std::unique_lock(agenda->mutex);
-      if (in_order) agenda->advance_until([&] { return !agenda->has_collectives(); });
+    if (progress_queue->has_tasks()) {
+      lock = std::unique_lock(progress_queue->mutex);
+      if (in_order) progress_queue->advance_until([&] { return !progress_queue->has_collectives(); });
     }
-    if (roster.board->failed()) throw_failure();
-    if (host->suspended && verb_in(signature) != Verb::resume) throw rejection(signature, {Cause::suspended});
+    if (locals.rank_status->failed()) throw_failure();
+    if (host->suspended && op_code_in(signature) != OpCode::resume) throw rejection(signature, {Cause::suspended});
     return lock;
   }
 
   template <class Call>
   void guard(const Signature& signature, bool in_order, Call&& call) {
-    const Region region(profiled ? verb_name(signature) : nullptr);
+    const Region region(profiled ? op_code_name(signature) : nullptr);
     const auto turn = take_turn(signature, in_order);
-    Crew alone;
+    ThreadGroup alone;
     if (!aborting_on_throw(*this, [&] { return call(alone); })) throw_failure();
   }
 
@@ -219,21 +220,22 @@ class LiveState final : public State {
   void release_device() {
     std::vector<std::shared_ptr<Block>> own;
     own.reserve(allocations.size() + ports.size() + 1);
-    const int index = neighbour_of_rank[rank];
+    const int index = local_index_of_rank[rank];
     try {
-      if (on_gpu && instance && roster.board->failed()) instance->fence();  // an abort ends every wait
+      if (on_gpu && instance && locals.rank_status->failed()) instance->fence();  // an abort ends every wait
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the device has failed, and runs nothing
     }
     for (Allocation& allocation : allocations) own.push_back(allocation.windows.keep_own(index));
     ports.push_back(std::move(own_port));
     for (const auto& port : ports)
       if (port) own.push_back(port->device_windows().keep_own(index));
-    store_release(roster.board->unmapped, 1U);
-    retire_windows(std::move(own), fabric->windows().of_neighbour);
+    store_release(locals.rank_status->unmapped, 1U);
+    retire_windows(std::move(own), channel_set->windows().of_local_peer);
   }
 
   void tell_failure() {
-    if (roster.board->fault().rank == rank && compare_and_set(failure_told_, 0U, 1U)) notify(roster.board->fault());
+    if (locals.rank_status->fault().rank == rank && compare_and_set(failure_told_, 0U, 1U))
+      notify(locals.rank_status->fault());
   }
 
   std::unique_ptr<Observer<>> observer_;

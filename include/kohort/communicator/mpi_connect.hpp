@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kohort/communicator/establish.hpp>
+#include <kohort/communicator/bootstrap.hpp>
 #include <kohort/engine/mpi/network.hpp>
 
 namespace kohort::detail {
@@ -39,7 +39,7 @@ inline std::unique_ptr<State> connect_over_mpi(MPI_Comm world, const Options& op
     check_mpi(PMPI_Allgather(mine, static_cast<int>(bytes), MPI_BYTE, all, static_cast<int>(bytes), MPI_BYTE, ours),
               "MPI_Allgather");
   };
-  return Establishment(rank, size, exchange, std::move(network)).run(options);
+  return Bootstrap(rank, size, exchange, std::move(network)).run(options);
 }
 
 }  // namespace kohort::detail

@@ -56,13 +56,13 @@ void prepare_device(State& state, const std::function<std::unique_ptr<Platform>(
   state.on_gpu = true;
   state.least_share = std::size_t{8} << 10;
   try {
-    const Exchange exchange = exchange_over(state, Verb::open_port);
+    const Exchange exchange = exchange_over(state, OpCode::open_port);
     std::unique_ptr<Platform> platform;
     std::unique_ptr<DeviceTables<>> tables;
     attempt_together(exchange, state.size, "the device", [&] {
       platform = make_platform();
-      tables = std::make_unique<DeviceTables<>>(*platform, state.roster, state.tiers, state.settings.machine(),
-                                                state.fabric->windows());
+      tables = std::make_unique<DeviceTables<>>(*platform, state.locals, state.tiers, state.settings.machine(),
+                                                state.channel_set->windows());
     });
     const DeviceUse mine{host_key(), getpid(), platform->device(), state.settings.shares_gpu};
     state.device = mine.device.ordinal;

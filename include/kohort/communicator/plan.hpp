@@ -28,23 +28,23 @@ class Plan {
  public:
   explicit Plan(Communicator<Space>& comm) : comm_(&comm) {}
 
-  [[nodiscard]] std::size_t size() const { return items_.size(); }
+  [[nodiscard]] std::size_t size() const { return calls_.size(); }
 
   template <std::same_as<detail::Replacement>... Rs>
   void run(const Rs&... replacements) {
     const std::array<detail::Replacement, sizeof...(Rs)> list{replacements...};
     get_ready();
     for (const detail::Replacement& r : list)
-      if (std::none_of(items_.begin(), items_.end(), [&](const auto& item) { return item->uses(r); }))
+      if (std::none_of(calls_.begin(), calls_.end(), [&](const auto& deferred) { return deferred->uses(r); }))
         throw Error(ErrorCode::invalid_argument, "Plan::run: a buffer to replace is not in the plan");
-    for (const auto& item : items_) item->run(list);
+    for (const auto& deferred : calls_) deferred->run(list);
   }
 
   /// Runs it without blocking, once its last run has ended.
   [[nodiscard]] Request start() {
     get_ready();
     last_ = detail::Access::make<Request>(detail::Access::state(*comm_),
-                                          std::span<const std::shared_ptr<detail::Item>>(items_));
+                                          std::span<const std::shared_ptr<detail::DeferredCall>>(calls_));
     return last_;
   }
 
@@ -54,12 +54,12 @@ class Plan {
   void get_ready() {
     last_.wait();
     if constexpr (!detail::synchronous<Space>)
-      if (!std::all_of(items_.begin(), items_.end(), [](const auto& item) { return item->queues(); }))
+      if (!std::all_of(calls_.begin(), calls_.end(), [](const auto& deferred) { return deferred->queues(); }))
         detail::Access::wait_for_kernels(*comm_);
   }
 
   Communicator<Space>* comm_;
-  std::vector<std::shared_ptr<detail::Item>> items_;
+  std::vector<std::shared_ptr<detail::DeferredCall>> calls_;
   Request last_;
 };
 

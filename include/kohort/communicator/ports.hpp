@@ -14,47 +14,48 @@ struct PortWish {
   bool own = false;  ///< It is for host calls, which are laid out for the host's slots and scratch.
 };
 
-/// All ranks make the fabric, or all throw.
+/// All ranks make the channel set, or all throw.
 KOHORT_LAZY
 class PortOpening {
  public:
   PortOpening(State& state, const PortWish& wish)
       : state_(state),
         wish_(wish),
-        exchange_(exchange_over(state, Verb::open_port, wish.own ? 0 : wish.options.teams)),
+        exchange_(exchange_over(state, OpCode::open_port, wish.own ? 0 : wish.options.teams)),
         staging_(wish.options.staging_bytes ? wish.options.staging_bytes : state.settings.options.staging_bytes) {}
 
-  std::unique_ptr<Fabric<>> run() {
+  std::unique_ptr<ChannelSet<>> run() {
     State& s = state_;
     compare_wishes();
-    Blueprint blueprint = plan(wish_.choice == EngineChoice::mpi);
-    Windows windows = Windows::share(exchange_, s.size, s.neighbours, s.host_platform,
-                                     [&] { return make_window(s, s.host_platform, blueprint.window_bytes()); });
+    StagingLayout layout = plan(wish_.choice == EngineChoice::mpi);
+    Windows windows = Windows::share(exchange_, s.size, s.local_peers, s.host_platform,
+                                     [&] { return make_window(s, s.host_platform, layout.window_bytes()); });
     Windows device_windows;
-    if (windows.problem.empty() && blueprint.as_device() && blueprint.shares_data)
-      device_windows = Windows::share(exchange_, s.size, s.neighbours, *s.platform, [&] {
-        return make_window(s, *s.platform, blueprint.stations * blueprint.device_station_bytes());
+    if (windows.problem.empty() && layout.as_device() && layout.shares_data)
+      device_windows = Windows::share(exchange_, s.size, s.local_peers, *s.platform, [&] {
+        return make_window(s, *s.platform, layout.stations * layout.device_station_bytes());
       });
     if (const std::string problem = windows.problem + device_windows.problem; !problem.empty()) {
       if (wish_.choice == EngineChoice::shared || s.settings.options.engine == EngineChoice::shared || !s.multithreaded)
         throw Error(ErrorCode::unavailable, "open_port: " + problem);
       // All fall back on the proxy. Histories that they cannot share stay blank.
-      blueprint = plan(true);
-      while (windows.of_neighbour.size() < s.neighbours.size())
-        windows.of_neighbour.push_back(Segment::make_private(blueprint.window_bytes()));
+      layout = plan(true);
+      while (windows.of_local_peer.size() < s.local_peers.size())
+        windows.of_local_peer.push_back(Segment::make_private(layout.window_bytes()));
       s.port_fallback = problem;
     }
-    const bool relayed = !blueprint.shares_data || !s.strangers.empty();
+    const bool relayed = !layout.shares_data || !s.remote_peers.empty();
     std::unique_ptr<Relay> relay = relayed ? s.network->split(0, s.rank)->relay(0) : nullptr;
-    std::unique_ptr<Fabric<>> fabric;
+    std::unique_ptr<ChannelSet<>> channel_set;
     const auto build = [&] {
-      fabric = std::make_unique<Fabric<>>(blueprint, std::move(windows), std::move(relay), std::move(device_windows));
+      channel_set =
+          std::make_unique<ChannelSet<>>(layout, std::move(windows), std::move(relay), std::move(device_windows));
     };
     // A device's memory is taken now, and may be short on one rank alone.
-    if (blueprint.as_device()) attempt_together(exchange_, s.size, "open_port", build);
+    if (layout.as_device()) attempt_together(exchange_, s.size, "open_port", build);
     else build();
-    for (Station* station : fabric->stations()) s.refresh(*station);
-    return fabric;
+    for (Station* station : channel_set->stations()) s.refresh(*station);
+    return channel_set;
   }
 
  private:
@@ -77,10 +78,10 @@ class PortOpening {
     }
   }
 
-  [[nodiscard]] Blueprint plan(bool all_relayed) const {
+  [[nodiscard]] StagingLayout plan(bool all_relayed) const {
     State& s = state_;
     const int teams = wish_.options.teams;
-    const bool relayed = all_relayed || !s.strangers.empty();
+    const bool relayed = all_relayed || !s.remote_peers.empty();
     if (relayed && !s.multithreaded)
       throw Error(ErrorCode::unavailable,
                   "open_port: calls in kernels reach other hosts through a thread, which needs MPI_THREAD_MULTIPLE on "
@@ -91,23 +92,23 @@ class PortOpening {
     Conditions conditions = s.host->conditions;
     if (all_relayed) conditions.networked = conditions.groups_networked = s.size > 1;
     // Inside the initialiser below, this makes nvcc 13.0 crash.
-    const Budget budget = wish_.own ? Budget{s.host->channel.slot_bytes, s.host->scratch_bytes}
-                                    : Budget::divide(staging_, teams, s.crowd);
+    const StagingSizes sizes = wish_.own ? StagingSizes{s.host->channel.slot_bytes, s.host->scratch_bytes}
+                                         : StagingSizes::divide(staging_, teams, s.crowd);
     // Other teams, or a proxy thread, may need the core that a waiting team holds.
-    Blueprint blueprint{.model = s.model(conditions, s.on_gpu || (!relayed && wish_.threads <= s.cores_each)),
-                        .budget = budget,
-                        .platform = s.platform.get(),
-                        .stations = teams,
-                        .in_kernel = true,
-                        .shares_data = !all_relayed};
-    blueprint.model.channel.port = s.host->channel.history->started();
-    blueprint.model.channel.launched = wish_.own;
+    StagingLayout layout{.model = s.model(conditions, s.on_gpu || (!relayed && wish_.threads <= s.cores_each)),
+                         .sizes = sizes,
+                         .platform = s.platform.get(),
+                         .stations = teams,
+                         .in_kernel = true,
+                         .shares_data = !all_relayed};
+    layout.model.channel.port = s.host->channel.history->started();
+    layout.model.channel.launched = wish_.own;
     if (s.device_tables) {
-      s.device_tables->serve(blueprint.model);
-      blueprint.relays_from_device =
+      s.device_tables->serve(layout.model);
+      layout.relays_from_device =
           relayed && s.settings.options.device_mpi.value_or(s.on_gpu && s.network->takes_device_memory());
     }
-    return blueprint;
+    return layout;
   }
 
   State& state_;
@@ -119,27 +120,27 @@ class PortOpening {
 /// Returns the port's stations.
 KOHORT_LAZY
 Station* const* open_port(State& state, const PortWish& wish) {
-  const Signature signature = signature_of(Verb::open_port);
+  const Signature signature = signature_of(OpCode::open_port);
   if (wish.options.teams < 1 || wish.options.team_size < 0) state.throw_refusal(signature, {Cause::bad_port});
   if (wish.choice == EngineChoice::mpi && !state.network) state.throw_refusal(signature, {Cause::no_mpi});
-  if (wish.choice == EngineChoice::shared && !state.strangers.empty())
+  if (wish.choice == EngineChoice::shared && !state.remote_peers.empty())
     state.throw_refusal(signature, {Cause::not_shared});
   state.require_platform();
-  auto fabric = PortOpening(state, wish).run();
+  auto channel_set = PortOpening(state, wish).run();
   std::erase(state.ports, nullptr);
-  return state.ports.emplace_back(std::move(fabric))->table();
+  return state.ports.emplace_back(std::move(channel_set))->table();
 }
 
 KOHORT_LAZY
 void close_port(State& state, Station* const* stations) {
-  for (std::unique_ptr<Fabric<>>& port : state.ports) {
+  for (std::unique_ptr<ChannelSet<>>& port : state.ports) {
     if (!port || port->table() != stations) continue;
-    confirm(state, Verb::close_port, port->front().channel.port);
-    unmap_together(state, Verb::close_port, port->device_windows());
+    confirm(state, OpCode::close_port, port->front().channel.port);
+    unmap_together(state, OpCode::close_port, port->device_windows());
     port.reset();
     return;
   }
-  state.throw_refusal(signature_of(Verb::close_port), {Cause::bad_port});
+  state.throw_refusal(signature_of(OpCode::close_port), {Cause::bad_port});
 }
 
 }  // namespace kohort::detail

@@ -3,7 +3,7 @@
 // Communicators made from other communicators.
 
 #include <algorithm>
-#include <kohort/communicator/establish.hpp>
+#include <kohort/communicator/bootstrap.hpp>
 #include <kohort/host/host_call.hpp>
 
 namespace kohort::detail {
@@ -30,7 +30,7 @@ int index_in(std::span<const int> members, int rank) {
 /// Null for a negative colour.
 KOHORT_LAZY
 std::unique_ptr<State> split(State& parent, int colour, int key) {
-  const Exchange everyone = exchange_over(parent, Verb::split);
+  const Exchange everyone = exchange_over(parent, OpCode::split);
   struct Choice {
     int colour;
     int key;
@@ -51,53 +51,53 @@ std::unique_ptr<State> split(State& parent, int colour, int key) {
   };
   const int rank = index_in(members, parent.rank);
   auto network = parent.network ? parent.network->split(members.front(), rank) : nullptr;
-  auto state = Establishment(rank, static_cast<int>(members.size()), part, std::move(network), &parent)
+  auto state = Bootstrap(rank, static_cast<int>(members.size()), part, std::move(network), &parent)
                    .run(inherited_options(parent, members, "/split"));
   state->instance = parent.instance;
   return colour >= 0 ? std::move(state) : nullptr;
 }
 
-/// The survivors' exchange, through their boards.
+/// The survivors' exchange, through their rank statuses.
 KOHORT_LAZY
-class Meeting {
+class ShrinkBootstrap {
  public:
-  explicit Meeting(State& state) : state_(state) {}
+  explicit ShrinkBootstrap(State& state) : state_(state) {}
 
   /// A rank belongs if it posted its first note before it was lost. Notes outlive their writers, so all agree.
   std::vector<int> convene() {
     post(nullptr, 0);
-    for (const Neighbour& neighbour : state_.neighbours)
-      if (await(neighbour)) members_.push_back(neighbour.rank);
+    for (const LocalPeer& local_peer : state_.local_peers)
+      if (await(local_peer)) members_.push_back(local_peer.rank);
     return members_;
   }
 
   void exchange(const void* mine, void* all, std::size_t bytes) {
     post(mine, bytes);
     for (std::size_t i = 0; i < members_.size(); ++i) {
-      const Neighbour& neighbour = state_.neighbours[members_[i]];
-      if (!await(neighbour))
+      const LocalPeer& local_peer = state_.local_peers[members_[i]];
+      if (!await(local_peer))
         throw Error(ErrorCode::peer_lost,
-                    fmt::format("shrink: rank {} was lost while the survivors met", neighbour.rank));
-      std::memcpy(static_cast<std::byte*>(all) + i * bytes, neighbour.board->meeting_notes[round_ - 1], bytes);
+                    fmt::format("shrink: rank {} was lost while the survivors met", local_peer.rank));
+      std::memcpy(static_cast<std::byte*>(all) + i * bytes, local_peer.rank_status->shrink_notes[round_ - 1], bytes);
     }
   }
 
  private:
-  static_assert(sizeof(Card) <= Board::meeting_bytes);
+  static_assert(sizeof(PeerInfo) <= RankStatus::shrink_bytes);
 
   void post(const void* note, std::size_t bytes) {
-    Board& board = *state_.roster.board;
-    if (bytes != 0) std::memcpy(board.meeting_notes[round_], note, bytes);
-    store_release(board.meeting_round, ++round_);
+    RankStatus& rank_status = *state_.locals.rank_status;
+    if (bytes != 0) std::memcpy(rank_status.shrink_notes[round_], note, bytes);
+    store_release(rank_status.shrink_round, ++round_);
   }
 
-  [[nodiscard]] bool await(const Neighbour& neighbour) const {
+  [[nodiscard]] bool await(const LocalPeer& local_peer) const {
     for (const Nanoseconds began = now();; stand_aside(now() - began)) {
-      const bool lost = load_acquire(neighbour.board->left) != 0 || !neighbour.process.alive();
-      if (load_acquire(neighbour.board->meeting_round) >= round_) return true;
+      const bool lost = load_acquire(local_peer.rank_status->left) != 0 || !local_peer.process.alive();
+      if (load_acquire(local_peer.rank_status->shrink_round) >= round_) return true;
       if (lost) return false;
-      if (state_.roster.timeout != 0 && now() - began > state_.roster.timeout)
-        throw Error(ErrorCode::timeout, fmt::format("shrink: rank {} is alive and has not called it", neighbour.rank));
+      if (state_.locals.timeout != 0 && now() - began > state_.locals.timeout)
+        throw Error(ErrorCode::timeout, fmt::format("shrink: rank {} is alive and has not called it", local_peer.rank));
     }
   }
 
@@ -108,17 +108,18 @@ class Meeting {
 
 KOHORT_LAZY
 std::unique_ptr<State> shrink(State& parent) {
-  if (!parent.strangers.empty())
+  if (!parent.remote_peers.empty())
     throw Error(ErrorCode::unavailable, "shrink needs all ranks to share memory on one host");
-  if (parent.roster.board->meeting_round != 0)
+  if (parent.locals.rank_status->shrink_round != 0)
     throw Error(ErrorCode::invalid_state, "shrink has already been called on this communicator");
   parent.abort();  // releases any survivor that still waits for this rank
-  Meeting meeting(parent);
-  const std::vector<int> members = meeting.convene();
-  const Exchange exchange = [&](const void* mine, void* all, std::size_t bytes) { meeting.exchange(mine, all, bytes); };
-  auto state =
-      Establishment(index_in(members, parent.rank), static_cast<int>(members.size()), exchange, nullptr, &parent)
-          .run(inherited_options(parent, members, "/shrunk"));
+  ShrinkBootstrap shrink_bootstrap(parent);
+  const std::vector<int> members = shrink_bootstrap.convene();
+  const Exchange exchange = [&](const void* mine, void* all, std::size_t bytes) {
+    shrink_bootstrap.exchange(mine, all, bytes);
+  };
+  auto state = Bootstrap(index_in(members, parent.rank), static_cast<int>(members.size()), exchange, nullptr, &parent)
+                   .run(inherited_options(parent, members, "/shrunk"));
   state->instance = parent.instance;
   return state;
 }

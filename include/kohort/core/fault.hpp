@@ -89,7 +89,7 @@ KOHORT_INLINE constexpr bool is_refusal(const Fault& fault) {
 }
 
 /// The short form of a Fault that argument checks return.
-struct Refusal {
+struct ArgumentError {
   /// Where the cause lies with some rank's data, that rank is in the high bits of `expected`.
   static constexpr int rank_shift = 40;
   Cause cause = Cause::none;

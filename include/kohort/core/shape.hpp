@@ -75,13 +75,13 @@ struct Shape {
   KOKKOS_FUNCTION static constexpr int bits_each(int axes) { return 57 / greater(axes, 1); }
 };
 
-KOKKOS_INLINE_FUNCTION constexpr Refusal expect_shape(Role role, const Shape& found, const Shape& expected) {
-  return found == expected ? Refusal{} : Refusal{Cause::wrong_shape, expected.pack(role), found.pack(role)};
+KOKKOS_INLINE_FUNCTION constexpr ArgumentError expect_shape(Role role, const Shape& found, const Shape& expected) {
+  return found == expected ? ArgumentError{} : ArgumentError{Cause::wrong_shape, expected.pack(role), found.pack(role)};
 }
 
 /// A refusal that gives both shapes, unless `view` has these extents.
 template <Buffer V, std::integral... Extents>
-KOKKOS_FUNCTION Refusal expect_shape(Role role, const V& view, Extents... extents) {
+KOKKOS_FUNCTION ArgumentError expect_shape(Role role, const V& view, Extents... extents) {
   return expect_shape(role, Shape::of(view), Shape{sizeof...(Extents), {static_cast<std::size_t>(extents)...}});
 }
 

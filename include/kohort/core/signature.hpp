@@ -7,7 +7,7 @@
 namespace kohort::detail {
 
 /// What a rank is doing: a `Collective`, one of the communicator's own collective calls, or a fused call.
-enum class Verb : std::uint8_t {
+enum class OpCode : std::uint8_t {
   message = 32,
   allocate,
   free,
@@ -28,7 +28,7 @@ enum class Verb : std::uint8_t {
   combine,
 };
 
-KOHORT_INLINE constexpr Verb verb_of(Collective collective) { return static_cast<Verb>(collective); }
+KOHORT_INLINE constexpr OpCode op_code_of(Collective collective) { return static_cast<OpCode>(collective); }
 
 enum class TypeKind : std::uint8_t {
   none,
@@ -75,7 +75,7 @@ struct Signature {
   // clang-format off
   KOHORT_INLINE static constexpr Field count()      { return {0, 0, 44}; }
   KOHORT_INLINE static constexpr Field counts()     { return {0, 44, 12}; }  // a hash of a `_v` call's counts
-  KOHORT_INLINE static constexpr Field verb()       { return {0, 56, 7}; }
+  KOHORT_INLINE static constexpr Field op_code()       { return {0, 56, 7}; }
   KOHORT_INLINE static constexpr Field refused()    { return {0, 63, 1}; }
   KOHORT_INLINE static constexpr Field root()       { return {1, 0, 21}; }
   KOHORT_INLINE static constexpr Field type_kind()  { return {1, 21, 4}; }
@@ -108,20 +108,22 @@ struct Signature {
   }
 };
 
-KOHORT_INLINE constexpr Signature signature_of(Verb verb) { return Signature().set(Signature::verb(), verb); }
+KOHORT_INLINE constexpr Signature signature_of(OpCode op_code) {
+  return Signature().set(Signature::op_code(), op_code);
+}
 
-KOHORT_INLINE constexpr Verb verb_in(const Signature& signature) {
-  return static_cast<Verb>(signature.get(Signature::verb()));
+KOHORT_INLINE constexpr OpCode op_code_in(const Signature& signature) {
+  return static_cast<OpCode>(signature.get(Signature::op_code()));
 }
 
 /// Marks a collective as part of a fused call. None of those has a root, so that field holds a hash of its shapes.
 struct Label {
-  Verb verb{};
+  OpCode op_code{};
   std::uint32_t shape = 0;
   bool given = false;
 
   KOHORT_INLINE constexpr void apply(Signature& signature) const {
-    if (given) signature.clear(Signature::verb()).set(Signature::verb(), verb).set(Signature::root(), shape);
+    if (given) signature.clear(Signature::op_code()).set(Signature::op_code(), op_code).set(Signature::root(), shape);
   }
 };
 

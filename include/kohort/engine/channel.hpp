@@ -2,9 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <kohort/engine/board.hpp>
+#include <kohort/engine/rank_status.hpp>
 #include <kohort/engine/relay/queue.hpp>
-#include <kohort/engine/shared/loans.hpp>
+#include <kohort/engine/shared/registered_buffers.hpp>
 #include <kohort/engine/shared/spillway.hpp>
 #include <kohort/platform/clock.hpp>
 #include <kohort/platform/process.hpp>
@@ -28,28 +28,28 @@ class Services {
   /// Drives whatever else a peer may be waiting for. True if anything moved.
   virtual bool idle(const Channel& channel) = 0;
   /// Looks for a reason why `peer` keeps this call waiting.
-  virtual bool diagnose(const Channel& channel, const Stamp& stamp, int peer, Nanoseconds waited, Fault& fault) = 0;
+  virtual bool diagnose(const Channel& channel, const CallId& call_id, int peer, Nanoseconds waited, Fault& fault) = 0;
   /// Records a finished call, for the log and the trace.
-  virtual void observe(const Channel& channel, const Stamp& stamp, const char* algorithm, Nanoseconds began) = 0;
+  virtual void observe(const Channel& channel, const CallId& call_id, const char* algorithm, Nanoseconds began) = 0;
 };
 
-/// A rank whose memory we can map. Each rank is its own neighbour.
-struct Neighbour {
+/// A rank whose memory we can map. Each rank is its own local peer.
+struct LocalPeer {
   int rank = 0;
   Process process;
-  Board* board = nullptr;
+  RankStatus* rank_status = nullptr;
 };
 
 /// What all the channels of a communicator share.
-struct Roster {
-  Board* board = nullptr;
-  const Neighbour* neighbours = nullptr;
-  int neighbour_count = 0;
-  const int* neighbour_of_rank = nullptr;  ///< -1 for other ranks.
-  Lendable lendable;
+struct LocalPeers {
+  RankStatus* rank_status = nullptr;
+  const LocalPeer* local_peers = nullptr;
+  int local_peer_count = 0;
+  const int* local_index_of_rank = nullptr;  ///< -1 for other ranks.
+  RegisteredBuffers registered;
   Nanoseconds timeout = 0;  ///< 0 for never.
   Services* services = nullptr;
-  std::uint32_t* failure_claim = nullptr;  ///< On a GPU, for Board::fail_in_kernel.
+  std::uint32_t* failure_claim = nullptr;  ///< On a GPU, for RankStatus::fail_in_kernel.
 };
 
 /// An ordered stream of calls among all ranks: the host's, or one team's. One thread at a time drives it.
@@ -65,15 +65,15 @@ struct Channel {
   bool launched = false;   ///< It serves host calls, which are counted and logged on the host's channel.
   bool as_device = false;  ///< It sends packets, and a Watchdog looks into its long waits.
   Link* links = nullptr;   ///< By lane, then rank. The ring of a rank's link to itself holds multicast slots.
-  Roster* roster = nullptr;
-  Board* board = nullptr;
+  LocalPeers* locals = nullptr;
+  RankStatus* rank_status = nullptr;
   History* history = nullptr;
-  const History* const* neighbour_history = nullptr;
+  const History* const* local_histories = nullptr;
   const std::byte** sources = nullptr;  ///< By lane, room for a pointer to each peer's piece.
-  std::uint64_t* holds = nullptr;       ///< By lane, multicast slot and neighbour: the piece that refers to it.
+  std::uint64_t* holds = nullptr;       ///< By lane, multicast slot and local peer: the piece that refers to it.
   std::byte* temporary = nullptr;       ///< One slot, for data that passes through hooks.
   Spillway* spillway = nullptr;         ///< Null if there is none.
-  ErrandQueue* errands = nullptr;       ///< Null if no link is relayed.
+  ProxyQueue* proxy_queue = nullptr;    ///< Null if no link is relayed.
   Relay* relay = nullptr;               ///< Set if the calling thread drives it, and not a proxy.
   int first_tag = 0;
 
@@ -96,22 +96,22 @@ struct Channel {
     return own;
   }
 
-  [[nodiscard]] KOHORT_INLINE Fault fault(Cause cause, const Stamp& stamp, int peer) const {
+  [[nodiscard]] KOHORT_INLINE Fault fault(Cause cause, const CallId& call_id, int peer) const {
     return {.cause = cause,
             .rank = rank,
             .peer = peer,
             .team = team,
             .port = port,
-            .call = stamp.call,
-            .mine = stamp.signature};
+            .call = call_id.call,
+            .mine = call_id.signature};
   }
 
   /// Fails the communicator, from the host or from a kernel.
   KOHORT_INLINE void fail(const Fault& cause) const {
 #if KOHORT_DEVICE_PASS
-    board->fail_in_kernel(cause, *roster->failure_claim);
+    rank_status->fail_in_kernel(cause, *locals->failure_claim);
 #else
-    board->fail(cause);
+    rank_status->fail(cause);
 #endif
   }
 };

@@ -157,15 +157,16 @@ struct CodedHooks : Plain {
     move_plain<false>(to, extent, const_cast<std::byte*>(wire));
   }
 
-  KOKKOS_FUNCTION void fold(const Crew& crew, std::byte* to, const Operands& operands, std::size_t n) const {
-    if (encoded) return coder->fold(crew.share(n, this->unit_bytes), to, operands);
-    Plain::fold(crew, to, operands, coding != nullptr ? n * coding->block : n);
+  KOKKOS_FUNCTION void fold(const ThreadGroup& threads, std::byte* to, const Operands& operands, std::size_t n) const {
+    if (encoded) return coder->fold(threads.share(n, this->unit_bytes), to, operands);
+    Plain::fold(threads, to, operands, coding != nullptr ? n * coding->block : n);
   }
 
   /// Stores a fold that is never encoded again. False if the step carries plain elements.
-  KOKKOS_FUNCTION bool fold_into(const Crew& crew, Store which, Extent extent, const Operands& operands) const {
+  KOKKOS_FUNCTION bool fold_into(const ThreadGroup& threads, Store which, Extent extent,
+                                 const Operands& operands) const {
     if (!encoded) return false;
-    const Extent mine = crew.share(extent.length, this->unit_bytes);
+    const Extent mine = threads.share(extent.length, this->unit_bytes);
     Memory plain_scratch;
     coder->decode(*coding, region(which, plain_scratch), {extent.begin + mine.begin, mine.length}, extent.begin,
                   operands);

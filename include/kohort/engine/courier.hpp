@@ -1,7 +1,7 @@
 #pragma once
 
-#include <kohort/engine/crew.hpp>
 #include <kohort/engine/diagnosis.hpp>
+#include <kohort/engine/thread_group.hpp>
 
 namespace kohort::detail {
 
@@ -10,44 +10,45 @@ namespace kohort::detail {
 class Courier {
  public:
   Courier() = default;
-  KOKKOS_FUNCTION Courier(const Channel& channel, int lane, const Stamp& stamp)
-      : channel_(&channel), stamp_(stamp), lane_(lane) {}
+  KOKKOS_FUNCTION Courier(const Channel& channel, int lane, const CallId& call_id)
+      : channel_(&channel), call_id_(call_id), lane_(lane) {}
 
   [[nodiscard]] KOHORT_INLINE const Channel& channel() const { return *channel_; }
-  [[nodiscard]] KOHORT_INLINE const Stamp& stamp() const { return stamp_; }
+  [[nodiscard]] KOHORT_INLINE const CallId& call_id() const { return call_id_; }
   [[nodiscard]] KOHORT_INLINE Link& link(int peer) const { return channel_->link(lane_, peer); }
   [[nodiscard]] KOHORT_INLINE const std::byte** sources() const {
     return channel_->sources + static_cast<std::size_t>(lane_) * channel_->size;
   }
 
   [[nodiscard]] KOHORT_INLINE bool can_send(int peer) const {
-    return link(peer).can_send() && (!link(peer).relayed || channel_->errands->has_room());
+    return link(peer).can_send() && (!link(peer).relayed || channel_->proxy_queue->has_room());
   }
 
   /// Announces the piece in the link's next slot.
   KOKKOS_FUNCTION void send_staged(int peer, std::size_t length, std::size_t bytes, bool may_offer = true) const {
     Link& l = link(peer);
     const bool beside_flag = bytes <= Header::inline_bytes;
-    l.announce(stamp_, length, l.stage(bytes, may_offer), beside_flag);
+    l.announce(call_id_, length, l.stage(bytes, may_offer), beside_flag);
     if (!l.relayed) return;
     const auto end = static_cast<std::uint32_t>(sizeof(Header) + bytes - (beside_flag ? Header::inline_bytes : 0));
-    channel_->errands->push({l.out, static_cast<std::uint32_t>(l.sent), end, peer, channel_->first_tag + lane_, true});
-    start_errands();
+    channel_->proxy_queue->push(
+        {l.out, static_cast<std::uint32_t>(l.sent), end, peer, channel_->first_tag + lane_, true});
+    start_queued();
   }
 
-  KOKKOS_FUNCTION void lend(int peer, std::size_t length, const Loan& loan) const {
+  KOKKOS_FUNCTION void lend(int peer, std::size_t length, const RegisteredRef& loan) const {
     __builtin_memcpy(link(peer).next_out().payload, &loan, sizeof loan);
-    link(peer).announce(stamp_, length, Carriage::lent, false);
+    link(peer).announce(call_id_, length, Carriage::lent, false);
     link(peer).lending = true;
   }
 
   /// Takes the next multicast slot, once all who were told of its last contents have read them.
   [[nodiscard]] KOKKOS_FUNCTION Signal claim_multicast() const {
     Link& own = link(channel_->rank);
-    const Roster& roster = *channel_->roster;
-    for (int n = 0; n < roster.neighbour_count; ++n)
-      if (!link(roster.neighbours[n].rank).has_taken(hold(own.sent + 1, n)))
-        return {Outcome::blocked, roster.neighbours[n].rank};
+    const LocalPeers& locals = *channel_->locals;
+    for (int n = 0; n < locals.local_peer_count; ++n)
+      if (!link(locals.local_peers[n].rank).has_taken(hold(own.sent + 1, n)))
+        return {Outcome::blocked, locals.local_peers[n].rank};
     return {.data = own.out.buffer(++own.sent)};
   }
 
@@ -55,8 +56,8 @@ class Courier {
   KOKKOS_FUNCTION void send_multicast(int peer, std::size_t length) const {
     const Link& own = link(channel_->rank);
     link(peer).next_out().point_to(own.out.buffer(own.sent));
-    link(peer).announce(stamp_, length, Carriage::apart, false);
-    hold(own.sent, channel_->roster->neighbour_of_rank[peer]) = link(peer).sent;
+    link(peer).announce(call_id_, length, Carriage::apart, false);
+    hold(own.sent, channel_->locals->local_index_of_rank[peer]) = link(peer).sent;
   }
 
   /// Whether the peer is done with our memory, and the relay with our slots.
@@ -73,8 +74,8 @@ class Courier {
     const std::uint64_t end = l.received + lesser<std::size_t>(pieces, ring_depth);
     if (!l.relayed || l.requested >= end) return;
     const auto room = static_cast<std::uint32_t>(sizeof(Header) + channel_->slot_bytes);
-    while (l.requested < end && channel_->errands->has_room())
-      channel_->errands->push(
+    while (l.requested < end && channel_->proxy_queue->has_room())
+      channel_->proxy_queue->push(
           {l.in, static_cast<std::uint32_t>(++l.requested), room, peer, channel_->first_tag + lane_, false});
   }
 
@@ -83,18 +84,18 @@ class Courier {
     const Link& l = link(peer);
     if (!l.has_arrived()) return {Outcome::blocked, peer};
     Header& header = l.arrived();
-    if (!header.matches(stamp_, length)) {
-      reject(*channel_, stamp_, peer, header, length);
+    if (!header.matches(call_id_, length)) {
+      reject(*channel_, call_id_, peer, header, length);
       return {Outcome::failed};
     }
     const bool staged = header.carriage() <= Carriage::offered;
     if (l.unpacked != nullptr && !(staged && bytes <= Header::inline_bytes)) load_fence();
     if (staged) return {.data = l.staged(header, bytes)};
     if (header.carriage() == Carriage::apart) return {.data = l.next_in().payload + header.distance()};
-    Loan loan;
+    RegisteredRef loan;
     __builtin_memcpy(static_cast<void*>(&loan), header.payload, sizeof loan);
-    const Roster& roster = *channel_->roster;
-    return {.data = const_cast<std::byte*>(roster.lendable.resolve(loan, roster.neighbour_of_rank[peer])) + offset};
+    const LocalPeers& locals = *channel_->locals;
+    return {.data = const_cast<std::byte*>(locals.registered.resolve(loan, locals.local_index_of_rank[peer])) + offset};
   }
 
   /// A loan is one slot for the whole message, so it is given back after the last piece. A lender that has
@@ -102,8 +103,8 @@ class Courier {
   [[nodiscard]] KOKKOS_FUNCTION bool release(int peer, bool last) const {
     if (link(peer).arrived().carriage() == Carriage::lent) {
       if (!last) return true;
-      const Roster& roster = *channel_->roster;
-      const Board& lender = *roster.neighbours[roster.neighbour_of_rank[peer]].board;
+      const LocalPeers& locals = *channel_->locals;
+      const RankStatus& lender = *locals.local_peers[locals.local_index_of_rank[peer]].rank_status;
       load_fence();
       if (lender.failed()) {
         channel_->fail(lender.fault());
@@ -115,29 +116,29 @@ class Courier {
     return true;
   }
 
-  /// Drives the relay, if that is this thread's job. True if an errand ended.
+  /// Drives the relay, if that is this thread's job. True if an operation ended.
   KOKKOS_FUNCTION bool pump() const {
 #if !KOHORT_DEVICE_PASS
-    start_errands();
+    start_queued();
     if (channel_->relay != nullptr) return channel_->relay->advance();
 #endif
     return false;
   }
 
  private:
-  KOKKOS_FUNCTION void start_errands() const {
+  KOKKOS_FUNCTION void start_queued() const {
 #if !KOHORT_DEVICE_PASS
-    if (channel_->relay != nullptr) channel_->relay->accept(*channel_->errands);
+    if (channel_->relay != nullptr) channel_->relay->accept(*channel_->proxy_queue);
 #endif
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION std::uint64_t& hold(std::uint64_t slot, int neighbour) const {
+  [[nodiscard]] KOKKOS_FUNCTION std::uint64_t& hold(std::uint64_t slot, int local_peer) const {
     const std::size_t row = static_cast<std::size_t>(lane_) * ring_depth + slot % ring_depth;
-    return channel_->holds[row * channel_->roster->neighbour_count + neighbour];
+    return channel_->holds[row * channel_->locals->local_peer_count + local_peer];
   }
 
   const Channel* channel_ = nullptr;
-  Stamp stamp_;
+  CallId call_id_;
   int lane_ = 0;
 };
 

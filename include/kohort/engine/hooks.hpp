@@ -3,7 +3,7 @@
 #include <concepts>
 #include <kohort/core/fold.hpp>
 #include <kohort/core/memory.hpp>
-#include <kohort/engine/crew.hpp>
+#include <kohort/engine/thread_group.hpp>
 #include <kohort/schedule/step.hpp>
 
 namespace kohort::detail {
@@ -12,16 +12,16 @@ namespace kohort::detail {
 /// whose `address` is null is reached through `load` and `store`, which may convert to and from the wire's
 /// type; `fold` works on that type, in an accumulator of its own choice.
 template <class H>
-concept Hooks =
-    requires(const H& hooks, Store store, Extent extent, std::byte* wire, const Crew& crew, const Operands& operands) {
-      { hooks.unit_bytes } -> std::convertible_to<std::size_t>;
-      { hooks.size(store) } -> std::same_as<std::size_t>;
-      { hooks.address(store, extent.begin) } -> std::same_as<std::byte*>;
-      { hooks.footprint(store, extent) } -> std::same_as<Footprint>;
-      hooks.load(store, extent, wire);
-      hooks.store(store, extent, wire);
-      hooks.fold(crew, wire, operands, extent.length);
-    };
+concept Hooks = requires(const H& hooks, Store store, Extent extent, std::byte* wire, const ThreadGroup& threads,
+                         const Operands& operands) {
+  { hooks.unit_bytes } -> std::convertible_to<std::size_t>;
+  { hooks.size(store) } -> std::same_as<std::size_t>;
+  { hooks.address(store, extent.begin) } -> std::same_as<std::byte*>;
+  { hooks.footprint(store, extent) } -> std::same_as<Footprint>;
+  hooks.load(store, extent, wire);
+  hooks.store(store, extent, wire);
+  hooks.fold(threads, wire, operands, extent.length);
+};
 
 /// Hooks may differ from step to step.
 template <Hooks H>
@@ -68,8 +68,8 @@ struct ErasedHooks : PlainBuffers {
   const void* reducer = nullptr;
   FoldFunction function = nullptr;
 
-  KOKKOS_FUNCTION void fold(const Crew& crew, std::byte* to, const Operands& operands, std::size_t n) const {
-    const Extent mine = crew.share(n);
+  KOKKOS_FUNCTION void fold(const ThreadGroup& threads, std::byte* to, const Operands& operands, std::size_t n) const {
+    const Extent mine = threads.share(n);
     if (function != nullptr) function(reducer, to, operands, mine.begin, mine.begin + mine.length);
   }
 };
@@ -79,10 +79,11 @@ template <class R>
 struct TypedHooks : PlainBuffers {
   R reducer;
 
-  KOKKOS_FUNCTION void fold([[maybe_unused]] const Crew& crew, [[maybe_unused]] std::byte* to,
+  KOKKOS_FUNCTION void fold([[maybe_unused]] const ThreadGroup& threads, [[maybe_unused]] std::byte* to,
                             [[maybe_unused]] const Operands& operands, [[maybe_unused]] std::size_t n) const {
     if constexpr (R::kind != ReductionKind::none)
-      fold_interleaved(reducer, reinterpret_cast<typename R::Element*>(to), operands, n, crew.rank(), crew.size());
+      fold_interleaved(reducer, reinterpret_cast<typename R::Element*>(to), operands, n, threads.rank(),
+                       threads.size());
   }
 };
 

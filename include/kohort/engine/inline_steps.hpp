@@ -11,9 +11,9 @@ namespace kohort::detail {
 template <class R, bool Even, bool OneWay>
 class InlineSteps {
  public:
-  KOHORT_INLINE InlineSteps(const Channel& channel, const Stamp& stamp, const R& reducer, const void* in, void* out)
+  KOHORT_INLINE InlineSteps(const Channel& channel, const CallId& call_id, const R& reducer, const void* in, void* out)
       : channel_(channel),
-        stamp_(stamp),
+        call_id_(call_id),
         reducer_(reducer),
         in_(static_cast<const std::byte*>(in)),
         out_(static_cast<std::byte*>(out)) {}
@@ -25,8 +25,8 @@ class InlineSteps {
     if (failed_) return;
     if constexpr (R::kind == ReductionKind::none) failed_ = !place(step);
     else if (step.into) failed_ = !fold(step);
-    for (int i = 0; channel_.errands != nullptr && !failed_ && i < step.to.count; ++i)
-      failed_ = !link(step.to[i]).settle(stamp_);
+    for (int i = 0; channel_.proxy_queue != nullptr && !failed_ && i < step.to.count; ++i)
+      failed_ = !link(step.to[i]).settle(call_id_);
   }
 
  private:
@@ -48,7 +48,7 @@ class InlineSteps {
   [[nodiscard]] KOHORT_INLINE ShortLink link(int peer) const { return {channel_, 0, peer}; }
 
   [[nodiscard]] KOHORT_INLINE const std::byte* receive(int peer, const Chunk& to) const {
-    const std::byte* const message = link(peer).receive(stamp_, to.length, to.bytes());
+    const std::byte* const message = link(peer).receive(call_id_, to.length, to.bytes());
     if (OneWay) link(peer).prepare_to_receive();
     return message;
   }
@@ -57,7 +57,7 @@ class InlineSteps {
     for (int i = 0; i < step.to.count; ++i) {
       const Chunk message = chunk(step.send, step.to[i]);
       if (step.to[i] == channel_.rank) continue;
-      if (!link(step.to[i]).send(stamp_, message.data, message.length, message.bytes())) return false;
+      if (!link(step.to[i]).send(call_id_, message.data, message.length, message.bytes())) return false;
       if (OneWay) link(step.to[i]).prepare_to_send();
     }
     return true;
@@ -73,7 +73,7 @@ class InlineSteps {
       if (step.from[i] == channel_.rank) continue;
       const ShortLink peer = link(step.from[i]);
       const Chunk to = chunk(step.into, step.from[i]);
-      const std::byte* message = peer.receive(stamp_, to.length, to.bytes());
+      const std::byte* message = peer.receive(call_id_, to.length, to.bytes());
       if (message == nullptr) return false;
       copy_few_bytes(to.data, message, to.bytes());
       peer.release();
@@ -110,7 +110,7 @@ class InlineSteps {
   }
 
   const Channel& channel_;
-  Stamp stamp_;
+  CallId call_id_;
   const R& reducer_;
   const std::byte* in_;
   std::byte* out_;

@@ -93,18 +93,18 @@ struct Link {
   }
 
   /// Only for a link that sends no packets.
-  KOHORT_INLINE void publish(const Stamp& stamp, std::size_t length, Carriage carriage) {
+  KOHORT_INLINE void publish(const CallId& call_id, std::size_t length, Carriage carriage) {
     Header& header = next_out();
     header.taken = static_cast<std::uint32_t>(received);
-    header.describe(stamp, length, carriage);
+    header.describe(call_id, length, carriage);
     store_release(header.sequence, static_cast<std::uint32_t>(++sent));
     outgoing = &out.slot(sent + 1);
   }
 
   /// The same on any link. `beside_flag`: the receiver needs nothing but the header.
-  KOHORT_INLINE void announce(const Stamp& stamp, std::size_t length, Carriage carriage, bool beside_flag) {
-    if (packets_out == nullptr) return publish(stamp, length, carriage);
-    next_out().describe(stamp, length, carriage);
+  KOHORT_INLINE void announce(const CallId& call_id, std::size_t length, Carriage carriage, bool beside_flag) {
+    if (packets_out == nullptr) return publish(call_id, length, carriage);
+    next_out().describe(call_id, length, carriage);
     if (!beside_flag) store_fence();  // pairs with the one in Courier::peek
     ++sent;
     packets_out[sent % ring_depth].send(next_out().contents(), static_cast<std::uint32_t>(sent));

@@ -4,26 +4,26 @@
 
 namespace kohort::detail {
 
-/// Moves and folds one piece between a call's buffers and the wire, with the whole crew. It knows nothing of
+/// Moves and folds one piece between a call's buffers and the wire, with the whole thread group. It knows nothing of
 /// flags. Each operation ends with a team barrier.
 template <Hooks H>
 struct Mover {
-  Crew& crew;
+  ThreadGroup& threads;
   const H& hooks;
   std::byte* temporary;
 
-  KOHORT_OUTLINE void pack(const Message& message, Extent piece, std::byte* wire, bool streaming = false) const {
+  KOHORT_OUTLINE void pack(const Payload& message, Extent piece, std::byte* wire, bool streaming = false) const {
     Walk from(message, piece.begin);
     for (std::size_t done = 0; done < piece.length;) {
       const std::size_t n = lesser(piece.length - done, from.stretch().length);
       read(message.store(), {from.stretch().begin, n}, wire + done * hooks.unit_bytes, streaming);
       if ((done += n) < piece.length) from.advance(n);
     }
-    crew.sync();
+    threads.sync();
   }
 
   /// Stores the fold of `operands.messages` and `with`. A lone operand is copied, unless it needs finishing.
-  KOHORT_OUTLINE void combine(const Message& into, const Message& with, Extent piece, Operands operands,
+  KOHORT_OUTLINE void combine(const Payload& into, const Payload& with, Extent piece, Operands operands,
                               bool streaming) const {
     const bool has_own = with.store() != Store::none;
     const bool copies = operands.message_count + (has_own ? 1 : 0) == 1 && operands.finish_for_ranks == 0;
@@ -43,33 +43,33 @@ struct Mover {
       } else {
         if (unpacks) {
           read(with.store(), {own.stretch().begin, n}, temporary);
-          crew.sync();
+          threads.sync();
           operands.own = temporary;
         }
         if (copies) write(into.store(), target, operands.at<std::byte>(0), streaming);
-        else if (direct != nullptr) hooks.fold(crew, direct, operands, n);
+        else if (direct != nullptr) hooks.fold(threads, direct, operands, n);
         else fold_elsewhere(into.store(), target, operands);
       }
       if ((done += n) == piece.length) break;
-      if (unpacks || direct == nullptr) crew.sync();  // the temporary is free again
+      if (unpacks || direct == nullptr) threads.sync();  // the temporary is free again
       to.advance(n);
       own.advance(n);
     }
-    crew.sync();
+    threads.sync();
   }
 
  private:
   KOKKOS_FUNCTION void fold_elsewhere(Store store, Extent extent, const Operands& operands) const {
-    if constexpr (requires { hooks.fold_into(crew, store, extent, operands); })
-      if (hooks.fold_into(crew, store, extent, operands)) return;
-    hooks.fold(crew, temporary, operands, extent.length);
-    crew.sync();
+    if constexpr (requires { hooks.fold_into(threads, store, extent, operands); })
+      if (hooks.fold_into(threads, store, extent, operands)) return;
+    hooks.fold(threads, temporary, operands, extent.length);
+    threads.sync();
     write(store, extent, temporary, false);
   }
   KOHORT_OUTLINE void read(Store store, Extent extent, std::byte* wire, bool streaming = false) const {
-    if (const std::byte* whole = crew.interleaves() ? hooks.address(store, extent.begin) : nullptr)
-      return crew.copy(wire, whole, extent.length * hooks.unit_bytes);
-    const Extent mine = crew.share(extent.length, hooks.unit_bytes);
+    if (const std::byte* whole = threads.interleaves() ? hooks.address(store, extent.begin) : nullptr)
+      return threads.copy(wire, whole, extent.length * hooks.unit_bytes);
+    const Extent mine = threads.share(extent.length, hooks.unit_bytes);
     wire += mine.begin * hooks.unit_bytes;
     const std::byte* direct = hooks.address(store, extent.begin + mine.begin);
     if (direct == nullptr) hooks.load(store, {extent.begin + mine.begin, mine.length}, wire);
@@ -78,9 +78,9 @@ struct Mover {
   }
 
   KOHORT_OUTLINE void write(Store store, Extent extent, const std::byte* wire, bool streaming) const {
-    if (std::byte* whole = crew.interleaves() ? hooks.address(store, extent.begin) : nullptr)
-      return crew.copy(whole, wire, extent.length * hooks.unit_bytes);
-    const Extent mine = crew.share(extent.length, hooks.unit_bytes);
+    if (std::byte* whole = threads.interleaves() ? hooks.address(store, extent.begin) : nullptr)
+      return threads.copy(whole, wire, extent.length * hooks.unit_bytes);
+    const Extent mine = threads.share(extent.length, hooks.unit_bytes);
     wire += mine.begin * hooks.unit_bytes;
     std::byte* direct = hooks.address(store, extent.begin + mine.begin);
     if (direct == nullptr) hooks.store(store, {extent.begin + mine.begin, mine.length}, wire);

@@ -26,7 +26,7 @@ class Network {
   /// Lets the application's own messages progress, and takes in a peer's notice if there is one. It does
   /// nothing on a thread that may not call MPI.
   virtual bool poll(bool in_kernel, Fault& notice) = 0;
-  /// Tells ranks that cannot read our board of a refusal or a failure. It does not wait.
+  /// Tells ranks that cannot read our status of a refusal or a failure. It does not wait.
   virtual void notify(std::span<const int> ranks, const Fault& fault) noexcept = 0;
 };
 

@@ -42,9 +42,9 @@ struct PairTransfer {
   /// Whether a Transfer might do better, by letting the peer read in place.
   [[nodiscard]] bool could_lend() const {
     const std::size_t bytes = out.length * unit_bytes;
-    Loan loan;
+    RegisteredRef loan;
     return out.peer >= 0 && worth_lending(bytes, in.peer == out.peer || channel.spillway != nullptr) &&
-           channel.roster->lendable.find(Footprint::of(out.data, bytes), loan);
+           channel.locals->registered.find(Footprint::of(out.data, bytes), loan);
   }
 
   /// False if the communicator failed.

@@ -17,11 +17,11 @@ enum class Carriage : std::uint8_t {
   staged,   ///< Beside the flag, or in the buffer that the header names.
   offered,  ///< The same, and the receiver may keep that buffer.
   apart,    ///< In a multicast slot or the spillway; the header holds the distance to it.
-  lent,     ///< The whole message, in memory from `allocate`; the header holds a Loan.
+  lent,     ///< The whole message, in memory from `allocate`; the header holds a RegisteredRef.
 };
 
 /// What every piece of a call must carry.
-struct Stamp {
+struct CallId {
   std::uint64_t call = 0;  ///< Counted from 1; 0 for point-to-point messages.
   Signature signature{};
 };
@@ -43,16 +43,16 @@ struct alignas(cache_line) Header {
   KOHORT_INLINE static std::uint64_t envelope_of(std::uint64_t call, std::size_t length, Carriage carriage) {
     return (length << length_shift) | (static_cast<std::uint64_t>(carriage) << call_bits) | (call & call_mask);
   }
-  KOHORT_INLINE void describe(const Stamp& stamp, std::size_t length, Carriage carriage) {
-    envelope = envelope_of(stamp.call, length, carriage);
-    signature = stamp.signature;
+  KOHORT_INLINE void describe(const CallId& call_id, std::size_t length, Carriage carriage) {
+    envelope = envelope_of(call_id.call, length, carriage);
+    signature = call_id.signature;
   }
   [[nodiscard]] KOHORT_INLINE Carriage carriage() const {
     return static_cast<Carriage>((envelope & carriage_mask) >> call_bits);
   }
-  [[nodiscard]] KOHORT_INLINE bool matches(const Stamp& stamp, std::size_t length) const {
-    return (envelope & ~carriage_mask) == envelope_of(stamp.call, length, Carriage::staged) &&
-           signature == stamp.signature;
+  [[nodiscard]] KOHORT_INLINE bool matches(const CallId& call_id, std::size_t length) const {
+    return (envelope & ~carriage_mask) == envelope_of(call_id.call, length, Carriage::staged) &&
+           signature == call_id.signature;
   }
 
   /// All but the flag and the count, which packets replace.

@@ -13,37 +13,37 @@ class ShortLink {
       : channel_(channel), link_(channel.link(lane, peer)), lane_(lane), peer_(peer) {}
 
   /// False if the communicator failed. `length` is `bytes` in the call's units.
-  [[nodiscard]] KOHORT_INLINE bool send(const Stamp& stamp, const std::byte* data, std::size_t length,
+  [[nodiscard]] KOHORT_INLINE bool send(const CallId& call_id, const std::byte* data, std::size_t length,
                                         std::size_t bytes) const {
     if (link_.indirect || !link_.can_send()) [[unlikely]]
-      return send_slowly(channel_, lane_, peer_, stamp.call, stamp.signature, data, length, bytes);
+      return send_slowly(channel_, lane_, peer_, call_id.call, call_id.signature, data, length, bytes);
 #if !KOHORT_DEVICE_PASS
     if (bytes >= SlotBuffers::least_offered) [[unlikely]]
-      return send_many_lines(channel_, link_, stamp.call, stamp.signature, data, length, bytes), true;
+      return send_many_lines(channel_, link_, call_id.call, call_id.signature, data, length, bytes), true;
 #endif
     copy_few_bytes(link_.room(bytes), data, bytes);
-    link_.publish(stamp, length, link_.stage(bytes));
+    link_.publish(call_id, length, link_.stage(bytes));
     // Calls tend to repeat. The wait that follows is the time to take back the lines that the next will write.
     if (bytes > Header::inline_bytes) claim_lines(link_.next_buffer(), bytes);
     return true;
   }
 
   /// Null if the communicator failed. The data stays until release().
-  [[nodiscard]] KOHORT_INLINE const std::byte* receive(const Stamp& stamp, std::size_t length,
+  [[nodiscard]] KOHORT_INLINE const std::byte* receive(const CallId& call_id, std::size_t length,
                                                        std::size_t bytes) const {
     if (link_.indirect) [[unlikely]]
-      return receive_slowly(channel_, lane_, peer_, stamp.call, stamp.signature, length, bytes);
+      return receive_slowly(channel_, lane_, peer_, call_id.call, call_id.signature, length, bytes);
     Header& header = link_.next_in();
     const auto expected = static_cast<std::uint32_t>(link_.received + 1);
     for (unsigned spins = lesser(channel_.spins, 256U); load_acquire(header.sequence) != expected; --spins) {
       if (spins != 0) continue;
-      if (!await(Event::arrival, channel_, lane_, peer_, stamp.call, stamp.signature)) return nullptr;
+      if (!await(Event::arrival, channel_, lane_, peer_, call_id.call, call_id.signature)) return nullptr;
       break;
     }
     claim_line(&link_.next_out());  // any earlier, and the peer's polling would take it back
-    if (header.matches(stamp, length)) [[likely]]
+    if (header.matches(call_id, length)) [[likely]]
       return link_.staged(header, bytes);
-    reject(channel_, stamp, peer_, header, length);
+    reject(channel_, call_id, peer_, header, length);
     return nullptr;
   }
 
@@ -58,12 +58,12 @@ class ShortLink {
   KOHORT_INLINE void release() const { link_.release(); }
 
   /// Waits until a relay has sent what it was given, since nothing may drive it after the call.
-  [[nodiscard]] KOHORT_INLINE bool settle(const Stamp& stamp) const {
-    return !link_.relayed || await(Event::departure, channel_, lane_, peer_, stamp.call, stamp.signature);
+  [[nodiscard]] KOHORT_INLINE bool settle(const CallId& call_id) const {
+    return !link_.relayed || await(Event::launch_ticket, channel_, lane_, peer_, call_id.call, call_id.signature);
   }
 
  private:
-  enum class Event : std::uint8_t { room, arrival, departure };
+  enum class Event : std::uint8_t { room, arrival, launch_ticket };
 
   // These take scalars, so that the inline path keeps nothing in memory for them.
 
@@ -78,7 +78,7 @@ class ShortLink {
     };
     Waiter waiter;
     while (!happened())
-      if (!courier.pump() && !waiter.pause(channel, courier.stamp(), peer)) return false;
+      if (!courier.pump() && !waiter.pause(channel, courier.call_id(), peer)) return false;
     waiter.reset(channel);
     return true;
   }

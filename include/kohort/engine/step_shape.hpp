@@ -28,10 +28,10 @@ struct StepShape {
     longest_received = longest(step.into, step.from, hooks);
     for (int i = 0; i < step.from.count; ++i) own_position += step.from[i] < step.from.group.rank ? 1 : 0;
     if (step.with) {
-      const std::size_t own = measure(Message(step.with, 0), hooks);
+      const std::size_t own = measure(Payload(step.with, 0), hooks);
       const bool placed = step.into.per_peer ? step.from.count > 0 : true;
       const std::size_t room =
-          step.into.per_peer ? measure(Message(step.into, step.from.group.rank), hooks) : longest_received;
+          step.into.per_peer ? measure(Payload(step.into, step.from.group.rank), hooks) : longest_received;
       valid = valid && placed && own == room && !step.with.per_peer;
       longest_received = greater(longest_received, own);
     }
@@ -51,15 +51,15 @@ struct StepShape {
 
   template <class H>
   KOKKOS_FUNCTION std::size_t longest(const Chunks& chunks, const Peers& peers, const H& hooks) {
-    if (!chunks.per_peer) return measure(Message(chunks, 0), hooks);
+    if (!chunks.per_peer) return measure(Payload(chunks, 0), hooks);
     std::size_t length = 0;
     for (int i = 0; i < peers.count; ++i)
-      if (peers[i] != peers.group.rank) length = greater(length, measure(Message(chunks, peers[i]), hooks));
+      if (peers[i] != peers.group.rank) length = greater(length, measure(Payload(chunks, peers[i]), hooks));
     return length;
   }
 
   template <class H>
-  KOHORT_OUTLINE std::size_t measure(const Message& message, const H& hooks) {
+  KOHORT_OUTLINE std::size_t measure(const Payload& message, const H& hooks) {
     if (message.count() == 0) return 0;
     const std::size_t size = hooks.size(message.store());
     std::size_t length = 0;
@@ -80,7 +80,7 @@ KOHORT_OUTLINE bool overwrites(const Step& step, const Footprint& range, const H
     // The last turn is the copy of `with`, which does nothing if that is already in place.
     const bool own = step.into.per_peer && i == step.from.count;
     if (own ? !step.with : step.into.per_peer && step.from[i] == rank) continue;
-    const Message into(step.into, own ? rank : step.from[i]);
+    const Payload into(step.into, own ? rank : step.from[i]);
     if (own && step.with.count == 1) {
       const std::byte* source = hooks.address(step.with.store, step.with.extent(0).begin);
       if (source != nullptr && source == hooks.address(into.store(), into[0].begin)) continue;

@@ -8,7 +8,7 @@ namespace kohort::detail {
 
 /// Runs one step without blocking. Messages go in rounds: round k moves the k-th piece of each. A round is
 /// received only after it has been sent, which makes in-place steps safe; sends may run a ring ahead.
-/// Every thread of a crew has a copy, and they stay in step.
+/// Every thread of a group has a copy, and they stay in step.
 class Transfer {
  public:
   /// `piece` is in units, and the same on all ranks. `step` must outlive the transfer.
@@ -40,13 +40,13 @@ class Transfer {
 
   /// Does at most a round each way.
   template <Hooks H>
-  KOHORT_OUTLINE Signal advance(Crew& crew, const H& hooks) {
+  KOHORT_OUTLINE Signal advance(ThreadGroup& threads, const H& hooks) {
     if (!shape_.valid)
-      return crew.agree([&] {
-        courier_.channel().fail(courier_.channel().fault(Cause::bad_step, courier_.stamp(), 0));
+      return threads.agree([&] {
+        courier_.channel().fail(courier_.channel().fault(Cause::bad_step, courier_.call_id(), 0));
         return Signal{Outcome::failed};
       });
-    const Mover<H> mover{crew, hooks, courier_.channel().temporary};
+    const Mover<H> mover{threads, hooks, courier_.channel().temporary};
     moved_ = false;
     Signal wait;
     if (sending_) wait = send_round(mover);
@@ -56,10 +56,10 @@ class Transfer {
     }
     if (wait.outcome == Outcome::failed) return wait;
     if (!sending_ && !receiving_) {
-      wait = settle(crew);
+      wait = settle(threads);
       if (wait.outcome != Outcome::blocked) return wait;
     }
-    if (crew.leads() && courier_.pump()) moved_ = true;  // only a lone host thread drives a relay
+    if (threads.leads() && courier_.pump()) moved_ = true;  // only a lone host thread drives a relay
     return {moved_ ? Outcome::moved : Outcome::blocked, wait.peer};
   }
 
@@ -80,15 +80,15 @@ class Transfer {
     for (; send_turn_ < to.count; ++send_turn_) {
       const int member = in_turn(to, send_turn_, 1);
       if (member == to.group.rank) continue;
-      const Message message(step_->send, member);
+      const Payload message(step_->send, member);
       const std::size_t length = step_->send.per_peer ? message.length() : shape_.longest_sent;
       if (sent_ != 0 && sent_ >= length) continue;  // an empty message still has a first piece
       const int peer = to.group.global(member);
       const Extent piece = piece_at(sent_, length);
-      const Signal slot = mover.crew.agree([&] { return reserve(peer, message, length, piece, mover); });
+      const Signal slot = mover.threads.agree([&] { return reserve(peer, message, length, piece, mover); });
       if (slot.outcome == Outcome::blocked) return slot;
       if (slot.data != nullptr) fill(slot.data, peer, mover, message, piece);
-      if (mover.crew.leads()) announce(peer, length, piece.length * mover.hooks.unit_bytes);
+      if (mover.threads.leads()) announce(peer, length, piece.length * mover.hooks.unit_bytes);
       moved_ = true;
     }
     send_turn_ = 0;
@@ -99,17 +99,17 @@ class Transfer {
     return {};
   }
 
-  [[nodiscard]] bool times_stores(int peer, const Crew& crew) const {
-    return crew.size() == 1 && !courier_.link(peer).indirect;
+  [[nodiscard]] bool times_stores(int peer, const ThreadGroup& threads) const {
+    return threads.size() == 1 && !courier_.link(peer).indirect;
   }
 
   template <class H>
-  KOHORT_INLINE void fill(std::byte* slot, [[maybe_unused]] int peer, const Mover<H>& mover, const Message& message,
+  KOHORT_INLINE void fill(std::byte* slot, [[maybe_unused]] int peer, const Mover<H>& mover, const Payload& message,
                           Extent piece) const {
 #if !KOHORT_DEVICE_PASS
     const std::size_t bytes = piece.length * mover.hooks.unit_bytes;
     const bool warm = carriage_ == Carriage::staged && offers_ && courier_.link(peer).is_warm();
-    if (bytes >= short_message_bytes && !warm && times_stores(peer, mover.crew) &&
+    if (bytes >= short_message_bytes && !warm && times_stores(peer, mover.threads) &&
         mover.hooks.address(message.store(), 0) != nullptr)
       return courier_.link(peer).stores(bytes, [&](bool streaming) { mover.pack(message, piece, slot, streaming); });
 #endif
@@ -118,7 +118,7 @@ class Transfer {
 
   /// Chooses a piece's carriage, and returns the memory to pack it into, if any.
   template <class H>
-  KOKKOS_FUNCTION Signal reserve(int peer, const Message& message, std::size_t length, Extent piece,
+  KOKKOS_FUNCTION Signal reserve(int peer, const Payload& message, std::size_t length, Extent piece,
                                  const Mover<H>& mover) {
     const H& hooks = mover.hooks;
     Link& link = courier_.link(peer);
@@ -141,18 +141,18 @@ class Transfer {
   }
 
   template <class H>
-  KOKKOS_FUNCTION bool try_lend(int peer, const Message& message, std::size_t length, const Mover<H>& mover) {
+  KOKKOS_FUNCTION bool try_lend(int peer, const Payload& message, std::size_t length, const Mover<H>& mover) {
     const H& hooks = mover.hooks;
-    const Lendable& lendable = courier_.channel().roster->lendable;
-    if (lendable.count == 0) return false;
+    const RegisteredBuffers& registered = courier_.channel().locals->registered;
+    if (registered.count == 0) return false;
     const Extent whole = Walk(message, 0).stretch();
     if (whole.length != length || hooks.address(message.store(), whole.begin) == nullptr) return false;
     const Footprint range = hooks.footprint(message.store(), whole);
-    Loan loan;
-    if (!lendable.find(range, loan) || overwrites(*step_, range, hooks)) return false;
+    RegisteredRef loan;
+    if (!registered.find(range, loan) || overwrites(*step_, range, hooks)) return false;
 #if !KOHORT_DEVICE_PASS
     const std::size_t bytes = hooks.size(message.store()) * hooks.unit_bytes;
-    if (bytes < streaming_bytes / 2 && times_stores(peer, mover.crew)) {
+    if (bytes < streaming_bytes / 2 && times_stores(peer, mover.threads)) {
       const Step& step = *step_;
       const bool mutual = step.from.count == step.to.count && step.from.first == step.to.first;
       const bool one_reader = shape_.receivers == 1 || step.send.per_peer;
@@ -174,10 +174,10 @@ class Transfer {
   /// Asks the relay for all that this step still has to receive, so that no sender waits for its turn.
   KOKKOS_FUNCTION void expect_all(int first_turn) const {
     const Peers& from = step_->from;
-    for (int turn = first_turn; courier_.channel().errands != nullptr && turn < from.count; ++turn) {
+    for (int turn = first_turn; courier_.channel().proxy_queue != nullptr && turn < from.count; ++turn) {
       const int member = step_->into.per_peer ? in_turn(from, turn, -1) : from[turn];
       if (member == from.group.rank) continue;
-      const std::size_t length = step_->into.per_peer ? Message(step_->into, member).length() : shape_.longest_received;
+      const std::size_t length = step_->into.per_peer ? Payload(step_->into, member).length() : shape_.longest_received;
       if (received_ == 0 || received_ < length)
         courier_.expect(from.group.global(member), greater<std::size_t>(divide_up(length - received_, piece_), 1));
     }
@@ -189,7 +189,7 @@ class Transfer {
     const std::size_t length = shape_.longest_received;
     const std::size_t unit = mover.hooks.unit_bytes;
     const Extent piece = piece_at(received_, length);
-    const Signal arrival = mover.crew.agree([&]() -> Signal {
+    const Signal arrival = mover.threads.agree([&]() -> Signal {
       expect_all(receive_turn_);
       for (; receive_turn_ < from.count; ++receive_turn_) {
         if (from[receive_turn_] == from.group.rank) continue;
@@ -206,8 +206,8 @@ class Transfer {
                             .own_position = shape_.own_position,
                             .finish_for_ranks = finish_for_ranks_,
                             .streaming = is_past_the_cache(length * unit)};
-    mover.combine(Message(step_->into, 0), Message(step_->with, 0), piece, operands, streams(mover.hooks));
-    for (int i = 0; mover.crew.leads() && i < from.count; ++i)
+    mover.combine(Payload(step_->into, 0), Payload(step_->with, 0), piece, operands, streams(mover.hooks));
+    for (int i = 0; mover.threads.leads() && i < from.count; ++i)
       if (from[i] != from.group.rank) release(from.group.global(from[i]), length);
     return next_round();
   }
@@ -218,9 +218,9 @@ class Transfer {
     const Peers& from = step_->from;
     const std::size_t unit = mover.hooks.unit_bytes;
     if (step_->with && gathered_ == 0) {
-      const Message own(step_->with, 0);
+      const Payload own(step_->with, 0);
       if (received_ < own.length())
-        mover.combine(Message(step_->into, from.group.rank), own, piece_at(received_, own.length()), {},
+        mover.combine(Payload(step_->into, from.group.rank), own, piece_at(received_, own.length()), {},
                       streams(mover.hooks));
       gathered_ = 1;
     }
@@ -228,19 +228,19 @@ class Transfer {
     for (; receive_turn_ < from.count; ++receive_turn_) {
       const int member = in_turn(from, receive_turn_, -1);
       if (member == from.group.rank) continue;
-      const Message into(step_->into, member);
+      const Payload into(step_->into, member);
       const std::size_t length = into.length();
       if (received_ != 0 && received_ >= length) continue;
       const int peer = from.group.global(member);
       const Extent piece = piece_at(received_, length);
-      const Signal found = mover.crew.agree([&] {
+      const Signal found = mover.threads.agree([&] {
         expect_all(receive_turn_);
         return courier_.peek(peer, length, piece.begin * unit, piece.length * unit);
       });
       if (found.outcome != Outcome::done) return found;
       const std::byte* source = found.data;
-      mover.combine(into, Message(nothing, 0), piece, {.messages = &source, .message_count = 1}, streams(mover.hooks));
-      if (mover.crew.leads()) release(peer, length);
+      mover.combine(into, Payload(nothing, 0), piece, {.messages = &source, .message_count = 1}, streams(mover.hooks));
+      if (mover.threads.leads()) release(peer, length);
       moved_ = true;
     }
     return next_round();
@@ -249,7 +249,7 @@ class Transfer {
   template <class H>
   [[nodiscard]] KOHORT_INLINE bool streams(const H& hooks) const {
     // The copies of a staged reduction alternate with ordinary stores to the same output, and lose by it.
-    const bool helps = hooks.unit_bytes == 1 || courier_.channel().roster->lendable.count > 0;
+    const bool helps = hooks.unit_bytes == 1 || courier_.channel().locals->registered.count > 0;
     return step_->into.store == Store::out && helps && is_past_the_cache(hooks.size(Store::out) * hooks.unit_bytes);
   }
 
@@ -265,8 +265,8 @@ class Transfer {
     return {};
   }
 
-  KOKKOS_FUNCTION Signal settle(Crew& crew) {
-    return crew.agree([&]() -> Signal {
+  KOKKOS_FUNCTION Signal settle(ThreadGroup& threads) {
+    return threads.agree([&]() -> Signal {
       if (spoiled_) return {Outcome::failed};
       const Peers& to = step_->to;
       for (; send_turn_ < to.count; ++send_turn_)

@@ -9,14 +9,14 @@ namespace kohort::detail {
 class Waiter {
  public:
   /// Call after each fruitless poll. False once the communicator has failed.
-  KOHORT_INLINE bool pause(const Channel& channel, const Stamp& stamp, int peer) {
-    if (spins_ >= channel.spins) return linger(channel, stamp, peer);
+  KOHORT_INLINE bool pause(const Channel& channel, const CallId& call_id, int peer) {
+    if (spins_ >= channel.spins) return linger(channel, call_id, peer);
     if (++spins_ > eager_spins) relax();
     return true;
   }
 
   /// The same for a caller that must not block.
-  KOHORT_OUTLINE bool watch(const Channel& channel, const Stamp& stamp, int peer) {
+  KOHORT_OUTLINE bool watch(const Channel& channel, const CallId& call_id, int peer) {
     const Nanoseconds time = now();
     // Time in which nobody polled, as between two tests of a request, was not spent waiting.
     if (const Nanoseconds gap = time - polled_; began_ != 0 && gap > longest_gap) {
@@ -31,8 +31,8 @@ class Waiter {
     }
     if (peer != peer_) suspicious_ = false;
     peer_ = peer;
-    if (time >= next_look_) look(channel, stamp, time);
-    if (!channel.board->failed()) return true;
+    if (time >= next_look_) look(channel, call_id, time);
+    if (!channel.rank_status->failed()) return true;
     account(channel, time);
     return false;
   }
@@ -52,25 +52,25 @@ class Waiter {
   static constexpr unsigned eager_spins = 256;
   static constexpr Nanoseconds longest_gap = 50 * millisecond;
 
-  KOHORT_OUTLINE bool linger(const Channel& channel, const Stamp& stamp, int peer) {
-    if (!watch(channel, stamp, peer)) return false;
+  KOHORT_OUTLINE bool linger(const Channel& channel, const CallId& call_id, int peer) {
+    if (!watch(channel, call_id, peer)) return false;
 #if !KOHORT_DEVICE_PASS
-    if (channel.roster->services->idle(channel)) return true;
+    if (channel.locals->services->idle(channel)) return true;
 #endif
     stand_aside(waited());
     return true;
   }
 
-  KOKKOS_FUNCTION void look(const Channel& channel, const Stamp& stamp, Nanoseconds time) {
+  KOKKOS_FUNCTION void look(const Channel& channel, const CallId& call_id, Nanoseconds time) {
     const Nanoseconds waited = time - began_;
     next_look_ = time + lesser(millisecond + waited / 8, 50 * millisecond);
-    Fault fault = channel.fault(Cause::timeout, stamp, peer_);
-    fault.expected = channel.roster->timeout;
+    Fault fault = channel.fault(Cause::timeout, call_id, peer_);
+    fault.expected = channel.locals->timeout;
 #if KOHORT_DEVICE_PASS
-    channel.history->show_wait({began_, waited, stamp.call, peer_});
+    channel.history->show_wait({began_, waited, call_id.call, peer_});
     const bool found = fault.expected != 0 && waited >= fault.expected + 2 * second;  // in case the watchdog is gone
 #else
-    const bool found = channel.roster->services->diagnose(channel, stamp, peer_, waited, fault);
+    const bool found = channel.locals->services->diagnose(channel, call_id, peer_, waited, fault);
 #endif
     // A verdict counts the second time, with a poll in between.
     if (found && suspicious_ && fault.cause == suspected_) channel.fail(fault);

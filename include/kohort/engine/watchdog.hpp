@@ -38,7 +38,7 @@ class Watchdog {
   void run() {
     std::unique_lock lock(mutex_);
     while (!wake_.wait_for(lock, std::chrono::milliseconds(5), [&] { return stopping_; }) &&
-           !channels_.front().board->failed())
+           !channels_.front().rank_status->failed())
       for (std::size_t i = 0; i < channels_.size(); ++i) examine(channels_[i], cases_[i]);
   }
 
@@ -48,10 +48,10 @@ class Watchdog {
     Wait wait;
     if (!channel.history->read_wait(wait) || (wait.began == known.wait.began && wait.waited == known.wait.waited))
       return;
-    Stamp stamp{wait.call, signature_of(Verb::message)};
-    if (wait.call != 0 && !channel.history->recall(wait.call, stamp.signature)) return;
+    CallId call_id{wait.call, signature_of(OpCode::message)};
+    if (wait.call != 0 && !channel.history->recall(wait.call, call_id.signature)) return;
     Fault fault;
-    const bool found = channel.roster->services->diagnose(channel, stamp, wait.peer, wait.waited, fault);
+    const bool found = channel.locals->services->diagnose(channel, call_id, wait.peer, wait.waited, fault);
     const bool same = wait.began == known.wait.began && wait.peer == known.wait.peer && fault.cause == known.cause;
     known = {wait, fault.cause, !found ? 0 : same ? known.strikes + 1 : 1};
     if (known.strikes >= 3) channel.fail(fault);

@@ -8,37 +8,37 @@
 namespace kohort::detail {
 
 /// Runs an operation without blocking: tile by tile, a transfer for each lane at a time.
-/// Every thread of a crew has a copy, and they stay in step.
+/// Every thread of a group has a copy, and they stay in step.
 class Execution {
  public:
-  KOHORT_OUTLINE Execution(Station& station, const Operation& op, Crew& crew)
+  KOHORT_OUTLINE Execution(Station& station, const Operation& op, ThreadGroup& threads)
       : station_(&station), op_(&op), column_(op.first_column) {
     Channel& channel = station.channel;
-    stamp_.signature = op.signature;
-    if (crew.leads()) {
-      stamp_.call = channel.history->begin(op.signature);
+    call_id_.signature = op.signature;
+    if (threads.leads()) {
+      call_id_.call = channel.history->begin(op.signature);
       count_up(channel.bytes, greater(op.in.bytes(), op.out.bytes()));
       if (station.observed) began_ = now();
     }
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION const Stamp& stamp() const { return stamp_; }
+  [[nodiscard]] KOKKOS_FUNCTION const CallId& call_id() const { return call_id_; }
 
   /// `schedule(call, steps)` emits the algorithm's steps.
   template <Hooks H, class Schedule>
-  KOHORT_OUTLINE Signal advance(Crew& crew, const H& hooks, const Schedule& schedule) {
-    if (!tile_open_) record(crew, schedule, -1);
+  KOHORT_OUTLINE Signal advance(ThreadGroup& threads, const H& hooks, const Schedule& schedule) {
+    if (!tile_open_) record(threads, schedule, -1);
     Signal result{Outcome::blocked};
     for (int index = schedule_lanes - 1; index >= 0; --index) {
       Lane& lane = lanes_[index];
       if (!lane.running && !start(index, hooks)) continue;
-      const Signal signal = lane.transfer.advance(crew, hooks_for(hooks, next_step(index)));
+      const Signal signal = lane.transfer.advance(threads, hooks_for(hooks, next_step(index)));
       if (signal.outcome == Outcome::failed) return signal;
       if (signal.outcome == Outcome::blocked) result.peer = signal.peer;
       else result.outcome = Outcome::moved;
       if (signal.outcome != Outcome::done) continue;
       lane.running = false;
-      if (++lane.next < lane.total && lane.next % Station::window == 0) record(crew, schedule, index);
+      if (++lane.next < lane.total && lane.next % Station::window == 0) record(threads, schedule, index);
     }
     if (lanes_[0].next < lanes_[0].total || lanes_[1].next < lanes_[1].total) return result;
     tile_open_ = false;
@@ -49,9 +49,9 @@ class Execution {
   /// For the leader, once advance() has ended one way or the other.
   KOKKOS_FUNCTION void conclude(bool succeeded) const {
     const Channel& channel = station_->channel;
-    if (succeeded) channel.history->finish(stamp_.call);
+    if (succeeded) channel.history->finish(call_id_.call);
 #if !KOHORT_DEVICE_PASS
-    if (station_->observed) channel.roster->services->observe(channel, stamp_, op_->algorithm_name, began_);
+    if (station_->observed) channel.locals->services->observe(channel, call_id_, op_->algorithm_name, began_);
 #endif
   }
 
@@ -78,7 +78,7 @@ class Execution {
     const auto& own = hooks_for(hooks, step);
     const std::size_t piece =
         static_cast<std::uint32_t>(station_->channel.slot_bytes) / static_cast<std::uint32_t>(own.unit_bytes);
-    lane.transfer.start(Courier(station_->channel, index, stamp_), step.step, own, piece);
+    lane.transfer.start(Courier(station_->channel, index, call_id_), step.step, own, piece);
     if (step.finishing ||
         (op_->finish_in_fold && lane.transfer.operands() == ranks && !step.step.into.per_peer && step.step.into))
       lane.transfer.finish_for(ranks);
@@ -88,10 +88,10 @@ class Execution {
 
   /// Fills the window of one lane, or with -1 those of both for a new tile.
   template <class Schedule>
-  KOHORT_OUTLINE void record(Crew& crew, const Schedule& schedule, int only) {
+  KOHORT_OUTLINE void record(ThreadGroup& threads, const Schedule& schedule, int only) {
     if (only < 0) lanes_[0].next = lanes_[1].next = 0;
-    crew.sync();  // nobody still reads the steps that are there
-    if (crew.leads()) {
+    threads.sync();  // nobody still reads the steps that are there
+    if (threads.leads()) {
       StepWindow windows[schedule_lanes];
       for (int index = 0; index < schedule_lanes; ++index)
         if (only < 0 || only == index)
@@ -102,7 +102,7 @@ class Execution {
       else emit_tile(op_->call.columns(column_, width), schedule, steps);
       for (int index = 0; index < schedule_lanes; ++index) station_->step_totals[index] = windows[index].seen;
     }
-    crew.sync();
+    threads.sync();
     for (int index = 0; index < schedule_lanes; ++index) lanes_[index].total = station_->step_totals[index];
     tile_open_ = true;
   }
@@ -126,7 +126,7 @@ class Execution {
 
   Station* station_;
   const Operation* op_;
-  Stamp stamp_;
+  CallId call_id_;
   Nanoseconds began_ = 0;
 
   std::size_t column_;
@@ -135,15 +135,16 @@ class Execution {
 };
 
 /// The blocking call: a loop over `advance`. False if the communicator failed.
-template <class Advance, class StampOf>
-KOHORT_INLINE bool drive(Crew& crew, const Channel& channel, Advance&& advance, StampOf&& stamp) {
+template <class Advance, class CallIdOf>
+KOHORT_INLINE bool drive(ThreadGroup& threads, const Channel& channel, Advance&& advance, CallIdOf&& call_id) {
   for (Waiter waiter;;) {
     const Signal signal = advance();
     if (signal.outcome != Outcome::blocked) {
-      if (crew.leads()) waiter.reset(channel);
+      if (threads.leads()) waiter.reset(channel);
       if (signal.outcome != Outcome::moved) return signal.outcome == Outcome::done;
-    } else if (crew.agree([&] {
-                     return Signal{waiter.pause(channel, stamp(), signal.peer) ? Outcome::blocked : Outcome::failed};
+    } else if (threads
+                   .agree([&] {
+                     return Signal{waiter.pause(channel, call_id(), signal.peer) ? Outcome::blocked : Outcome::failed};
                    })
                    .outcome == Outcome::failed) {
       return false;
@@ -152,8 +153,8 @@ KOHORT_INLINE bool drive(Crew& crew, const Channel& channel, Advance&& advance, 
 }
 
 /// The same, but that `work` runs once the call has gone as far as it can without waiting.
-template <class Advance, class StampOf, class W>
-KOHORT_INLINE bool drive(Crew& crew, const Channel& channel, Advance&& advance, StampOf&& stamp,
+template <class Advance, class CallIdOf, class W>
+KOHORT_INLINE bool drive(ThreadGroup& threads, const Channel& channel, Advance&& advance, CallIdOf&& call_id,
                          [[maybe_unused]] const W& work) {
   if constexpr (!std::same_as<W, NoWork>) {
     if (has_work(work)) {
@@ -167,17 +168,17 @@ KOHORT_INLINE bool drive(Crew& crew, const Channel& channel, Advance&& advance, 
       if (last != Outcome::blocked) return last == Outcome::done;
     }
   }
-  return drive(crew, channel, advance, stamp);
+  return drive(threads, channel, advance, call_id);
 }
 
 template <Hooks H, class Schedule, class W>
-KOHORT_OUTLINE bool execute(Station& station, const Operation& op, Crew& crew, const H& hooks, const Schedule& schedule,
-                            const W& work) {
-  Execution execution(station, op, crew);
+KOHORT_OUTLINE bool execute(Station& station, const Operation& op, ThreadGroup& threads, const H& hooks,
+                            const Schedule& schedule, const W& work) {
+  Execution execution(station, op, threads);
   const bool succeeded = drive(
-      crew, station.channel, [&] { return execution.advance(crew, hooks, schedule); },
-      [&] { return execution.stamp(); }, work);
-  if (crew.leads()) execution.conclude(succeeded);
+      threads, station.channel, [&] { return execution.advance(threads, hooks, schedule); },
+      [&] { return execution.call_id(); }, work);
+  if (threads.leads()) execution.conclude(succeeded);
   return succeeded;
 }
 

@@ -4,7 +4,7 @@
 // that uses ranges and values alone links without it.
 
 #include <kohort/core/error.hpp>
-#include <kohort/engine/crew.hpp>
+#include <kohort/engine/thread_group.hpp>
 #include <kohort/platform/kokkos.hpp>
 #include <memory>
 #include <mutex>
@@ -93,12 +93,13 @@ class Attachment {
 /// What each team of a kernel on the host does. It has no type, so that one kernel serves all.
 struct TeamBody {
   const void* context;
-  void (*run)(const void*, int, const Crew&);
+  void (*run)(const void*, int, const ThreadGroup&);
 
-  template <std::invocable<int, const Crew&> Body>
+  template <std::invocable<int, const ThreadGroup&> Body>
   static TeamBody of(const Body& body) {
-    return {&body,
-            [](const void* typed, int team, const Crew& crew) { (*static_cast<const Body*>(typed))(team, crew); }};
+    return {&body, [](const void* typed, int team, const ThreadGroup& threads) {
+              (*static_cast<const Body*>(typed))(team, threads);
+            }};
   }
 };
 
@@ -113,7 +114,7 @@ class Instance : public Attachment {
   [[nodiscard]] virtual int device() const = 0;
   /// How many host threads `run_teams` can use; 0 on a device.
   [[nodiscard]] virtual int threads() const = 0;
-  /// Blocks. The crews have no mailboxes.
+  /// Blocks. The thread groups have no mailboxes.
   virtual void run_teams(const char* label, int teams, int team_size, TeamBody body) = 0;
 };
 
@@ -138,7 +139,7 @@ struct InstanceOf final : Instance {
       constexpr int largest_team = 64;  // Kokkos's limit on the host
       Kokkos::parallel_for(label, Teams(*space, teams, lesser(team_size, largest_team)),
                            [=](const typename Teams::member_type& team) {
-                             body.run(body.context, team.league_rank(), Crew(team, nullptr));
+                             body.run(body.context, team.league_rank(), ThreadGroup(team, nullptr));
                            });
     }
   }

@@ -17,21 +17,21 @@ namespace detail {
 template <class Element>
 KOHORT_INLINE Signature message_signature(std::size_t count) {
   static_assert(Transferable<Element>, "kohort: elements must be trivially copyable");
-  return signature_of(Verb::message)
+  return signature_of(OpCode::message)
       .set(Signature::count(), count)
       .set(Signature::type_kind(), kind_of<Element>())
       .set(Signature::type_bytes(), sizeof(Element));
 }
 
 /// A send, a receive, or both on one buffer.
-struct Letter {
+struct Message {
   Memory sent;
   Memory received;
   int to = no_rank;
   int from = no_rank;
   Signature signature;
 
-  void (*launch)(State&, std::span<const Letter>) = nullptr;  ///< Set if the buffer is on a device.
+  void (*launch)(State&, std::span<const Message>) = nullptr;  ///< Set if the buffer is on a device.
 
   enum class Stage : std::uint8_t { waiting, running, done } stage = Stage::waiting;
   std::uint32_t tickets[2] = {};
@@ -49,24 +49,24 @@ struct Letter {
 };
 
 /// Checks a batch, and turns each pair of a send to this rank and its receive into one local copy.
-KOHORT_OUTLINE Refusal check_letters(Letter* letters, int count, int rank, int ranks) {
+KOHORT_OUTLINE ArgumentError check_messages(Message* messages, int count, int rank, int ranks) {
   for (int i = 0; i < count; ++i) {
-    const Letter& a = letters[i];
+    const Message& a = messages[i];
     const int peers[] = {a.to, a.from};
     for (const int peer : peers)
       if (peer != no_rank && (peer < 0 || peer >= ranks))
         return {Cause::bad_peer, static_cast<std::uint64_t>(ranks), static_cast<std::uint64_t>(std::int64_t{peer})};
     for (int j = 0; a.from != no_rank && j < count; ++j) {
-      const Letter& b = letters[j];
+      const Message& b = messages[j];
       if (j != i &&
           ((b.to != no_rank && overlap(a.received, b.sent)) || (b.from != no_rank && overlap(a.received, b.received))))
         return {Cause::overlap};
     }
   }
   for (int i = 0; i < count; ++i) {
-    Letter& a = letters[i];
+    Message& a = messages[i];
     for (int j = 0; a.to == rank && a.from == no_rank && j < count; ++j) {
-      Letter& b = letters[j];
+      Message& b = messages[j];
       if (b.from != rank || b.to != no_rank) continue;
       if (!(a.signature == b.signature)) return {Cause::unmatched_self};
       a.received = b.received;
@@ -75,38 +75,38 @@ KOHORT_OUTLINE Refusal check_letters(Letter* letters, int count, int rank, int r
     }
   }
   for (int i = 0; i < count; ++i)
-    if ((letters[i].to == rank) != (letters[i].from == rank)) return {Cause::unmatched_self};
+    if ((messages[i].to == rank) != (messages[i].from == rank)) return {Cause::unmatched_self};
   return {};
 }
 
-/// Runs a checked batch without blocking. Every thread of a crew has a copy of it and of the letters.
-class Delivery {
+/// Runs a checked batch without blocking. Every thread of a group has a copy of it and of the messages.
+class MessageBatch {
  public:
-  /// Takes the letters' places in line behind earlier messages to and from the same peers.
-  KOHORT_OUTLINE Delivery(Station& station, Letter* letters, int count, Crew& crew)
-      : station_(&station), letters_(letters), count_(count) {
+  /// Takes the messages' places in line behind earlier messages to and from the same peers.
+  KOHORT_OUTLINE MessageBatch(Station& station, Message* messages, int count, ThreadGroup& threads)
+      : station_(&station), messages_(messages), count_(count) {
     Channel& channel = station.channel;
-    stamp_.signature.set(Signature::verb(), Verb::message);
+    call_id_.signature.set(Signature::op_code(), OpCode::message);
     if (station.observed) began_ = now();
     for (int i = 0; i < count; ++i) {
-      Letter& letter = letters[i];
-      letter.stage = letter.to == no_rank && letter.from == no_rank ? Letter::Stage::done : Letter::Stage::waiting;
-      if (letter.stage == Letter::Stage::done || !crew.leads()) continue;
+      Message& message = messages[i];
+      message.stage = message.to == no_rank && message.from == no_rank ? Message::Stage::done : Message::Stage::waiting;
+      if (message.stage == Message::Stage::done || !threads.leads()) continue;
       for (int side = 0; side < 2; ++side)
-        if (Link* link = link_of(letter, side)) letter.tickets[side] = link->tickets_issued[side]++;
-      count_up(channel.bytes, letter.sent.bytes());
+        if (Link* link = link_of(message, side)) message.tickets[side] = link->tickets_issued[side]++;
+      count_up(channel.bytes, message.sent.bytes());
     }
-    if (crew.leads()) count_up(channel.messages, 1);
+    if (threads.leads()) count_up(channel.messages, 1);
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION const Stamp& stamp() const { return stamp_; }
+  [[nodiscard]] KOKKOS_FUNCTION const CallId& call_id() const { return call_id_; }
 
-  KOHORT_OUTLINE Signal advance(Crew& crew) {
+  KOHORT_OUTLINE Signal advance(ThreadGroup& threads) {
     Signal result;
     bool moved = false;
     for (int i = 0; i < count_; ++i) {
-      if (letters_[i].stage == Letter::Stage::done) continue;
-      const Signal signal = advance(crew, letters_[i]);
+      if (messages_[i].stage == Message::Stage::done) continue;
+      const Signal signal = advance(threads, messages_[i]);
       if (signal.outcome == Outcome::failed) return signal;
       moved = moved || signal.outcome != Outcome::blocked;
       if (signal.outcome != Outcome::done && result.outcome == Outcome::done) result = {Outcome::blocked, signal.peer};
@@ -118,65 +118,66 @@ class Delivery {
 #if !KOHORT_DEVICE_PASS
     const Channel& channel = station_->channel;
     if (station_->observed)
-      channel.roster->services->observe(channel, count_ > 0 ? Stamp{0, letters_[0].signature} : stamp_, "direct",
+      channel.locals->services->observe(channel, count_ > 0 ? CallId{0, messages_[0].signature} : call_id_, "direct",
                                         began_);
 #endif
   }
 
  private:
-  [[nodiscard]] KOKKOS_FUNCTION Link* link_of(const Letter& letter, int side) const {
-    const int peer = side == 0 ? letter.to : letter.from;
+  [[nodiscard]] KOKKOS_FUNCTION Link* link_of(const Message& message, int side) const {
+    const int peer = side == 0 ? message.to : message.from;
     return peer == no_rank || peer == station_->channel.rank ? nullptr : &station_->channel.link(message_lane, peer);
   }
 
-  KOKKOS_FUNCTION Signal advance(Crew& crew, Letter& letter) {
+  KOKKOS_FUNCTION Signal advance(ThreadGroup& threads, Message& message) {
     const Channel& channel = station_->channel;
-    const TypedHooks<Reducer<std::byte, NoReduction>> hooks{{&letter.sent, &letter.received}, {}};
-    if (letter.stage == Letter::Stage::waiting) {
-      const Signal turn = crew.agree([&]() -> Signal {
+    const TypedHooks<Reducer<std::byte, NoReduction>> hooks{{&message.sent, &message.received}, {}};
+    if (message.stage == Message::Stage::waiting) {
+      const Signal turn = threads.agree([&]() -> Signal {
         for (int side = 0; side < 2; ++side)
-          if (const Link* link = link_of(letter, side);
-              link != nullptr && link->tickets_served[side] != letter.tickets[side])
-            return {Outcome::blocked, side == 0 ? letter.to : letter.from};
+          if (const Link* link = link_of(message, side);
+              link != nullptr && link->tickets_served[side] != message.tickets[side])
+            return {Outcome::blocked, side == 0 ? message.to : message.from};
         return {};
       });
       if (turn.outcome == Outcome::blocked) return turn;
-      write_step(letter);
-      letter.transfer.start(Courier(channel, message_lane, {0, letter.signature}), letter.step, hooks,
-                            channel.slot_bytes);
-      letter.stage = Letter::Stage::running;
+      write_step(message);
+      message.transfer.start(Courier(channel, message_lane, {0, message.signature}), message.step, hooks,
+                             channel.slot_bytes);
+      message.stage = Message::Stage::running;
     }
-    const Signal signal = letter.transfer.advance(crew, hooks);
+    const Signal signal = message.transfer.advance(threads, hooks);
     if (signal.outcome != Outcome::done) return signal;
-    letter.stage = Letter::Stage::done;
-    for (int side = 0; side < 2 && crew.leads(); ++side)
-      if (Link* link = link_of(letter, side)) ++link->tickets_served[side];
+    message.stage = Message::Stage::done;
+    for (int side = 0; side < 2 && threads.leads(); ++side)
+      if (Link* link = link_of(message, side)) ++link->tickets_served[side];
     return signal;
   }
 
-  KOKKOS_FUNCTION void write_step(Letter& letter) const {
+  KOKKOS_FUNCTION void write_step(Message& message) const {
     const Group g{station_->channel.rank, station_->channel.size};
-    Step& step = letter.step;
-    step.to = letter.to != no_rank ? g.peer(letter.to) : Peers{};
-    step.from = letter.from != no_rank ? g.peer(letter.from) : Peers{};
-    step.send = blocks(Store::in, 1, letter.sent.bytes());
-    step.with = letter.to == g.rank ? step.send : Chunks{};
-    step.into = letter.from != no_rank ? blocks(Store::out, 1, letter.received.bytes()) : Chunks{};
+    Step& step = message.step;
+    step.to = message.to != no_rank ? g.peer(message.to) : Peers{};
+    step.from = message.from != no_rank ? g.peer(message.from) : Peers{};
+    step.send = blocks(Store::in, 1, message.sent.bytes());
+    step.with = message.to == g.rank ? step.send : Chunks{};
+    step.into = message.from != no_rank ? blocks(Store::out, 1, message.received.bytes()) : Chunks{};
   }
 
   Station* station_;
-  Letter* letters_;
+  Message* messages_;
   int count_;
-  Stamp stamp_;
+  CallId call_id_;
   Nanoseconds began_ = 0;
 };
 
 template <class W>
-KOHORT_OUTLINE bool deliver(Station& station, Letter* letters, int count, Crew& crew, const W& work) {
-  Delivery delivery(station, letters, count, crew);
-  const bool succeeded =
-      drive(crew, station.channel, [&] { return delivery.advance(crew); }, [&] { return delivery.stamp(); }, work);
-  if (crew.leads()) delivery.conclude(succeeded);
+KOHORT_OUTLINE bool deliver(Station& station, Message* messages, int count, ThreadGroup& threads, const W& work) {
+  MessageBatch message_batch(station, messages, count, threads);
+  const bool succeeded = drive(
+      threads, station.channel, [&] { return message_batch.advance(threads); }, [&] { return message_batch.call_id(); },
+      work);
+  if (threads.leads()) message_batch.conclude(succeeded);
   return succeeded;
 }
 

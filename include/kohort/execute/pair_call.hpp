@@ -57,7 +57,7 @@ struct PairCall {
     transfer.streaming = is_past_the_cache(call.out.count * call.out.width() * unit_bytes);
     const auto take = [&](const Step& step) __attribute__((always_inline)) { translate(step, transfer); };
     algorithm::OneShot{}.schedule(Tag{}, call, take);
-    if (channel.board->failed() || transfer.could_lend()) return Attempt::declined;
+    if (channel.rank_status->failed() || transfer.could_lend()) return Attempt::declined;
     transfer.call = channel.history->begin(signature);
     count_up(channel.bytes, counted_bytes);
     if (!transfer.run()) return Attempt::failed;
@@ -78,8 +78,8 @@ KOHORT_LAZY
 Attempt try_two_shots(Station& station, const Operation& op) {
   Channel& channel = station.channel;
   const auto is_plain = [&](const Memory& memory) {
-    Loan loan;
-    return memory.contiguous() && !channel.roster->lendable.find(Footprint::of(memory.data, memory.bytes()), loan);
+    RegisteredRef loan;
+    return memory.contiguous() && !channel.locals->registered.find(Footprint::of(memory.data, memory.bytes()), loan);
   };
   if (channel.size != 2 || op.shots != 2 || op.collective != Collective::all_reduce || channel.inline_below == 0 ||
       channel.pair_below == 0 || op.coding || op.finish_in_fold || !is_plain(op.in) || !is_plain(op.out))

@@ -48,18 +48,18 @@ inline __attribute__((always_inline)) PairCall pair_call(Signature signature, co
 template <class Tag, bool Even, class R>
 KOHORT_INLINE Attempt run_short(Channel& channel, Signature signature, const R& reducer, const void* in, void* out,
                                 const Call& call, std::size_t bytes) {
-  if (channel.board->failed()) [[unlikely]]
+  if (channel.rank_status->failed()) [[unlikely]]
     return Attempt::declined;
   signature.set(Signature::algorithm(), name_hash<algorithm::OneShot>);
-  const Stamp stamp{channel.history->begin(signature), signature};
+  const CallId call_id{channel.history->begin(signature), signature};
   count_up(channel.bytes, bytes);
-  InlineSteps<R, Even, OneOf<Tag, InclusiveScan, ExclusiveScan>> steps(channel, stamp, reducer, in, out);
+  InlineSteps<R, Even, OneOf<Tag, InclusiveScan, ExclusiveScan>> steps(channel, call_id, reducer, in, out);
   algorithm::OneShot{}.schedule(Tag{}, call, steps);
   if (steps.failed()) [[unlikely]]
     return Attempt::failed;
   if constexpr (std::same_as<Tag, ExclusiveScan>)
     if (channel.rank == 0) fold_alone(reducer, static_cast<std::byte*>(out), {}, call.width());
-  channel.history->finish(stamp.call);
+  channel.history->finish(call_id.call);
   return Attempt::done;
 }
 
@@ -86,7 +86,7 @@ KOHORT_INLINE bool picks_one_shot(const Station& station, const P& policy, [[may
                                   [[maybe_unused]] bool ordered) {
   using A = typename P::Algorithm;
   const int ranks = station.channel.size;
-  if (std::same_as<typename P::Engine, engine::Shared> && station.channel.errands != nullptr) return false;
+  if (std::same_as<typename P::Engine, engine::Shared> && station.channel.proxy_queue != nullptr) return false;
   if constexpr (std::same_as<P, Policy<>>) {
     // The common case, for which nothing has to be worked out.
     if (station.obvious_below[static_cast<int>(Tag::id)] > bytes) [[likely]]

@@ -10,7 +10,7 @@
 
 namespace kohort::detail {
 
-struct ShortLetter {
+struct ShortMessage {
   std::byte* data;
   std::size_t bytes;  ///< Too many if the buffer is not flat.
   int to;
@@ -18,7 +18,7 @@ struct ShortLetter {
   Signature signature;
 
   template <class B>
-  KOHORT_INLINE static ShortLetter of(const B& buffer, int to, int from) {
+  KOHORT_INLINE static ShortMessage of(const B& buffer, int to, int from) {
     using Element = ElementOf<const B>;
     return {static_cast<std::byte*>(const_cast<void*>(static_cast<const void*>(data_of(buffer)))),
             is_flat(buffer) ? size_of(buffer) * sizeof(Element) : ~std::size_t{0}, to, from,
@@ -26,17 +26,18 @@ struct ShortLetter {
   }
 };
 
-inline constexpr int most_short_letters = ring_depth / 2;
+inline constexpr int most_short_messages = ring_depth / 2;
 
 KOHORT_INLINE bool is_other_rank_or_none(const Channel& channel, int peer) {
   return peer == no_rank || (peer >= 0 && peer < channel.size && peer != channel.rank);
 }
 
 /// Longer messages, if there is at most one each way.
-inline __attribute__((noinline)) Attempt try_pair_of_letters(Channel& channel, std::span<const ShortLetter> letters) {
+inline __attribute__((noinline)) Attempt try_pair_of_messages(Channel& channel,
+                                                              std::span<const ShortMessage> messages) {
   PairTransfer transfer(channel, message_lane);
   std::size_t bytes = 0;
-  for (const ShortLetter& a : letters) {
+  for (const ShortMessage& a : messages) {
     for (const auto& [peer, flow] : {std::pair(a.to, &transfer.out), std::pair(a.from, &transfer.in)}) {
       if (peer == no_rank) continue;
       if (flow->peer >= 0 || a.bytes >= channel.pair_below || !is_other_rank_or_none(channel, peer))
@@ -49,7 +50,7 @@ inline __attribute__((noinline)) Attempt try_pair_of_letters(Channel& channel, s
   if (!one_buffer &&
       Footprint::of(transfer.in.data, transfer.in.length).meets(Footprint::of(transfer.out.data, transfer.out.length)))
     return Attempt::declined;
-  if (channel.inline_below == 0 || channel.board->failed() || transfer.could_lend()) return Attempt::declined;
+  if (channel.inline_below == 0 || channel.rank_status->failed() || transfer.could_lend()) return Attempt::declined;
   transfer.streaming = is_past_the_cache(transfer.in.length);
   count_up(channel.bytes, bytes);
   count_up(channel.messages, 1);
@@ -57,13 +58,13 @@ inline __attribute__((noinline)) Attempt try_pair_of_letters(Channel& channel, s
 }
 
 /// The calling thread may be `alone`, or lead a team.
-KOHORT_OUTLINE Attempt try_short_letters(Channel& channel, const ShortLetter* letters, int count,
-                                         [[maybe_unused]] bool alone) {
+KOHORT_OUTLINE Attempt try_short_messages(Channel& channel, const ShortMessage* messages, int count,
+                                          [[maybe_unused]] bool alone) {
   std::uint64_t sends = 0;
   for (int i = 0; i < count; ++i) {
-    const ShortLetter& a = letters[i];
+    const ShortMessage& a = messages[i];
 #if !KOHORT_DEVICE_PASS
-    if (a.bytes >= channel.inline_below && alone) return try_pair_of_letters(channel, {letters, letters + count});
+    if (a.bytes >= channel.inline_below && alone) return try_pair_of_messages(channel, {messages, messages + count});
 #endif
     if (a.bytes >= channel.inline_below || !is_other_rank_or_none(channel, a.to) ||
         !is_other_rank_or_none(channel, a.from))
@@ -73,20 +74,20 @@ KOHORT_OUTLINE Attempt try_short_letters(Channel& channel, const ShortLetter* le
       if (link.sent + ++sends > ring_depth && !link.has_taken(link.sent + sends - ring_depth)) return Attempt::declined;
     }
     for (int j = 0; a.from != no_rank && j < count; ++j)
-      if (j != i && Footprint::of(a.data, a.bytes).meets(Footprint::of(letters[j].data, letters[j].bytes)))
+      if (j != i && Footprint::of(a.data, a.bytes).meets(Footprint::of(messages[j].data, messages[j].bytes)))
         return Attempt::declined;
   }
   // A relay might hold a send back until a receive that comes later in the batch.
-  if (channel.errands != nullptr || channel.board->failed()) return Attempt::declined;
+  if (channel.proxy_queue != nullptr || channel.rank_status->failed()) return Attempt::declined;
 
-  for (const ShortLetter* a = letters; a != letters + count; ++a) {
+  for (const ShortMessage* a = messages; a != messages + count; ++a) {
     if (a->to != no_rank &&
         !ShortLink(channel, message_lane, a->to).send({0, a->signature}, a->data, a->bytes, a->bytes))
       return Attempt::failed;
     if (a->to != no_rank || a->from != no_rank) count_up(channel.bytes, a->bytes);
   }
   count_up(channel.messages, 1);
-  for (const ShortLetter* a = letters; a != letters + count; ++a) {
+  for (const ShortMessage* a = messages; a != messages + count; ++a) {
     if (a->from == no_rank) continue;
     const ShortLink link(channel, message_lane, a->from);
     const std::byte* message = link.receive({0, a->signature}, a->bytes, a->bytes);

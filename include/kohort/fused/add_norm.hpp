@@ -6,41 +6,41 @@ namespace kohort {
 namespace detail {
 
 template <class T, class Finish, class Op, class P>
-struct AddNormJob {
+struct AddNormOp {
   using Engine = EngineOf<P>;
-  static constexpr Verb verb = Verb::add_norm;
+  static constexpr OpCode op_code = OpCode::add_norm;
 
   MatrixRef<const T> partial;
   Finish finish;
   Op op;
   P policy;
 
-  KOKKOS_FUNCTION void operator()(Site& site) const {
-    site.label(verb, partial.rows, partial.columns);
-    Refusal wrong = finish.check(partial.rows, partial.columns);
+  KOKKOS_FUNCTION void operator()(CallContext& context) const {
+    context.label(op_code, partial.rows, partial.columns);
+    ArgumentError wrong = finish.check(partial.rows, partial.columns);
     if (!wrong && finish.straddles(partial)) wrong = {Cause::overlap};
-    if (!site.accept(wrong)) return;
+    if (!context.accept(wrong)) return;
     Tiler tiler{partial.rows, partial.columns, 1};
     // Between hosts a tile costs a round trip.
-    const std::size_t area = (site.networked() ? most_summed_bytes(site) : usual_tile_bytes / 2) / sizeof(float);
+    const std::size_t area = (context.networked() ? most_summed_bytes(context) : usual_tile_bytes / 2) / sizeof(float);
     tiler.aim(lesser(area, greater<std::size_t>(
-                               divide_up<std::size_t>(partial.rows, site.part().count) * partial.columns, 1)),
+                               divide_up<std::size_t>(partial.rows, context.part().count) * partial.columns, 1)),
               1);
-    const auto consume = [&](const Tile<const float>& tile) { finish(site.crew(), tile, tile.row, tile.column); };
+    const auto consume = [&](const Tile<const float>& tile) { finish(context.threads(), tile, tile.row, tile.column); };
     if constexpr (std::same_as<T, float>) {
-      all_reduce_tiles<float>(site, tiler, true, partial, consume, op, policy);
+      all_reduce_tiles<float>(context, tiler, true, partial, consume, op, policy);
     } else {
       const auto widen = [&](const Tile<float>& tile) {
         const MatrixRef<const T> part = partial.block(tile.row, tile.column, tile.rows, tile.columns);
         with_best_vectors([&](auto vectors) KOHORT_INLINED {
-          for (const std::size_t i : site.crew().spread(tile.rows)) {
+          for (const std::size_t i : context.threads().spread(tile.rows)) {
             if (part.column_stride == 1) to_floats<decltype(vectors)>(&tile(i, 0), &part(i, 0), tile.columns);
             else
               for (std::size_t j = 0; j < tile.columns; ++j) tile(i, j) = part(i, j);
           }
         });
       };
-      all_reduce_tiles<float>(site, tiler, true, widen, consume, op, policy);
+      all_reduce_tiles<float>(context, tiler, true, widen, consume, op, policy);
     }
   }
 };
@@ -57,8 +57,8 @@ KOHORT_INLINE detail::ResultOf<C> all_reduce_add_norm(C&& caller, const Partial&
                                                       Op op = {}, P policy = {}) {
   auto finish = detail::epilogue_of(y, detail::Extra<detail::Role::bias>{}, kohort::residual(residual),
                                     rms_norm(gamma, epsilon, out));
-  return detail::run_job<Y, Partial, Residual, Gamma, Out>(
-      caller, detail::AddNormJob<detail::ElementOf<Partial>, decltype(finish), Op, P>{
+  return detail::run_fused<Y, Partial, Residual, Gamma, Out>(
+      caller, detail::AddNormOp<detail::ElementOf<Partial>, decltype(finish), Op, P>{
                   detail::matrix_of(partial).as_const(), finish, op, policy});
 }
 

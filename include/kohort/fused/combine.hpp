@@ -9,9 +9,9 @@ namespace kohort::detail {
 /// A round serves a range of every rank's tokens. All the rows of a token thus arrive together, and are added in the
 /// order of its experts with one rounding.
 template <class T, class Weights, class Out, class P>
-struct CombineJob {
+struct CombineOp {
   using Engine = EngineOf<P>;
-  static constexpr Verb verb = Verb::combine;
+  static constexpr OpCode op_code = OpCode::combine;
 
   Routes routes;
   MatrixRef<const T> rows;
@@ -19,17 +19,17 @@ struct CombineJob {
   MatrixRef<Out> out;
   P policy;
 
-  KOKKOS_FUNCTION void operator()(Site& site) const {
-    const std::size_t rank = site.rank();
+  KOKKOS_FUNCTION void operator()(CallContext& context) const {
+    const std::size_t rank = context.rank();
     const std::size_t width = rows.columns;
-    site.label(verb, routes.experts, routes.top_k, width);
-    if (!site.accept(check(site))) return;
+    context.label(op_code, routes.experts, routes.top_k, width);
+    if (!context.accept(check(context))) return;
     std::size_t most = 1;
     for (std::size_t from = 0; from < routes.ranks; ++from) most = greater(most, routes.report(from)[Routes::tokens]);
     const std::size_t band =
-        lesser(rows_in_round(site, token_bytes()), divide_up<std::size_t>(most, site.part().count));
-    const RowExchange<T> exchange(site, band * routes.top_k * width * routes.ranks, band * routes.top_k * width);
-    auto* const shifts = site.take<std::size_t>(routes.experts);
+        lesser(rows_in_round(context, token_bytes()), divide_up<std::size_t>(most, context.part().count));
+    const RowExchange<T> exchange(context, band * routes.top_k * width * routes.ranks, band * routes.top_k * width);
+    auto* const shifts = context.take<std::size_t>(routes.experts);
 
     // The stretch of an ascending list of pairs that belongs to a round.
     const auto in_round = [&](Round round, const std::size_t* pairs, std::size_t first, std::size_t count) {
@@ -44,13 +44,13 @@ struct CombineJob {
       return in_round(round, routes.sorted(), routes.first_pairs()[expert], routes.count(rank, expert));
     };
     pipeline(
-        site, divide_up(most, band), 1,
+        context, divide_up(most, band), 1,
         [&](Round round, Progress progress) {
           T* wire = exchange.sent[round.buffer];
           for (std::size_t to = 0; to < routes.ranks; ++to, progress())
             for (std::size_t e = 0; e < local.count; ++e) {
               const Share part = owed(round, to, e);
-              copy_matrix(site.crew(), rows.block(part.first, 0, part.count, width),
+              copy_matrix(context.threads(), rows.block(part.first, 0, part.count, width),
                           MatrixRef<T>{wire, part.count, width, width, 1});
               wire += part.count * width;
             }
@@ -71,14 +71,14 @@ struct CombineJob {
         },
         [&](Round round, Progress) {
           // Rows have arrived by expert. Take a pair's expert's shift from its place, and that is its row.
-          for (std::size_t expert = 0, row = 0; site.crew().leads() && expert < routes.experts; ++expert) {
+          for (std::size_t expert = 0, row = 0; context.threads().leads() && expert < routes.experts; ++expert) {
             const Share part = awaited(round, expert);
             shifts[expert] = part.first - row;
             row += part.count;
           }
-          site.crew().sync();
+          context.threads().sync();
           const std::size_t first = lesser(out.rows, round.index * band);
-          for (const std::size_t i : site.crew().spread(lesser(band, out.rows - first)))
+          for (const std::size_t i : context.threads().spread(lesser(band, out.rows - first)))
             add_up(first + i, exchange.received[round.buffer], shifts);
         });
   }
@@ -96,17 +96,17 @@ struct CombineJob {
     return low;
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION Refusal check(const Site& site) const {
-    if (routes.valid() == 0 || routes.ranks != static_cast<std::size_t>(site.size())) return {Cause::bad_routing};
-    const std::size_t tokens = routes.report(site.rank())[Routes::tokens];
-    const std::size_t received = routes.starts()[routes.experts_of(site.rank()).count];
+  [[nodiscard]] KOKKOS_FUNCTION ArgumentError check(const CallContext& context) const {
+    if (routes.valid() == 0 || routes.ranks != static_cast<std::size_t>(context.size())) return {Cause::bad_routing};
+    const std::size_t tokens = routes.report(context.rank())[Routes::tokens];
+    const std::size_t received = routes.starts()[routes.experts_of(context.rank()).count];
     if (rows.rows < received) return expect_shape(Role::input, Shape::of(rows), Shape{2, {received, rows.columns}});
-    if (const Refusal wrong = expect_shape(Role::token_weights, weights, tokens, routes.top_k)) return wrong;
-    if (const Refusal wrong = expect_shape(Role::output, out, tokens, rows.columns)) return wrong;
+    if (const ArgumentError wrong = expect_shape(Role::token_weights, weights, tokens, routes.top_k)) return wrong;
+    if (const ArgumentError wrong = expect_shape(Role::output, out, tokens, rows.columns)) return wrong;
     if (share_memory(out, rows) || share_memory(out, weights)) return {Cause::overlap};
-    return rows_in_round(site, token_bytes()) == 0
-               ? Refusal{Cause::bad_tile, most_summed_bytes(site), token_bytes() * site.size()}
-               : Refusal{};
+    return rows_in_round(context, token_bytes()) == 0
+               ? ArgumentError{Cause::bad_tile, most_summed_bytes(context), token_bytes() * context.size()}
+               : ArgumentError{};
   }
 
   KOHORT_OUTLINE void add_up(std::size_t token, const T* arrived, const std::size_t* shifts) const {

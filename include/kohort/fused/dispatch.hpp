@@ -18,12 +18,12 @@ struct RowExchange {
   std::size_t* receive_counts;
   std::size_t ranks;
 
-  KOKKOS_FUNCTION RowExchange(Site& site, std::size_t sent_room, std::size_t received_room)
-      : sent{site.take<T>(sent_room), site.take<T>(sent_room)},
-        received{site.take<T>(received_room), site.take<T>(received_room)},
-        send_counts(site.take<std::size_t>(site.size())),
-        receive_counts(site.take<std::size_t>(site.size())),
-        ranks(site.size()) {}
+  KOKKOS_FUNCTION RowExchange(CallContext& context, std::size_t sent_room, std::size_t received_room)
+      : sent{context.take<T>(sent_room), context.take<T>(sent_room)},
+        received{context.take<T>(received_room), context.take<T>(received_room)},
+        send_counts(context.take<std::size_t>(context.size())),
+        receive_counts(context.take<std::size_t>(context.size())),
+        ranks(context.size()) {}
 
   /// `to(rank)` and `from(rank)` give the counts of elements.
   template <class C, class To, class From, class P>
@@ -34,7 +34,7 @@ struct RowExchange {
       const std::size_t counts[] = {to(rank), from(rank)};
       out += counts[0];
       in += counts[1];
-      if (!caller.caller.crew().leads()) continue;
+      if (!caller.caller.threads().leads()) continue;
       send_counts[rank] = counts[0];
       receive_counts[rank] = counts[1];
     }
@@ -44,52 +44,53 @@ struct RowExchange {
 };
 
 /// How many rows of `bytes`, for each rank, make a round. 0 if not even one fits.
-KOKKOS_INLINE_FUNCTION std::size_t rows_in_round(const Site& site, std::size_t bytes) {
-  const std::size_t least = greater<std::size_t>(bytes, 1) * site.size();
-  return least > most_summed_bytes(site)
+KOKKOS_INLINE_FUNCTION std::size_t rows_in_round(const CallContext& context, std::size_t bytes) {
+  const std::size_t least = greater<std::size_t>(bytes, 1) * context.size();
+  return least > most_summed_bytes(context)
              ? 0
-             : greater<std::size_t>((site.networked() ? most_summed_bytes(site) : 2 * usual_tile_bytes) / least, 1);
+             : greater<std::size_t>((context.networked() ? most_summed_bytes(context) : 2 * usual_tile_bytes) / least,
+                                    1);
 }
 
 /// The first half: all ranks learn every count, and refuse together if any token could not be delivered.
 template <class I, class P>
-struct RouteJob {
+struct RouteOp {
   using Engine = EngineOf<P>;
-  static constexpr Verb verb = Verb::dispatch;
+  static constexpr OpCode op_code = OpCode::dispatch;
 
   Routes routes;
   MatrixRef<const I> chosen;
   std::size_t room;
   std::size_t row_bytes;
   std::uint32_t row_format;
-  Refusal refusal;
+  ArgumentError refusal;
   P policy;
 
-  KOKKOS_FUNCTION void operator()(Site& site) const {
-    if (site.part().index != 0) return;
-    site.label(verb, routes.experts, routes.top_k, row_bytes, row_format);
-    Refusal wrong = refusal;
-    if (!wrong && routes.ranks != static_cast<std::size_t>(site.size())) wrong = {Cause::bad_routing};
-    if (!wrong && rows_in_round(site, row_bytes) == 0)
-      wrong = {Cause::bad_tile, most_summed_bytes(site), row_bytes * site.size()};
-    if (site.crew().leads()) routes.valid() = 0;
-    if (!site.accept(wrong)) return;
-    if (site.crew().leads()) routes.sort(site.rank(), chosen, room);
+  KOKKOS_FUNCTION void operator()(CallContext& context) const {
+    if (context.part().index != 0) return;
+    context.label(op_code, routes.experts, routes.top_k, row_bytes, row_format);
+    ArgumentError wrong = refusal;
+    if (!wrong && routes.ranks != static_cast<std::size_t>(context.size())) wrong = {Cause::bad_routing};
+    if (!wrong && rows_in_round(context, row_bytes) == 0)
+      wrong = {Cause::bad_tile, most_summed_bytes(context), row_bytes * context.size()};
+    if (context.threads().leads()) routes.valid() = 0;
+    if (!context.accept(wrong)) return;
+    if (context.threads().leads()) routes.sort(context.rank(), chosen, room);
     const auto nothing = [](Progress) {};
     const Policy<topology::Flat, algorithm::Bruck, Engine> few_steps;
-    if (!all_gather(Meanwhile<Site, decltype(nothing)>{site, nothing},
+    if (!all_gather(Meanwhile<CallContext, decltype(nothing)>{context, nothing},
                     flat(routes.report(0), routes.ranks * routes.report_size()), few_steps))
       return;
-    if (site.accept(routes.verdict()) && site.crew().leads()) routes.place_rows(site.rank());
-    site.crew().sync();
+    if (context.accept(routes.verdict()) && context.threads().leads()) routes.place_rows(context.rank());
+    context.threads().sync();
   }
 };
 
 /// The second half. A row on the wire is its pair's number, its scales if `X` is not `T`, and its values.
 template <class T, class X, class S, class P>
-struct DispatchJob {
+struct DispatchOp {
   using Engine = EngineOf<P>;
-  static constexpr Verb verb = Verb::dispatch;
+  static constexpr OpCode op_code = OpCode::dispatch;
   static constexpr bool quantizes = !std::same_as<T, X>;
   static constexpr std::size_t alignment = 16;
 
@@ -106,28 +107,29 @@ struct DispatchJob {
     return values_at() + round_up(tokens.columns * sizeof(X), +alignment);
   }
 
-  KOKKOS_FUNCTION void operator()(Site& site) const {
+  KOKKOS_FUNCTION void operator()(CallContext& context) const {
     if (routes.valid() == 0) return;
-    site.label(verb, pitch());
-    const std::size_t rank = site.rank();
+    context.label(op_code, pitch());
+    const std::size_t rank = context.rank();
     std::size_t most = 0;
     for (std::size_t pair = 0; pair < routes.ranks * routes.ranks; ++pair)
       most = greater(most, routes.rows_between(pair / routes.ranks, pair % routes.ranks));
-    const std::size_t band =
-        lesser(rows_in_round(site, pitch()), greater<std::size_t>(divide_up<std::size_t>(most, site.part().count), 1));
-    const RowExchange<std::byte> exchange(site, band * routes.ranks * pitch(), band * routes.ranks * pitch());
+    const std::size_t band = lesser(rows_in_round(context, pitch()),
+                                    greater<std::size_t>(divide_up<std::size_t>(most, context.part().count), 1));
+    const RowExchange<std::byte> exchange(context, band * routes.ranks * pitch(), band * routes.ranks * pitch());
     const auto rows = [&](Round round, std::size_t from, std::size_t to) {
       const std::size_t all = routes.rows_between(from, to);
       return lesser(band, all - lesser(all, round.index * band));
     };
     pipeline(
-        site, divide_up(most, band), 1,
+        context, divide_up(most, band), 1,
         [&](Round round, Progress progress) {
           std::byte* wire = exchange.sent[round.buffer];
           for (std::size_t to = 0; to < routes.ranks; ++to) {
             const std::size_t first = routes.first_pairs()[routes.experts_of(to).first] + round.index * band;
             const std::size_t count = rows(round, rank, to);
-            for (const std::size_t i : site.crew().spread(count)) pack(routes.sorted()[first + i], wire + i * pitch());
+            for (const std::size_t i : context.threads().spread(count))
+              pack(routes.sorted()[first + i], wire + i * pitch());
             wire += count * pitch();
             progress();
           }
@@ -141,7 +143,7 @@ struct DispatchJob {
           std::byte* wire = exchange.received[round.buffer];
           for (std::size_t from = 0; from < routes.ranks; ++from) {
             const std::size_t count = rows(round, from, rank);
-            for (const std::size_t i : site.crew().spread(count))
+            for (const std::size_t i : context.threads().spread(count))
               unpack(wire + i * pitch(), row_of(rank, from, round.index * band + i));
             wire += count * pitch();
           }
@@ -174,14 +176,14 @@ struct DispatchJob {
       describe(groups.scales, scales_in(wire));
       groups.quantize(0, scales.columns);
     } else {
-      copy_matrix(Crew(), token, values_in(wire));
+      copy_matrix(ThreadGroup(), token, values_in(wire));
     }
   }
 
   KOKKOS_FUNCTION void unpack(std::byte* wire, std::size_t row) const {
     routes.origins()[row] = read_unaligned<std::size_t>(wire);
-    copy_matrix(Crew(), values_in(wire), received.block(row, 0, 1, tokens.columns));
-    if constexpr (quantizes) copy_matrix(Crew(), scales_in(wire), scales.block(row, 0, 1, scales.columns));
+    copy_matrix(ThreadGroup(), values_in(wire), received.block(row, 0, 1, tokens.columns));
+    if constexpr (quantizes) copy_matrix(ThreadGroup(), scales_in(wire), scales.block(row, 0, 1, scales.columns));
   }
 };
 

@@ -4,7 +4,7 @@
 
 #include <cmath>
 #include <kohort/core/scaled.hpp>
-#include <kohort/engine/crew.hpp>
+#include <kohort/engine/thread_group.hpp>
 #include <kohort/fused/layer_options.hpp>
 
 namespace kohort::detail {
@@ -19,7 +19,7 @@ struct Epilogue {
   MatrixRef<N> normed;
   float epsilon;
   bool norms;
-  Refusal refusal;
+  ArgumentError refusal;
 
   /// `input` must stay as it is while the results are written.
   template <class T>
@@ -34,11 +34,12 @@ struct Epilogue {
            (!same_memory(input, normed) && share_memory(input, normed));
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION Refusal check(std::size_t rows, std::size_t columns) const {
-    if (const Refusal wrong = expect_shape(Role::output, y, rows, columns)) return wrong;
+  [[nodiscard]] KOKKOS_FUNCTION ArgumentError check(std::size_t rows, std::size_t columns) const {
+    if (const ArgumentError wrong = expect_shape(Role::output, y, rows, columns)) return wrong;
     if (refusal) return refusal;
-    return spoils(bias) || spoils(gamma) || straddles(residual) || share_memory(y, normed) ? Refusal{Cause::overlap}
-                                                                                           : Refusal{};
+    return spoils(bias) || spoils(gamma) || straddles(residual) || share_memory(y, normed)
+               ? ArgumentError{Cause::overlap}
+               : ArgumentError{};
   }
 
   /// Whether a product may be written straight to `y`, and needs no more than `operator()` in place.
@@ -47,7 +48,7 @@ struct Epilogue {
   }
 
   /// `sums` are for the block of `y` at (row, column). A row's last block must come after its others.
-  KOHORT_OUTLINE void operator()(const Crew& crew, const MatrixRef<const float>& sums, std::size_t row,
+  KOHORT_OUTLINE void operator()(const ThreadGroup& threads, const MatrixRef<const float>& sums, std::size_t row,
                                  std::size_t column) const {
     const bool stored = same_memory(sums, y.block(row, column, sums.rows, sums.columns)) && bias.data == nullptr &&
                         residual.data == nullptr;
@@ -57,14 +58,14 @@ struct Epilogue {
     const std::size_t pieces = divide_up(sums.columns, length);
     with_best_vectors([&](auto vectors) KOHORT_INLINED {
       using Isa = decltype(vectors);
-      for (const std::size_t piece : crew.spread(sums.rows * pieces)) {
+      for (const std::size_t piece : threads.spread(sums.rows * pieces)) {
         const std::size_t i = piece / pieces;
         const std::size_t first = piece % pieces * length;
         if (!stored) add<Isa>(&sums(i, first), row + i, {column + first, lesser(length, sums.columns - first)});
         if (ends_rows) normalize<Isa>(row + i);
       }
     });
-    crew.sync();
+    threads.sync();
   }
 
  private:
@@ -162,7 +163,7 @@ struct Epilogue {
 
 template <FloatOutput Y, class Bias, class Residual, class Norm>
 KOKKOS_FUNCTION auto epilogue_of(const Y& y, const Bias& bias, const Residual& residual, const Norm& norm) {
-  Refusal refusal;
+  ArgumentError refusal;
   if constexpr (Bias::given) refusal = expect_shape(Role::bias, bias.first, y.extent(1));
   if constexpr (Residual::given)
     if (!refusal) refusal = expect_shape(Role::residual, residual.first, y.extent(0), y.extent(1));

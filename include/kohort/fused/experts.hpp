@@ -16,24 +16,24 @@ template <class... Views, class C, class T, class I, class X, class S, class P>
 KOHORT_INLINE ResultOf<C> dispatch_rows(C& caller, const Routes& routes, const MatrixRef<const T>& tokens,
                                         const MatrixRef<const I>& chosen, const MatrixRef<X>& received,
                                         const MatrixRef<S>& scales, P policy) {
-  const DispatchJob<T, X, S, P> job{routes, tokens, received, scales, policy};
-  Refusal refusal = expect_shape(Role::input, tokens, lesser(tokens.rows, routes.most_tokens), tokens.columns);
+  const DispatchOp<T, X, S, P> fused_op{routes, tokens, received, scales, policy};
+  ArgumentError refusal = expect_shape(Role::input, tokens, lesser(tokens.rows, routes.most_tokens), tokens.columns);
   if (!refusal) refusal = expect_shape(Role::experts, chosen, tokens.rows, routes.top_k);
   if (!refusal) refusal = expect_shape(Role::output, received, received.rows, tokens.columns);
-  if (!refusal && job.quantizes)
+  if (!refusal && fused_op.quantizes)
     refusal = check_scales(Shape::of(received), Shape::of(scales), std::same_as<S, Float8E8M0>);
   if (!refusal && (share_memory(received, tokens) || share_memory(scales, tokens) || share_memory(scales, received)))
     refusal = {Cause::overlap};
   const std::uint32_t format =
       mix(mix(mix(static_cast<std::uint32_t>(kind_of<X>()), static_cast<std::uint32_t>(kind_of<S>())), scales.columns),
           tokens.columns);
-  const RouteJob<I, P> route{routes, chosen, received.rows, job.pitch(), format, refusal, policy};
+  const RouteOp<I, P> route{routes, chosen, received.rows, fused_op.pitch(), format, refusal, policy};
   if constexpr (Is<C, TeamPort>) {
-    if (const Status status = run_job<Views...>(caller, route); !status) return status;
+    if (const Status status = run_fused<Views...>(caller, route); !status) return status;
   } else {
-    run_job<Views...>(caller, route);
+    run_fused<Views...>(caller, route);
   }
-  return run_job<Views...>(caller, job);
+  return run_fused<Views...>(caller, fused_op);
 }
 
 }  // namespace detail
@@ -76,8 +76,8 @@ template <ImmediateCaller C, class M, detail::FloatView<2> Results, detail::Floa
 KOHORT_INLINE detail::ResultOf<C> combine(C&& caller, const Routing<M>& routing, const Results& results,
                                           const Weights& weights, const Out& out, P policy = {}) {
   using namespace detail;
-  return run_job<Out, Results, Weights, Routing<M>>(
-      caller, CombineJob<ElementOf<Results>, ElementOf<Weights>, ElementOf<Out>, P>{
+  return run_fused<Out, Results, Weights, Routing<M>>(
+      caller, CombineOp<ElementOf<Results>, ElementOf<Weights>, ElementOf<Out>, P>{
                   Access::routes(routing), matrix_of(results).as_const(), matrix_of(weights).as_const(), matrix_of(out),
                   policy});
 }

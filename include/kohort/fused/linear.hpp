@@ -39,7 +39,7 @@ KOHORT_INLINE auto pick([[maybe_unused]] const Fallback& fallback, [[maybe_unuse
 }
 
 /// Each misuse is one sentence.
-template <Verb V, class In, class W, class... Options>
+template <OpCode V, class In, class W, class... Options>
 struct LayerTypes {
   static constexpr bool typed =
       (LayerFloat<typename In::Element> && (LayerFloat<typename W::Element> || W::coded)) || (In::coded && W::coded);
@@ -47,30 +47,31 @@ struct LayerTypes {
                 "kohort: a linear layer multiplies float, Half or BFloat16 by one of those or int8, or int8 by int8");
   static constexpr bool distinct = ((count_of_kind<Options, Options...> == 1) && ...);
   static_assert(distinct, "kohort: a linear layer takes each kind of option once");
-  static constexpr bool fitting = V == Verb::all_gather_linear ? count_of_kind<Sum, Options...> == 0
-                                                               : count_of_kind<Extra<Role::gathered>, Options...> == 0;
+  static constexpr bool fitting = V == OpCode::all_gather_linear
+                                      ? count_of_kind<Sum, Options...> == 0
+                                      : count_of_kind<Extra<Role::gathered>, Options...> == 0;
   static_assert(fitting, "kohort: all_gather_linear takes no sum, and only it takes keep_gathered");
   static constexpr bool valid = typed && distinct && fitting;
 };
 
-template <Verb V, class L>
-struct LayerJob {
+template <OpCode V, class L>
+struct LayerOp {
   using Engine = EngineOf<decltype(L::policy)>;
-  static constexpr Verb verb = V;
+  static constexpr OpCode op_code = V;
   L layer;
 
-  KOKKOS_FUNCTION void operator()(Site& site) const {
-    if constexpr (V == Verb::all_gather_linear) layer.gather(site);
-    else layer.template reduce<V == Verb::linear_reduce_scatter>(site, V);
+  KOKKOS_FUNCTION void operator()(CallContext& context) const {
+    if constexpr (V == OpCode::all_gather_linear) layer.gather(context);
+    else layer.template reduce<V == OpCode::linear_reduce_scatter>(context, V);
   }
-  KOKKOS_FUNCTION void operator()(Site& gathering, Site& scattering) const {
+  KOKKOS_FUNCTION void operator()(CallContext& gathering, CallContext& scattering) const {
     layer.gather_and_scatter(gathering, scattering);
   }
 };
 
 KOHORT_ANY_CALLEE
-template <Verb V, class X, class W, class Y, class... Options>
-KOHORT_INLINE auto layer_job(const X& x, const W& w, const Y& y, const Options&... options) {
+template <OpCode V, class X, class W, class Y, class... Options>
+KOHORT_INLINE auto layer_op(const X& x, const W& w, const Y& y, const Options&... options) {
   const auto input = input_of(x);
   const auto weight = weight_of(w);
   const auto finish = epilogue_of(y, pick(Extra<Role::bias>{}, options...), pick(Extra<Role::residual>{}, options...),
@@ -80,7 +81,7 @@ KOHORT_INLINE auto layer_job(const X& x, const W& w, const Y& y, const Options&.
   const auto kept = pick(NotKept{}, options...);
   static_assert(std::same_as<ElementOf<decltype(kept.first)>, Element>,
                 "kohort: the gathered rows have the input's element type");
-  Refusal refusal;
+  ArgumentError refusal;
   if constexpr (View<decltype(kept.first)>)
     refusal = expect_shape(Role::gathered, kept.first, y.extent(0), input.values.columns);
   if constexpr (View<decltype(kept.second)>) {
@@ -93,21 +94,21 @@ KOHORT_INLINE auto layer_job(const X& x, const W& w, const Y& y, const Options&.
   using L = Layer<std::remove_const_t<decltype(input)>, std::remove_const_t<decltype(weight)>,
                   std::remove_const_t<decltype(finish)>, std::remove_const_t<decltype(op)>,
                   std::remove_const_t<decltype(multiplier)>, std::remove_const_t<decltype(policy)>>;
-  return LayerJob<V, L>{
+  return LayerOp<V, L>{
       {input, weight, finish, matrix_of(kept.first), matrix_of(kept.second), refusal, op, multiplier, policy}};
 }
 
-template <Verb V, class X, class W, class... Options>
+template <OpCode V, class X, class W, class... Options>
 inline constexpr bool valid_layer =
     LayerTypes<V, decltype(input_of(std::declval<X>())), decltype(weight_of(std::declval<W>())), Options...>::valid;
 
 KOHORT_ANY_CALLEE
-template <Verb V, class C, class X, class W, class Y, class... Options>
+template <OpCode V, class C, class X, class W, class Y, class... Options>
 KOHORT_INLINE ResultOf<C> call_layer([[maybe_unused]] C& caller, [[maybe_unused]] const X& x,
                                      [[maybe_unused]] const W& w, [[maybe_unused]] const Y& y,
                                      [[maybe_unused]] const Options&... options) {
   if constexpr (valid_layer<V, X, W, Options...>)
-    return run_job<Y, X, W, Options...>(caller, layer_job<V>(x, w, y, options...));
+    return run_fused<Y, X, W, Options...>(caller, layer_op<V>(x, w, y, options...));
   else return ResultOf<C>();
 }
 
@@ -118,7 +119,7 @@ template <ImmediateCaller C, detail::LayerInput X, detail::LayerWeight W, detail
           detail::LayerOption... Options>
 KOHORT_INLINE detail::ResultOf<C> linear_all_reduce(C&& caller, const X& x, const W& w, const Y& y,
                                                     Options... options) {
-  return detail::call_layer<detail::Verb::linear_all_reduce>(caller, x, w, y, options...);
+  return detail::call_layer<detail::OpCode::linear_all_reduce>(caller, x, w, y, options...);
 }
 
 /// `y` is this rank's `share_of` the rows of that sum.
@@ -126,7 +127,7 @@ template <ImmediateCaller C, detail::LayerInput X, detail::LayerWeight W, detail
           detail::LayerOption... Options>
 KOHORT_INLINE detail::ResultOf<C> linear_reduce_scatter(C&& caller, const X& x, const W& w, const Y& y,
                                                         Options... options) {
-  return detail::call_layer<detail::Verb::linear_reduce_scatter>(caller, x, w, y, options...);
+  return detail::call_layer<detail::OpCode::linear_reduce_scatter>(caller, x, w, y, options...);
 }
 
 /// `y` is all ranks' rows of `x`, times this rank's `w`. Each rank has its `share_of` the rows. Ranks may differ in N.
@@ -134,7 +135,7 @@ template <ImmediateCaller C, detail::LayerInput X, detail::LayerWeight W, detail
           detail::LayerOption... Options>
 KOHORT_INLINE detail::ResultOf<C> all_gather_linear(C&& caller, const X& x, const W& w, const Y& y,
                                                     Options... options) {
-  return detail::call_layer<detail::Verb::all_gather_linear>(caller, x, w, y, options...);
+  return detail::call_layer<detail::OpCode::all_gather_linear>(caller, x, w, y, options...);
 }
 
 /// On a grid whose axes are two communicators, or two ports: gathers equally many rows from each rank along one,
@@ -145,10 +146,10 @@ template <ImmediateCaller C, ImmediateCaller D, detail::LayerInput X, detail::La
   requires std::same_as<std::remove_cvref_t<C>, std::remove_cvref_t<D>>
 KOHORT_INLINE detail::ResultOf<C> all_gather_linear_reduce_scatter(C&& gather_axis, D&& scatter_axis, const X& x,
                                                                    const W& w, const Y& y, Options... options) {
-  constexpr auto verb = detail::Verb::all_gather_linear_reduce_scatter;
-  if constexpr (detail::valid_layer<verb, X, W, Options...>)
-    return detail::run_job<Y, X, W, Options...>(gather_axis, detail::layer_job<verb>(x, w, y, options...),
-                                                scatter_axis);
+  constexpr auto op_code = detail::OpCode::all_gather_linear_reduce_scatter;
+  if constexpr (detail::valid_layer<op_code, X, W, Options...>)
+    return detail::run_fused<Y, X, W, Options...>(gather_axis, detail::layer_op<op_code>(x, w, y, options...),
+                                                  scatter_axis);
   else return detail::ResultOf<C>();
 }
 

@@ -70,7 +70,7 @@ struct Factors {
 /// `columns` of them are expected. `refusal` keeps the first thing that is wrong.
 template <Factor F>
 KOKKOS_FUNCTION auto factors_of(const F& given, [[maybe_unused]] bool transposed, [[maybe_unused]] std::size_t columns,
-                                [[maybe_unused]] Role role, [[maybe_unused]] Refusal& refusal) {
+                                [[maybe_unused]] Role role, [[maybe_unused]] ArgumentError& refusal) {
   if constexpr (View<F>) {
     auto table = matrix_of(given).as_const();
     if (transposed && axes_of<F> == 2) table = table.transposed();
@@ -99,7 +99,7 @@ struct Weight {
   bool transposed = false;
   Factors<S> scale{{}, 1};
   Factors<O> offset{};
-  Refusal refusal{};
+  ArgumentError refusal{};
 
   /// At least 1.
   [[nodiscard]] KOHORT_INLINE std::size_t group_length() const {
@@ -111,7 +111,7 @@ struct Weight {
             offset.part(columns)};
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION Refusal check(std::size_t depth) const {
+  [[nodiscard]] KOKKOS_FUNCTION ArgumentError check(std::size_t depth) const {
     const std::size_t n = values.columns;
     if (values.rows != depth)
       return transposed ? expect_shape(Role::weight, values.transposed(), n, depth)
@@ -138,7 +138,7 @@ KOKKOS_FUNCTION Weight<ElementOf<V>> weight_of(const Transposed<V>& given) {
 template <class C, class S, class O>
 KOKKOS_FUNCTION auto weight_of(const Dequantized<C, S, O>& given) {
   const Weight<std::int8_t> codes = weight_of(given.codes);
-  Refusal refusal;
+  ArgumentError refusal;
   const auto scale = factors_of(given.scale, codes.transposed, codes.values.columns, Role::scales, refusal);
   const auto offset = factors_of(given.offset, codes.transposed, codes.values.columns, Role::offsets, refusal);
   return Weight<std::int8_t, ElementOf<decltype(scale.table)>, ElementOf<decltype(offset.table)>>{
@@ -158,7 +158,7 @@ struct Input {
 
   MatrixRef<const X> values;
   Factors<float> scale{{}, 1};
-  Refusal refusal{};
+  ArgumentError refusal{};
 
   [[nodiscard]] KOHORT_INLINE Input part(Share rows) const {
     return {values.block(rows.first, 0, rows.count, values.columns), scale.part(rows)};
@@ -173,7 +173,7 @@ KOKKOS_FUNCTION auto input_of(const V& view) {
 template <MatrixView C, class S>
   requires(!View<S> || std::same_as<ElementOf<S>, float>)
 KOKKOS_FUNCTION Input<std::int8_t> input_of(const Rescaled<C, S>& given) {
-  Refusal refusal;
+  ArgumentError refusal;
   const Factors<float> scale = factors_of(given.scale, true, given.codes.extent(0), Role::row_scales, refusal);
   if (!refusal && scale.groups() != 1)
     refusal = expect_shape(Role::row_scales, Shape{2, {scale.table.columns, scale.groups()}},

@@ -3,7 +3,7 @@
 // The loop that all tiled calls share, and how they cut a matrix.
 
 #include <kohort/core/share.hpp>
-#include <kohort/fused/job.hpp>
+#include <kohort/fused/fused_op.hpp>
 
 namespace kohort::detail {
 
@@ -28,9 +28,9 @@ struct Idle {
 /// one call. While that is under way, the last round is consumed, `during` sees this one, and the next is produced
 /// in the buffer that the last had. False if a call failed.
 template <class Produce, class Move, class Consume, class During = Idle>
-KOKKOS_FUNCTION bool pipeline(Site& site, std::size_t rounds, std::size_t together, const Produce& produce,
+KOKKOS_FUNCTION bool pipeline(CallContext& context, std::size_t rounds, std::size_t together, const Produce& produce,
                               const Move& move, const Consume& consume, const During& during = {}) {
-  const Part part = site.part();
+  const Part part = context.part();
   const auto round = [&](std::size_t turn) {
     return Round{(turn / together * part.count + part.index) * together + turn % together, static_cast<int>(turn % 2)};
   };
@@ -39,18 +39,18 @@ KOKKOS_FUNCTION bool pipeline(Site& site, std::size_t rounds, std::size_t togeth
   std::size_t turn = 0;
   bool begun = false;
   const auto work = [&](Progress progress) {
-    const Crew& crew = site.crew();
+    const ThreadGroup& threads = context.threads();
     if (turn > 0) consume(round(turn - 1), progress);
-    crew.sync();
+    threads.sync();
     if (begun && rounds > round(turn).index) during(round(turn), progress);
-    crew.sync();
+    threads.sync();
     if (const Round next = round(begun ? turn + 1 : 0); rounds > next.index) produce(next, progress);
   };
   const OutlinedWork<decltype(work)> outlined{work};
-  site.aside([&] { outlined({}); });
+  context.aside([&] { outlined({}); });
   for (begun = true; rounds > round(turn).index; ++turn)
-    if (!move(round(turn), Meanwhile<Site, decltype(outlined)>{site, outlined})) return false;
-  site.aside([&] { outlined({}); });
+    if (!move(round(turn), Meanwhile<CallContext, decltype(outlined)>{context, outlined})) return false;
+  context.aside([&] { outlined({}); });
   return true;
 }
 
@@ -110,8 +110,10 @@ struct Tiler {
 };
 
 /// How the workspace is divided: two tiles to gather, two to sum, and the rest for a product.
-KOHORT_INLINE std::size_t most_gathered_bytes(const Site& site) { return site.workspace_bytes() / 4 - (64 << 10); }
-KOHORT_INLINE std::size_t most_summed_bytes(const Site& site) { return site.workspace_bytes() / 8; }
+KOHORT_INLINE std::size_t most_gathered_bytes(const CallContext& context) {
+  return context.workspace_bytes() / 4 - (64 << 10);
+}
+KOHORT_INLINE std::size_t most_summed_bytes(const CallContext& context) { return context.workspace_bytes() / 8; }
 
 /// A tile that stays in a core's cache while it is produced, moved and consumed.
 inline constexpr std::size_t usual_tile_bytes = std::size_t{256} << 10;

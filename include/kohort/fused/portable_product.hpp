@@ -3,7 +3,7 @@
 // A matrix product for a team of any size, on any back end.
 
 #include <kohort/core/float_packs.hpp>
-#include <kohort/engine/crew.hpp>
+#include <kohort/engine/thread_group.hpp>
 #include <kohort/fused/operands.hpp>
 
 namespace kohort::detail {
@@ -39,17 +39,17 @@ struct PortableProduct {
   bool adds;
   float* workspace;
 
-  KOHORT_OUTLINE void operator()(const Crew& crew) const {
+  KOHORT_OUTLINE void operator()(const ThreadGroup& threads) const {
     if (out.rows > few_rows || depth.count == 0)
-      with_best_vectors<BoundBy::products>([&](auto set) KOHORT_INLINED { by_blocks<decltype(set)>(crew); });
+      with_best_vectors<BoundBy::products>([&](auto set) KOHORT_INLINED { by_blocks<decltype(set)>(threads); });
     else if (w.values.column_stride == 1)
-      with_best_vectors([&](auto set) KOHORT_INLINED { by_rows<decltype(set)>(crew); });
-    else with_best_vectors([&](auto set) KOHORT_INLINED { by_columns<decltype(set)>(crew); });
-    crew.sync();
+      with_best_vectors([&](auto set) KOHORT_INLINED { by_rows<decltype(set)>(threads); });
+    else with_best_vectors([&](auto set) KOHORT_INLINED { by_columns<decltype(set)>(threads); });
+    threads.sync();
   }
 
   template <InstructionSet Isa>
-  KOHORT_INLINE void by_blocks(const Crew& crew) const {
+  KOHORT_INLINE void by_blocks(const ThreadGroup& threads) const {
     constexpr std::size_t width = RegisterTile<Isa>::width;
     float* const xs = workspace;
     float* const ws = workspace + block_rows * block_depth;
@@ -60,12 +60,12 @@ struct PortableProduct {
       const std::size_t strips = divide_up(rows, +RegisterTile<Isa>::rows);
       for (std::size_t done = 0; done < depth.count || done == 0; done += block_depth) {
         const Share ks{depth.first + done, lesser(+block_depth, depth.count - done)};
-        for (const std::size_t i : crew.spread(strips * RegisterTile<Isa>::rows))
+        for (const std::size_t i : threads.spread(strips * RegisterTile<Isa>::rows))
           load_row<Isa>(xs + i * block_depth, x.block(m + lesser(i, rows - 1), ks.first, 1, ks.count));
         for (std::size_t n = 0; n < out.columns; n += block_columns) {
           const std::size_t columns = lesser(+block_columns, out.columns - n);
-          pack<Isa, width>(crew, ws, ks, {n, columns});
-          for (const std::size_t tile : crew.spread(strips * divide_up(columns, width))) {
+          pack<Isa, width>(threads, ws, ks, {n, columns});
+          for (const std::size_t tile : threads.spread(strips * divide_up(columns, width))) {
             const std::size_t i = tile % strips * RegisterTile<Isa>::rows;
             const std::size_t j = tile / strips * width;
             multiply_tile<Isa>(
@@ -73,7 +73,7 @@ struct PortableProduct {
                 out.block(m + i, n + j, lesser(+RegisterTile<Isa>::rows, rows - i), lesser(width, columns - j)),
                 adds || done > 0);
           }
-          crew.sync();
+          threads.sync();
         }
       }
     }
@@ -126,7 +126,7 @@ struct PortableProduct {
 
   /// A block of the weight as floats, in panels of `Width` columns. It ends with a team barrier.
   template <InstructionSet Isa, std::size_t Width>
-  KOHORT_INLINE void pack(const Crew& crew, float* to, Share ks, Share ns) const {
+  KOHORT_INLINE void pack(const ThreadGroup& threads, float* to, Share ks, Share ns) const {
     using V = FloatPack<Isa>;
     constexpr std::size_t step = V::lanes;
     const auto block = w.values.block(ks.first, ns.first, ks.count, ns.count);
@@ -136,7 +136,7 @@ struct PortableProduct {
     };
     if (block.column_stride == 1) {
       constexpr std::size_t ahead = 8;
-      for (const std::size_t k : crew.spread(ks.count)) {
+      for (const std::size_t k : threads.spread(ks.count)) {
         if (k + ahead < ks.count)
           fetch_lines(reinterpret_cast<const std::byte*>(&block(k + ahead, 0)), ns.count * sizeof(block(0, 0)));
         for (std::size_t j = 0; j < padded; j += step) {
@@ -146,7 +146,7 @@ struct PortableProduct {
         }
       }
     } else {
-      for (const std::size_t j : crew.spread(padded))
+      for (const std::size_t j : threads.spread(padded))
         for (std::size_t k = 0; k < ks.count; k += step) {
           V v = 0;
           if (j < ns.count) load_any<Isa>(v, &block(k, j), block.row_stride, ks.count - k);
@@ -163,10 +163,10 @@ struct PortableProduct {
           }
         }
     }
-    crew.sync();
+    threads.sync();
     if constexpr (dequantizes) {
       const std::size_t length = w.group_length();
-      for (const std::size_t vector : crew.spread(divide_up(ns.count, step)))
+      for (const std::size_t vector : threads.spread(divide_up(ns.count, step)))
         for (std::size_t k = 0, j = vector * step; k < ks.count;) {
           const std::size_t group = (ks.first + k) / length;
           V scale, offset, v;
@@ -177,7 +177,7 @@ struct PortableProduct {
             ((v + offset) * scale).store(place(k, j));
           }
         }
-      crew.sync();
+      threads.sync();
     }
   }
 
@@ -230,7 +230,7 @@ struct PortableProduct {
 
   /// Adds up rows of the weight. Each thread has columns of its own.
   template <InstructionSet Isa>
-  KOHORT_INLINE void by_rows(const Crew& crew) const {
+  KOHORT_INLINE void by_rows(const ThreadGroup& threads) const {
     using V = FloatPack<Isa>;
     constexpr std::size_t step = V::lanes;
     constexpr std::size_t terms = 8;
@@ -238,8 +238,8 @@ struct PortableProduct {
     const std::size_t length = dequantizes ? w.group_length() : depth.first + depth.count;
     for (std::size_t n = 0; n < out.columns; n += most) {
       const std::size_t columns = lesser(most, out.columns - n);
-      const auto mine = crew.spread(divide_up(columns, step));
-      crew.sync();
+      const auto mine = threads.spread(divide_up(columns, step));
+      threads.sync();
       for (std::size_t k = depth.first; k < depth.first + depth.count;) {
         const std::size_t group = k / length;
         const bool add = adds || k > depth.first;
@@ -309,13 +309,13 @@ struct PortableProduct {
 
   /// A dot product for each output.
   template <InstructionSet Isa>
-  KOHORT_INLINE void by_columns(const Crew& crew) const {
+  KOHORT_INLINE void by_columns(const ThreadGroup& threads) const {
     using V = FloatPack<Isa>;
     constexpr std::size_t step = V::lanes;
     constexpr std::size_t chains = 4;
     const std::size_t length = dequantizes ? w.group_length() : depth.first + depth.count;
     const bool dense = w.values.row_stride == 1 && x.column_stride == 1;
-    for (const std::size_t n : crew.spread(out.columns))
+    for (const std::size_t n : threads.spread(out.columns))
       for (std::size_t i = 0; i < out.rows; ++i) {
         V total = 0;
         for (std::size_t k = depth.first, group = k / length; k < depth.first + depth.count; ++group) {

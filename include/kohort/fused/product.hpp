@@ -38,11 +38,11 @@ template <class In, class W, TileProduct Product>
 class Multiplier {
  public:
   /// `area` bounds the size of a result.
-  KOKKOS_FUNCTION Multiplier(Site& site, const Product& product, std::size_t area)
-      : site_(site),
+  KOKKOS_FUNCTION Multiplier(CallContext& context, const Product& product, std::size_t area)
+      : context_(context),
         product_(product),
-        packs_(site.take<float>(Kernel::workspace_floats)),
-        integers_(site.take<std::int32_t>(In::coded ? area : 0)) {}
+        packs_(context.take<float>(Kernel::workspace_floats)),
+        integers_(context.take<std::int32_t>(In::coded ? area : 0)) {}
 
   /// `out` has dense rows.
   KOHORT_OUTLINE void operator()(const In& x, const W& w, const MatrixRef<float>& out, Progress progress) const {
@@ -67,7 +67,7 @@ class Multiplier {
   KOKKOS_FUNCTION void accumulate(const In& x, const W& w, const MatrixRef<Sum>& out, Share depth,
                                   Progress progress) const {
     constexpr std::size_t between_polls = std::size_t{1} << 25;
-    const bool polls = site_.networked() && progress;
+    const bool polls = context_.networked() && progress;
     const std::size_t step =
         polls ? round_up<std::size_t>(between_polls / (out.rows * out.columns) + 1, 256) : depth.count;
     std::size_t done = 0;
@@ -77,8 +77,8 @@ class Multiplier {
         if (In::coded) ks.count = lesser(ks.count, +Kernel::exact_depth);
         const Kernel kernel{x.values, w, out, ks, done > 0, packs_};
         // Waking other threads costs about as much as this many terms.
-        if (out.rows * out.columns * ks.count < std::size_t{1} << 18) kernel(site_.crew());
-        else site_.with_threads(kernel);
+        if (out.rows * out.columns * ks.count < std::size_t{1} << 18) kernel(context_.threads());
+        else context_.with_threads(kernel);
       }
       done += ks.count;
       if (polls) progress();
@@ -90,7 +90,7 @@ class Multiplier {
                                   [[maybe_unused]] bool add) const {
 #if !KOHORT_DEVICE_PASS
     if constexpr (In::coded == W::coded && requires { product_.multiply(x.values, w.values, out, add); })
-      return site_.on_host() && ks.count > 0 &&
+      return context_.on_host() && ks.count > 0 &&
              product_.multiply(x.values.block(0, ks.first, out.rows, ks.count),
                                w.values.block(ks.first, 0, ks.count, out.columns), out, add);
 #endif
@@ -101,15 +101,15 @@ class Multiplier {
                                const MatrixRef<float>& out) const {
     for (std::size_t i = 0; i < out.rows; ++i) {
       const float row_scale = x.scale.at(0, i);
-      for (const std::size_t j : site_.crew().spread(out.columns)) {
+      for (const std::size_t j : context_.threads().spread(out.columns)) {
         const auto sum = static_cast<float>(sums(i, j) + w.offset.template at<double>(group, j));
         out(i, j) = (group > 0 ? out(i, j) : 0) + sum * w.scale.at(group, j) * row_scale;
       }
     }
-    site_.crew().sync();
+    context_.threads().sync();
   }
 
-  const Site& site_;
+  const CallContext& context_;
   const Product& product_;
   float* packs_;
   std::int32_t* integers_;

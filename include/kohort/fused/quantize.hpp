@@ -3,7 +3,7 @@
 // `quantize` and `dequantize`. Neither is collective.
 
 #include <kohort/core/status.hpp>
-#include <kohort/engine/crew.hpp>
+#include <kohort/engine/thread_group.hpp>
 #include <kohort/fused/group_quantizer.hpp>
 #include <kohort/host/gpu_launch.hpp>
 #include <kohort/observe/report.hpp>
@@ -52,11 +52,11 @@ class Conversion {
   template <TeamMember Member>
   KOKKOS_FUNCTION Status run(const Member& team) {
     if (refusal_) return Status(ErrorCode::invalid_argument);
-    const Crew crew(team, nullptr);
-    crew.sync();
-    batch_ = divide_up<std::size_t>(groups_.scales.size, crew.size());
-    (*this)(crew.rank());
-    crew.sync();
+    const ThreadGroup threads(team, nullptr);
+    threads.sync();
+    batch_ = divide_up<std::size_t>(groups_.scales.size, threads.size());
+    (*this)(threads.rank());
+    threads.sync();
     return {};
   }
 
@@ -68,7 +68,7 @@ class Conversion {
 
  private:
   GroupQuantizer<ElementOf<Codes>, ElementOf<Scales>, ElementOf<Floats>> groups_;
-  Refusal refusal_;
+  ArgumentError refusal_;
   std::size_t batch_ = 1;
 };
 

@@ -118,25 +118,27 @@ struct QuantizedArguments {
   [[nodiscard]] KOHORT_INLINE Reducer reducer() const { return {{}, {}, scales}; }
 
   KOHORT_INLINE static constexpr Signature signature() {
-    return signature_of(scatters ? Verb::quantized_reduce_scatter : Verb::quantized_all_reduce)
+    return signature_of(scatters ? OpCode::quantized_reduce_scatter : OpCode::quantized_all_reduce)
         .set(Signature::type_kind(), kind_of<ElementOf<In>>())
         .set(Signature::type_bytes(), 1)
         .set(Signature::reduction(), ReductionKind::sum);
   }
 
-  KOKKOS_FUNCTION Refusal lay_out_coded(Operation& op, const Channel& channel, std::size_t* tables) const {
+  KOKKOS_FUNCTION ArgumentError lay_out_coded(Operation& op, const Channel& channel, std::size_t* tables) const {
     using S = ElementOf<Scales>;
     const Shape shape = Shape::of(in);
     const std::size_t width = shape.extent[shape.axes - 1];
     std::size_t rows = 1;
     for (int axis = 0; axis + 1 < shape.axes; ++axis) rows *= shape.extent[axis];
     op.signature.set(Signature::count(), op.in.size);
-    if (const Refusal refusal = check_scales(shape, Shape::of(scales), std::same_as<S, Float8E8M0>)) return refusal;
+    if (const ArgumentError refusal = check_scales(shape, Shape::of(scales), std::same_as<S, Float8E8M0>))
+      return refusal;
     const Share mine = share_of(rows, channel.rank, channel.size);
     Shape found = Shape::of(out);
     if (scatters && found.axes == 3 && found.extent[0] * found.extent[1] == mine.count)
       found = {2, {mine.count, found.extent[2]}};
-    if (const Refusal refusal = expect_shape(Role::output, found, scatters ? Shape{2, {mine.count, width}} : shape))
+    if (const ArgumentError refusal =
+            expect_shape(Role::output, found, scatters ? Shape{2, {mine.count, width}} : shape))
       return refusal;
 
     Coding& coding = op.coding;

@@ -34,7 +34,7 @@ KOHORT_INLINE constexpr std::size_t usual_group(bool mx) { return mx ? 32 : 128;
 
 /// Scales have the codes' shape, but for a last extent that divides the codes'. MX scales may come in pairs, on one
 /// more axis. If the extents give no group size, the shape that is asked for has the usual one.
-KOKKOS_INLINE_FUNCTION Refusal check_scales(const Shape& codes, const Shape& scales, bool mx) {
+KOKKOS_INLINE_FUNCTION ArgumentError check_scales(const Shape& codes, const Shape& scales, bool mx) {
   const int last = codes.axes - 1;
   const std::size_t width = codes.extent[last];
   const bool paired = mx && scales.axes == codes.axes + 1;

@@ -3,7 +3,7 @@
 // Where a dispatch sent each token, which its combine must know.
 
 #include <kohort/core/share.hpp>
-#include <kohort/fused/job.hpp>
+#include <kohort/fused/fused_op.hpp>
 
 namespace kohort {
 
@@ -80,7 +80,7 @@ struct Routes {
     for (std::size_t pair = 0; pair < pairs; ++pair) {
       if (expert_of(pair) >= experts) {
         mine[cause] = static_cast<std::size_t>(Cause::bad_expert);
-        mine[expected] = experts | rank << Refusal::rank_shift;
+        mine[expected] = experts | rank << ArgumentError::rank_shift;
         mine[found] = expert_of(pair);
         return;
       }
@@ -94,7 +94,7 @@ struct Routes {
   }
 
   /// Every rank finds the same in the reports.
-  [[nodiscard]] KOKKOS_FUNCTION Refusal verdict() const {
+  [[nodiscard]] KOKKOS_FUNCTION ArgumentError verdict() const {
     for (std::size_t rank = 0; rank < ranks; ++rank)
       if (const std::size_t* its = report(rank); its[cause] != 0)
         return {static_cast<Cause>(its[cause]), its[expected], its[found]};
@@ -102,7 +102,7 @@ struct Routes {
       std::size_t rows = 0;
       for (std::size_t from = 0; from < ranks; ++from) rows += rows_between(from, to);
       if (rows > report(to)[capacity])
-        return {Cause::buffer_full, report(to)[capacity] | to << Refusal::rank_shift, rows};
+        return {Cause::buffer_full, report(to)[capacity] | to << ArgumentError::rank_shift, rows};
     }
     return {};
   }
@@ -134,7 +134,7 @@ class Routing {
   Routing(const Communicator<Space>& comm, const RoutingOptions& options)
       : routes_{static_cast<std::size_t>(comm.size()), static_cast<std::size_t>(options.experts),
                 static_cast<std::size_t>(options.top_k), options.tokens, options.capacity} {
-    constexpr std::size_t too_many = std::size_t{1} << detail::Refusal::rank_shift;
+    constexpr std::size_t too_many = std::size_t{1} << detail::ArgumentError::rank_shift;
     if (options.experts < 1 || options.top_k < 1 || options.tokens >= too_many / options.top_k ||
         options.capacity >= too_many)
       throw Error(ErrorCode::invalid_argument,

@@ -31,16 +31,16 @@ KOHORT_INLINE void hand_over(const F& functor, const Tile<T>& tile) {
 }
 
 template <class From, class To>
-KOKKOS_FUNCTION void copy_matrix(const Crew& crew, const MatrixRef<From>& from, const MatrixRef<To>& to) {
+KOKKOS_FUNCTION void copy_matrix(const ThreadGroup& threads, const MatrixRef<From>& from, const MatrixRef<To>& to) {
   if (from.columns == 0) return;
   if (from.column_stride == 1 && to.column_stride == 1) {
     for (std::size_t i = 0; i < from.rows; ++i)
-      crew.copy(reinterpret_cast<std::byte*>(&to(i, 0)), reinterpret_cast<const std::byte*>(&from(i, 0)),
-                from.columns * sizeof(To));
+      threads.copy(reinterpret_cast<std::byte*>(&to(i, 0)), reinterpret_cast<const std::byte*>(&from(i, 0)),
+                   from.columns * sizeof(To));
     return;
   }
   for (std::size_t i = 0; i < from.rows; ++i)
-    for (std::size_t j = crew.rank(); j < from.columns; j += crew.size()) to(i, j) = from(i, j);
+    for (std::size_t j = threads.rank(); j < from.columns; j += threads.size()) to(i, j) = from(i, j);
 }
 
 /// Two buffers for a tiler's tiles, and the counts of a round. Each owner's band follows the last one's, or if
@@ -48,11 +48,11 @@ KOKKOS_FUNCTION void copy_matrix(const Crew& crew, const MatrixRef<From>& from, 
 template <class T, bool Padded = false>
 class Bands {
  public:
-  KOKKOS_FUNCTION Bands(Site& site, const Tiler& tiler)
+  KOKKOS_FUNCTION Bands(CallContext& context, const Tiler& tiler)
       : tiler_(tiler),
-        crew_(site.crew()),
-        buffers_{site.take<T>(tiler.area()), site.take<T>(tiler.area())},
-        counts_(site.take<std::size_t>(tiler.owners)) {}
+        threads_(context.threads()),
+        buffers_{context.take<T>(tiler.area()), context.take<T>(tiler.area())},
+        counts_(context.take<std::size_t>(tiler.owners)) {}
 
   [[nodiscard]] KOKKOS_FUNCTION T* start(Round round, int owner) const {
     std::size_t rows = 0;
@@ -86,7 +86,7 @@ class Bands {
     for (int owner = 1; owner < tiler_.owners; ++owner) {
       const Tile<T> band = tile(round, owner, {});
       if (band.rows < tiler_.rows_of(round.index, 0).count)
-        for (std::size_t j = crew_.rank(); j < band.columns; j += crew_.size()) band(band.rows, j) = T{};
+        for (std::size_t j = threads_.rank(); j < band.columns; j += threads_.size()) band(band.rows, j) = T{};
     }
   }
 
@@ -95,14 +95,14 @@ class Bands {
   }
 
   [[nodiscard]] KOKKOS_FUNCTION MatrixRef<std::size_t> counts(Round round) const {
-    for (int owner = 0; crew_.leads() && owner < tiler_.owners; ++owner)
+    for (int owner = 0; threads_.leads() && owner < tiler_.owners; ++owner)
       counts_[owner] = tiler_.rows_of(round.index, owner).count * tiler_.columns_of(round.index).count;
     return flat(counts_, tiler_.owners);
   }
 
  private:
   const Tiler& tiler_;
-  const Crew& crew_;
+  const ThreadGroup& threads_;
   T* buffers_[2];
   std::size_t* counts_;
 };
@@ -110,11 +110,11 @@ class Bands {
 /// `source` is a producer, or a matrix that is read where it lies. With `whole_rows`, one team gets all the tiles of
 /// a band, from left to right.
 template <class T, class Source, class Consume, class Op, class P>
-KOKKOS_FUNCTION bool all_reduce_tiles(Site& site, const Tiler& tiler, bool whole_rows, const Source& source,
+KOKKOS_FUNCTION bool all_reduce_tiles(CallContext& context, const Tiler& tiler, bool whole_rows, const Source& source,
                                       const Consume& consume, const Op& op, const P& policy) {
-  const Bands<T> bands(site, tiler);
+  const Bands<T> bands(context, tiler);
   return pipeline(
-      site, tiler.tiles(), whole_rows ? tiler.strips() : 1,
+      context, tiler.tiles(), whole_rows ? tiler.strips() : 1,
       [&]([[maybe_unused]] Round round, [[maybe_unused]] Progress progress) {
         if constexpr (!is_matrix_ref<Source>) hand_over(source, bands.tile(round, 0, progress));
       },
@@ -130,11 +130,12 @@ KOKKOS_FUNCTION bool all_reduce_tiles(Site& site, const Tiler& tiler, bool whole
 }
 
 template <class T, class Produce, class Consume, class Op, class P>
-KOKKOS_FUNCTION bool reduce_scatter_tiles(Site& site, const Tiler& tiler, bool whole_rows, const Produce& produce,
-                                          const Consume& consume, const Op& op, const P& policy) {
-  const Bands<T, IsCompressed<Op>> bands(site, tiler);
+KOKKOS_FUNCTION bool reduce_scatter_tiles(CallContext& context, const Tiler& tiler, bool whole_rows,
+                                          const Produce& produce, const Consume& consume, const Op& op,
+                                          const P& policy) {
+  const Bands<T, IsCompressed<Op>> bands(context, tiler);
   return pipeline(
-      site, tiler.tiles(), whole_rows ? tiler.strips() : 1,
+      context, tiler.tiles(), whole_rows ? tiler.strips() : 1,
       [&](Round round, Progress progress) {
         if constexpr (IsCompressed<Op>) bands.clear_padding(round);
         bands.template visit<T>(round, 0, tiler.owners, progress, produce);
@@ -144,21 +145,21 @@ KOKKOS_FUNCTION bool reduce_scatter_tiles(Site& site, const Tiler& tiler, bool w
         else return reduce_scatter_v(caller, bands.all(round), bands.counts(round), op, policy);
       },
       [&](Round round, Progress progress) {
-        hand_over(consume, bands.template tile<const T>(round, site.rank(), progress));
+        hand_over(consume, bands.template tile<const T>(round, context.rank(), progress));
       });
 }
 
 /// With `own_first`, this rank's band is consumed while the others travel. If not, adjacent bands come as one tile.
 template <class T, class Produce, class Consume, class P>
-KOKKOS_FUNCTION bool all_gather_tiles(Site& site, const Tiler& tiler, bool own_first, const Produce& produce,
+KOKKOS_FUNCTION bool all_gather_tiles(CallContext& context, const Tiler& tiler, bool own_first, const Produce& produce,
                                       const Consume& consume, const P& policy) {
-  const Bands<T> bands(site, tiler);
-  const int rank = site.rank();
+  const Bands<T> bands(context, tiler);
+  const int rank = context.rank();
   const auto visit = [&](Round round, int first, int end, Progress progress) {
     bands.template visit<const T>(round, first, end, progress, consume);
   };
   return pipeline(
-      site, tiler.tiles(), 1,
+      context, tiler.tiles(), 1,
       [&](Round round, Progress progress) { hand_over(produce, bands.tile(round, rank, progress)); },
       [&](Round round, const auto& caller) {
         return all_gather_v(caller, bands.all(round), bands.counts(round), policy);

@@ -33,9 +33,9 @@ concept TileSink = (detail::MatrixOf<F, T> && !std::is_const_v<detail::AccessOf<
 namespace detail {
 
 template <class Tag, class T, class Source, class Sink, class Op, class P>
-struct TiledJob {
+struct TiledOp {
   using Engine = EngineOf<P>;
-  static constexpr Verb verb = Verb::tiles;
+  static constexpr OpCode op_code = OpCode::tiles;
 
   const Tiling<T>& tiling;
   const Source& source;
@@ -43,35 +43,35 @@ struct TiledJob {
   Op op;
   P policy;
 
-  KOKKOS_FUNCTION void operator()(Site& site) const {
+  KOKKOS_FUNCTION void operator()(CallContext& context) const {
     constexpr bool gathers = std::same_as<Tag, AllGather>;
     constexpr bool scatters = std::same_as<Tag, ReduceScatter>;
-    Tiler tiler{tiling.rows, tiling.columns, gathers || scatters ? site.size() : 1};
+    Tiler tiler{tiling.rows, tiling.columns, gathers || scatters ? context.size() : 1};
     if (tiling.tile_rows == 0 && tiling.tile_columns == 0) {
       tiler.aim(greater<std::size_t>(usual_tile_bytes / sizeof(T), 1), 1);
     } else {
       tiler.height = clipped(tiling.tile_rows, share_of(tiling.rows, 0, tiler.owners).count);
       tiler.width = clipped(tiling.tile_columns, tiling.columns);
     }
-    site.label(verb, static_cast<int>(Tag::id), tiler.rows, tiler.columns, tiler.height, tiler.width);
+    context.label(op_code, static_cast<int>(Tag::id), tiler.rows, tiler.columns, tiler.height, tiler.width);
     const Share everything{0, tiling.rows};
-    const Share mine = share_of(tiling.rows, site.rank(), site.size());
+    const Share mine = share_of(tiling.rows, context.rank(), context.size());
     const Share given = gathers ? mine : everything;
     const Share taken = scatters ? mine : everything;
-    if (!site.accept(check(site, tiler, given, taken))) return;
+    if (!context.accept(check(context, tiler, given, taken))) return;
 
     const auto produce = [&](const Tile<T>& tile) {
-      if constexpr (View<Source>) copy_matrix(site.crew(), part_of(source, tile, given), tile);
+      if constexpr (View<Source>) copy_matrix(context.threads(), part_of(source, tile, given), tile);
       else invoke_any(source, tile);
     };
     const auto consume = [&](const Tile<const T>& tile) {
-      if constexpr (View<Sink>) copy_matrix(site.crew(), tile, part_of(sink, tile, taken));
+      if constexpr (View<Sink>) copy_matrix(context.threads(), tile, part_of(sink, tile, taken));
       else invoke_any(sink, tile);
     };
-    if constexpr (gathers) all_gather_tiles<T>(site, tiler, true, produce, consume, policy);
-    else if constexpr (scatters) reduce_scatter_tiles<T>(site, tiler, false, produce, consume, op, policy);
-    else if constexpr (View<Source>) all_reduce_tiles<T>(site, tiler, false, matrix_of(source), consume, op, policy);
-    else all_reduce_tiles<T>(site, tiler, false, produce, consume, op, policy);
+    if constexpr (gathers) all_gather_tiles<T>(context, tiler, true, produce, consume, policy);
+    else if constexpr (scatters) reduce_scatter_tiles<T>(context, tiler, false, produce, consume, op, policy);
+    else if constexpr (View<Source>) all_reduce_tiles<T>(context, tiler, false, matrix_of(source), consume, op, policy);
+    else all_reduce_tiles<T>(context, tiler, false, produce, consume, op, policy);
   }
 
  private:
@@ -84,12 +84,12 @@ struct TiledJob {
     return matrix_of(view).block(tile.row - held.first, tile.column, tile.rows, tile.columns);
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION Refusal check(const Site& site, const Tiler& tiler, [[maybe_unused]] Share given,
-                                              [[maybe_unused]] Share taken) const {
+  [[nodiscard]] KOKKOS_FUNCTION ArgumentError check(const CallContext& context, const Tiler& tiler,
+                                                    [[maybe_unused]] Share given, [[maybe_unused]] Share taken) const {
     if constexpr (View<Source>)
-      if (const Refusal refusal = expect_shape(Role::input, source, given.count, tiling.columns)) return refusal;
+      if (const ArgumentError refusal = expect_shape(Role::input, source, given.count, tiling.columns)) return refusal;
     if constexpr (View<Sink>)
-      if (const Refusal refusal = expect_shape(Role::output, sink, taken.count, tiling.columns)) return refusal;
+      if (const ArgumentError refusal = expect_shape(Role::output, sink, taken.count, tiling.columns)) return refusal;
     if constexpr (View<Source> && View<Sink>) {
       // In place, the rows that both hold are the same memory.
       const Share both = given.count < taken.count ? given : taken;
@@ -100,10 +100,10 @@ struct TiledJob {
           share_memory(matrix_of(source), matrix_of(sink)))
         return {Cause::overlap};
     }
-    const std::size_t most = most_gathered_bytes(site) / sizeof(T);
+    const std::size_t most = most_gathered_bytes(context) / sizeof(T);
     return tiler.height * tiler.owners > most / tiler.width
-               ? Refusal{Cause::bad_tile, most * sizeof(T), tiler.area() * sizeof(T)}
-               : Refusal{};
+               ? ArgumentError{Cause::bad_tile, most * sizeof(T), tiler.area() * sizeof(T)}
+               : ArgumentError{};
   }
 };
 
@@ -112,7 +112,7 @@ template <class Tag, class C, class T, class Source, class Sink, class Op, class
 KOHORT_INLINE ResultOf<C> call_tiled(C& caller, const Tiling<T>& tiling, const Source& source, const Sink& sink, Op op,
                                      P policy) {
   static_assert(!requires { requires Op::feeds_back; }, "kohort: a tiled call takes no error feedback");
-  return run_here<Source, Sink>(caller, TiledJob<Tag, T, Source, Sink, Op, P>{tiling, source, sink, op, policy});
+  return run_here<Source, Sink>(caller, TiledOp<Tag, T, Source, Sink, Op, P>{tiling, source, sink, op, policy});
 }
 
 }  // namespace detail

@@ -6,7 +6,7 @@
 #include <concepts>
 #include <cstdint>
 #include <kohort/core/error.hpp>
-#include <kohort/engine/crew.hpp>
+#include <kohort/engine/thread_group.hpp>
 
 namespace kohort::detail {
 
@@ -51,8 +51,8 @@ struct OverRange {
   std::size_t threads;  ///< Of all blocks.
 
   KOKKOS_FUNCTION void operator()(int block) const {
-    const Crew crew = Crew::of_block();
-    for (std::size_t i = static_cast<std::size_t>(block) * crew.size() + crew.rank(); i < count; i += threads)
+    const ThreadGroup group = ThreadGroup::of_block();
+    for (std::size_t i = static_cast<std::size_t>(block) * group.size() + group.rank(); i < count; i += threads)
       functor(i);
   }
 };

@@ -12,16 +12,16 @@ namespace kohort::detail {
 /// Gives an engine links of its own to every rank. Their memory is private, so this is not collective.
 KOHORT_LAZY
 Station& add_engine(State& state, const void* key, EngineKind kind, std::unique_ptr<Relay> relay) {
-  Blueprint blueprint{
+  StagingLayout layout{
       .model = state.model({.networked = true, .groups_networked = true}, state.host->channel.spins != 0),
-      .budget = {state.host->channel.slot_bytes, state.host->scratch_bytes},
+      .sizes = {state.host->channel.slot_bytes, state.host->scratch_bytes},
       .platform = &state.host_platform,
       .shares_data = false,
       .host = state.host};
-  blueprint.model.engine = kind;
-  blueprint.model.suspended = state.host->suspended;
-  state.pinned.push_back({key, std::make_unique<Fabric<>>(blueprint, Windows{}, std::move(relay))});
-  Station& station = state.pinned.back().fabric->front();
+  layout.model.engine = kind;
+  layout.model.suspended = state.host->suspended;
+  state.pinned.push_back({key, std::make_unique<ChannelSet<>>(layout, Windows{}, std::move(relay))});
+  Station& station = state.pinned.back().channel_set->front();
   state.refresh(station);
   return station;
 }
@@ -34,13 +34,13 @@ KOHORT_INLINE constexpr void admit_engine_to_host() {
 
 /// The station on which a policy's engine runs. If there is none, the host's, and a refusal.
 template <Engine E>
-Station& station_for(State& state, [[maybe_unused]] Refusal& refusal) {
+Station& station_for(State& state, [[maybe_unused]] ArgumentError& refusal) {
   admit_engine_to_host<E>();
   if constexpr (std::same_as<E, engine::Shared>) {
     if (state.host->conditions.networked) refusal = {Cause::not_shared};
   } else if constexpr (!DefaultEngine<E>) {
-    for (const auto& [key, fabric] : state.pinned)
-      if (key == &type_key<E>) return fabric->front();
+    for (const auto& [key, channel_set] : state.pinned)
+      if (key == &type_key<E>) return channel_set->front();
     constexpr bool mpi = std::same_as<E, engine::Mpi>;
     if (mpi && state.network) return add_engine(state, &type_key<E>, EngineKind::mpi, state.network->relay(lanes));
     refusal = {mpi ? Cause::no_mpi : Cause::not_attached};
@@ -72,7 +72,7 @@ inline __attribute__((always_inline)) auto aborting_on_throw(State& state, Call&
 template <class A>
 __attribute__((noinline)) void call_in_general(State& state, const A& a, const typename A::Reducer& reducer,
                                                const Label& label = {}, ErasedWork work = {}) {
-  Refusal no_engine;
+  ArgumentError no_engine;
   Station& station = station_for<typename A::Engine>(state, no_engine);
   Operation op;
   prepare(op, station, a, reducer, a.policy, station.tables);
@@ -87,7 +87,7 @@ inline __attribute__((always_inline)) void call_on_host(State& state, const A& a
   const typename A::Reducer reducer = a.reducer();
   if constexpr (MayBeShort<A> && on_host<typename A::In> && on_host<typename A::Out> &&
                 !std::same_as<typename A::Engine, engine::Proxy>) {
-    if (!state.agenda->has_tasks()) [[likely]] {
+    if (!state.progress_queue->has_tasks()) [[likely]] {
       const Attempt attempt = aborting_on_throw(
           state, [&]() __attribute__((always_inline)) { return try_short(*state.host, a, reducer, true); });
       if (attempt == Attempt::done) [[likely]]
@@ -100,15 +100,15 @@ inline __attribute__((always_inline)) void call_on_host(State& state, const A& a
 
 /// The all-gather by which a communicator's own collective calls agree. `detail` must match on all ranks.
 template <class P = Policy<topology::Flat, algorithm::Bruck>>
-Exchange exchange_over(State& state, Verb verb, std::uint64_t detail = 0) {
-  return [&state, verb, detail](const void* mine, void* all, std::size_t bytes) {
+Exchange exchange_over(State& state, OpCode op_code, std::uint64_t detail = 0) {
+  return [&state, op_code, detail](const void* mine, void* all, std::size_t bytes) {
     const std::span in(static_cast<const std::byte*>(mine), bytes);
     std::span out(static_cast<std::byte*>(all), bytes * state.size);
     const Arguments<AllGather, decltype(in), decltype(out), NoReduction, P> a{in, out, {}, 0, {}};
     const Reducer<std::byte, NoReduction> none{};
     Operation op;
     prepare(op, *state.host, a, none, a.policy, nullptr);
-    op.signature = signature_of(verb).set(Signature::count(), detail);
+    op.signature = signature_of(op_code).set(Signature::count(), detail);
     state.run(*state.host, op, {});
   };
 }

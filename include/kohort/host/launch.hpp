@@ -16,16 +16,16 @@ inline constexpr int device_team_size = 256;
 
 template <class Body>
 struct Launched {
-  Departure departure;
+  LaunchTicket launch_ticket;
   Body body;
 
-  KOKKOS_FUNCTION void run(int team, Crew crew) const {
-    Station& station = departure.board(team, crew);
-    body(station, crew, Part{team, departure.teams});
-    departure.alight(station, crew);
+  KOKKOS_FUNCTION void run(int team, ThreadGroup threads) const {
+    Station& station = launch_ticket.rank_status(team, threads);
+    body(station, threads, Part{team, launch_ticket.teams});
+    launch_ticket.alight(station, threads);
   }
 
-  KOKKOS_FUNCTION void operator()(int block) const { run(block, Crew::of_block()); }
+  KOKKOS_FUNCTION void operator()(int block) const { run(block, ThreadGroup::of_block()); }
 };
 
 template <GpuSpace Space, std::invocable<int> Functor>
@@ -34,16 +34,16 @@ void queue_on_device(State& state, const char* label, int teams, int team_size, 
   launch_blocks<device_team_size>(*instance->space, label, teams, team_size, functor);
 }
 
-/// Has each of the departure's teams run `body(station, crew, part)`. On a device it returns at once.
+/// Has each of the launch's teams run `body(station, threads, part)`. On a device it returns at once.
 template <class Space, class Body>
-void launch(State& state, const char* label, const Departure& departure, const Body& body,
+void launch(State& state, const char* label, const LaunchTicket& launch_ticket, const Body& body,
             [[maybe_unused]] int team_size = device_team_size) {
-  const Launched<Body> kernel{departure, body};
+  const Launched<Body> kernel{launch_ticket, body};
   if constexpr (std::same_as<Space, HostTeams>) {
-    const auto team = [&](int index, const Crew& crew) { kernel.run(index, crew); };
-    state.run_teams(label, departure.teams, TeamBody::of(team));
+    const auto team = [&](int index, const ThreadGroup& threads) { kernel.run(index, threads); };
+    state.run_teams(label, launch_ticket.teams, TeamBody::of(team));
   } else if constexpr (GpuSpace<Space>) {
-    queue_on_device<Space>(state, label, departure.teams, team_size, kernel);
+    queue_on_device<Space>(state, label, launch_ticket.teams, team_size, kernel);
   } else {
     throw Error(ErrorCode::unavailable, "Kohort has no platform for this execution space");
   }
@@ -59,15 +59,15 @@ struct Upload {
   std::size_t bytes;
   alignas(Quad) std::byte data[3072];
 
-  KOKKOS_FUNCTION void run(int team, const Crew& crew) const {
+  KOKKOS_FUNCTION void run(int team, const ThreadGroup& threads) const {
     const Station& station = *stations[team];
     std::byte* const to =
         (destination == Destination::tables ? reinterpret_cast<std::byte*>(station.tables) : station.workspace) +
         offset;
-    for (const std::size_t i : crew.spread(bytes)) to[i] = data[i];
+    for (const std::size_t i : threads.spread(bytes)) to[i] = data[i];
   }
 
-  KOKKOS_FUNCTION void operator()(int block) const { run(block, Crew::of_block()); }
+  KOKKOS_FUNCTION void operator()(int block) const { run(block, ThreadGroup::of_block()); }
 };
 
 template <class Space>
@@ -77,7 +77,7 @@ void upload(State& state, int teams, Destination destination, std::span<const st
     part.bytes = lesser(sizeof part.data, bytes.size() - part.offset);
     std::memcpy(part.data, bytes.data() + part.offset, part.bytes);
     if constexpr (std::same_as<Space, HostTeams>)
-      for (int team = 0; team < teams; ++team) part.run(team, Crew());
+      for (int team = 0; team < teams; ++team) part.run(team, ThreadGroup());
     else if constexpr (GpuSpace<Space>) queue_on_device<Space>(state, "kohort::upload", teams, device_team_size, part);
   }
 }

@@ -12,14 +12,14 @@ struct SharedOperation {
   const std::size_t* tables;  ///< The host's, of which each station has a copy.
   int teams;                  ///< Those that have a part.
 
-  /// The whole crew gets the station's own copy, or null if it has nothing to do.
-  KOHORT_OUTLINE const Operation* adopt(Station& station, const Crew& crew, int team) const {
+  /// The whole thread group gets the station's own copy, or null if it has nothing to do.
+  KOHORT_OUTLINE const Operation* adopt(Station& station, const ThreadGroup& threads, int team) const {
     if (team >= teams) {
-      if (crew.leads()) station.channel.history->pass(1, op.signature);
+      if (threads.leads()) station.channel.history->pass(1, op.signature);
       return nullptr;
     }
     Operation& own = station.operation;
-    if (crew.leads()) {
+    if (threads.leads()) {
       own = op;
       own.call.group.mapping.tiers = &own.tiers;
       rebase(own.call.in.cut, station);
@@ -33,7 +33,7 @@ struct SharedOperation {
         own.end_column = lesser(op.end_column, each * (team + 1));
       }
     }
-    crew.sync();
+    threads.sync();
     return &own;
   }
 
@@ -70,8 +70,8 @@ struct SharedOperation {
 struct ErasedCollective {
   SharedOperation shared;
 
-  KOKKOS_FUNCTION void operator()(Station& station, Crew& crew, Part part) const {
-    if (const Operation* op = shared.adopt(station, crew, part.index)) station.execute(station, *op, crew, {});
+  KOKKOS_FUNCTION void operator()(Station& station, ThreadGroup& threads, Part part) const {
+    if (const Operation* op = shared.adopt(station, threads, part.index)) station.execute(station, *op, threads, {});
   }
 };
 
@@ -81,9 +81,9 @@ struct TypedCollective {
   R reducer;
   A algorithm;
 
-  KOKKOS_FUNCTION void operator()(Station& station, Crew& crew, Part part) const {
-    if (const Operation* op = shared.adopt(station, crew, part.index))
-      execute(station, *op, crew, typed_hooks(station, *op, reducer), TypedSchedule<Tag, A>{algorithm, op->query},
+  KOKKOS_FUNCTION void operator()(Station& station, ThreadGroup& threads, Part part) const {
+    if (const Operation* op = shared.adopt(station, threads, part.index))
+      execute(station, *op, threads, typed_hooks(station, *op, reducer), TypedSchedule<Tag, A>{algorithm, op->query},
               NoWork{});
   }
 };
@@ -91,8 +91,8 @@ struct TypedCollective {
 /// `typed` is what the kernel needs beyond the operation.
 template <class Space, class Kernel, class... Typed>
 void launch_operation(State& state, const Operation& op, const Typed&... typed) {
-  const Departure departure = state.depart(op.signature, state.own_teams());
-  SharedOperation shared{op, op.tables, SharedOperation::teams_for(op, departure.teams, state.least_share)};
+  const LaunchTicket launch_ticket = state.depart(op.signature, state.own_teams());
+  SharedOperation shared{op, op.tables, SharedOperation::teams_for(op, launch_ticket.teams, state.least_share)};
   if (state.device_tables && op.tiers.fingerprint == state.tiers.fingerprint)
     shared.op.tiers = state.device_tables->tiers();
   if (state.device_tables)
@@ -100,7 +100,7 @@ void launch_operation(State& state, const Operation& op, const Typed&... typed) 
   if (op.tables != nullptr)
     upload<Space>(state, shared.teams, Destination::tables,
                   std::as_bytes(std::span(op.tables, 4 * static_cast<std::size_t>(state.size))));
-  launch<Space>(state, "kohort::collective", departure, Kernel{shared, typed...});
+  launch<Space>(state, "kohort::collective", launch_ticket, Kernel{shared, typed...});
 }
 
 /// What the automatic selector picks nearly always on one host. Its kernel is far smaller than the one with all.
@@ -121,9 +121,9 @@ void launch_typed(State& state, const Operation& op) {
   launch_operation<Space, TypedCollective<Tag, R, A>>(state, op, reducer, chooser);
 }
 
-inline Refusal check_launch(const State& state, const Operation& op) {
+inline ArgumentError check_launch(const State& state, const Operation& op) {
   const bool foreign = op.launch != nullptr && op.tiers.has_tables() && op.tiers.fingerprint != state.tiers.fingerprint;
-  return foreign ? Refusal{Cause::foreign_placement} : Refusal{};
+  return foreign ? ArgumentError{Cause::foreign_placement} : ArgumentError{};
 }
 
 /// The execution space of the first argument that the host cannot reach.

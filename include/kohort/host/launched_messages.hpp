@@ -7,45 +7,45 @@
 namespace kohort::detail {
 
 /// Messages are one team's work. They have been uploaded to its workspace, and each thread takes a copy.
-struct LaunchedLetters {
+struct LaunchedMessages {
   int count;
 
   /// The largest team that has room for that; 0 if none has.
   static int team_size(std::size_t count) {
     constexpr std::size_t warp = 64;
-    const std::size_t copies = team_workspace_bytes / (greater<std::size_t>(count, 1) * sizeof(Letter));
+    const std::size_t copies = team_workspace_bytes / (greater<std::size_t>(count, 1) * sizeof(Message));
     return static_cast<int>(lesser<std::size_t>((greater<std::size_t>(copies, 1) - 1) / warp * warp, device_team_size));
   }
-  static constexpr std::size_t most = team_workspace_bytes / sizeof(Letter) / 65;
+  static constexpr std::size_t most = team_workspace_bytes / sizeof(Message) / 65;
 
-  KOKKOS_FUNCTION void operator()(Station& station, Crew& crew, Part) const {
-    auto* const uploaded = reinterpret_cast<Letter*>(station.workspace);
-    Letter* const own = uploaded + static_cast<std::size_t>(count) * (1 + crew.rank());
+  KOKKOS_FUNCTION void operator()(Station& station, ThreadGroup& threads, Part) const {
+    auto* const uploaded = reinterpret_cast<Message*>(station.workspace);
+    Message* const own = uploaded + static_cast<std::size_t>(count) * (1 + threads.rank());
     for (int i = 0; i < count; ++i) own[i] = uploaded[i];
-    deliver(station, own, count, crew, NoWork{});
+    deliver(station, own, count, threads, NoWork{});
   }
 };
 
-inline bool on_device(std::span<const Letter> letters) { return !letters.empty() && letters[0].launch != nullptr; }
+inline bool on_device(std::span<const Message> messages) { return !messages.empty() && messages[0].launch != nullptr; }
 
-inline Refusal check_launch(std::span<const Letter> letters) {
-  for (const Letter& letter : letters)
-    if (letter.launch != letters[0].launch) return {Cause::mixed_memory};
-  const bool too_long = letters.size() > LaunchedLetters::most && letters[0].launch != nullptr;
-  return too_long ? Refusal{Cause::long_batch, LaunchedLetters::most, letters.size()} : Refusal{};
+inline ArgumentError check_launch(std::span<const Message> messages) {
+  for (const Message& message : messages)
+    if (message.launch != messages[0].launch) return {Cause::mixed_memory};
+  const bool too_long = messages.size() > LaunchedMessages::most && messages[0].launch != nullptr;
+  return too_long ? ArgumentError{Cause::long_batch, LaunchedMessages::most, messages.size()} : ArgumentError{};
 }
 
 template <class Space>
-void launch_letters(State& state, std::span<const Letter> letters) {
-  const Departure departure = state.depart(signature_of(Verb::message), 1);
-  upload<Space>(state, 1, Destination::workspace, std::as_bytes(letters));
-  launch<Space>(state, "kohort::messages", departure, LaunchedLetters{static_cast<int>(letters.size())},
-                LaunchedLetters::team_size(letters.size()));
+void launch_message_batch(State& state, std::span<const Message> messages) {
+  const LaunchTicket launch_ticket = state.depart(signature_of(OpCode::message), 1);
+  upload<Space>(state, 1, Destination::workspace, std::as_bytes(messages));
+  launch<Space>(state, "kohort::messages", launch_ticket, LaunchedMessages{static_cast<int>(messages.size())},
+                LaunchedMessages::team_size(messages.size()));
 }
 
 template <class B>
-void locate([[maybe_unused]] Letter& letter) {
-  if constexpr (!on_host<B>) letter.launch = &launch_letters<typename B::execution_space>;
+void locate([[maybe_unused]] Message& message) {
+  if constexpr (!on_host<B>) message.launch = &launch_message_batch<typename B::execution_space>;
 }
 
 }  // namespace kohort::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <kohort/call/access.hpp>
-#include <kohort/host/item.hpp>
+#include <kohort/host/deferred_call.hpp>
 
 namespace kohort {
 namespace detail {
@@ -10,18 +10,18 @@ namespace detail {
 KOHORT_LAZY
 class Sequence final : public Task {
  public:
-  Sequence(State& state, std::span<const std::shared_ptr<Item>> items)
-      : state_(state), items_(items.begin(), items.end(), pool()), in_capture_(state.is_capturing()) {
+  Sequence(State& state, std::span<const std::shared_ptr<DeferredCall>> calls)
+      : state_(state), calls_(calls.begin(), calls.end(), pool()), in_capture_(state.is_capturing()) {
     // Messages take their places in line now, so that later ones cannot overtake them.
-    const std::lock_guard lock(state.agenda->mutex);
-    for (const auto& item : items)
-      if (!item->collective && !item->queues()) item->begin();
+    const std::lock_guard lock(state.progress_queue->mutex);
+    for (const auto& deferred : calls)
+      if (!deferred->collective && !deferred->queues()) deferred->begin();
     // A list of kernels is queued at once, unless it must follow earlier calls that are not queued yet.
-    if (!state.agenda->has_collectives())
-      for (; begun_ < items.size() && items[begun_]->queues(); ++begun_) items[begun_]->begin();
+    if (!state.progress_queue->has_collectives())
+      for (; begun_ < calls.size() && calls[begun_]->queues(); ++begun_) calls[begun_]->begin();
     // Kernels keep their order, messages too, or the order of an instance's queue would depend on timing.
-    collective = std::any_of(items.begin() + begun_, items.end(),
-                             [](const auto& item) { return item->collective || item->queues(); });
+    collective = std::any_of(calls.begin() + begun_, calls.end(),
+                             [](const auto& deferred) { return deferred->collective || deferred->queues(); });
   }
 
   Outcome advance() override {
@@ -35,7 +35,8 @@ class Sequence final : public Task {
   }
 
   [[nodiscard]] bool has_message_in(const Footprint& range) const override {
-    return std::any_of(items_.begin(), items_.end(), [&](const auto& item) { return item->has_message_in(range); });
+    return std::any_of(calls_.begin(), calls_.end(),
+                       [&](const auto& deferred) { return deferred->has_message_in(range); });
   }
 
   void abandon() override {
@@ -46,48 +47,48 @@ class Sequence final : public Task {
  private:
   Outcome step() {
     for (bool moved = false;; moved = true) {
-      if (next_ == items_.size()) return Outcome::done;
-      if (state_.roster.board->failed()) return fail();
-      Item& item = *items_[next_];
-      if (!running_ && next_ >= begun_ && (item.collective || item.queues())) begin(item);
+      if (next_ == calls_.size()) return Outcome::done;
+      if (state_.locals.rank_status->failed()) return fail();
+      DeferredCall& deferred = *calls_[next_];
+      if (!running_ && next_ >= begun_ && (deferred.collective || deferred.queues())) begin(deferred);
       running_ = true;
-      const Signal signal = item.advance();
+      const Signal signal = deferred.advance();
       if (signal.outcome == Outcome::failed) return fail();
       if (signal.outcome == Outcome::blocked) {
-        if (item.is_launched()) {
-          state_.listen(item.channel());
+        if (deferred.is_launched()) {
+          state_.listen(deferred.channel());
           return moved ? Outcome::moved : Outcome::blocked;
         }
-        if (!waiter_.watch(item.channel(), item.stamp(), signal.peer)) return fail();
-        if (waiter_.waited() > 20 * microsecond) state_.listen(item.channel());
+        if (!waiter_.watch(deferred.channel(), deferred.call_id(), signal.peer)) return fail();
+        if (waiter_.waited() > 20 * microsecond) state_.listen(deferred.channel());
         return moved ? Outcome::moved : Outcome::blocked;
       }
-      waiter_.reset(item.channel());
+      waiter_.reset(deferred.channel());
       if (signal.outcome != Outcome::done) continue;
-      item.conclude(true);
+      deferred.conclude(true);
       running_ = false;
       ++next_;
     }
   }
 
   /// A kernel that is queued late must not slip into a graph, or out of one.
-  void begin(Item& item) {
-    if (item.queues() && state_.is_capturing() != in_capture_) {
+  void begin(DeferredCall& deferred) {
+    if (deferred.queues() && state_.is_capturing() != in_capture_) {
       state_.abort();
       throw Error(ErrorCode::invalid_state,
                   "a capture began or ended while a request on device Views waited behind one on host buffers");
     }
-    item.begin();
+    deferred.begin();
   }
 
   Outcome fail() {
-    if (std::exchange(running_, false)) items_[next_]->conclude(false);
+    if (std::exchange(running_, false)) calls_[next_]->conclude(false);
     error = std::make_exception_ptr(state_.failure());
     return Outcome::failed;
   }
 
   State& state_;
-  std::pmr::vector<std::shared_ptr<Item>> items_;
+  std::pmr::vector<std::shared_ptr<DeferredCall>> calls_;
   bool in_capture_;
   std::size_t next_ = 0;
   std::size_t begun_ = 0;  ///< How many were queued at the start.
@@ -108,7 +109,8 @@ class Request {
   [[nodiscard]] bool test() {
     if (!task_) return true;
     if (!ended())
-      if (const auto agenda = task_->agenda.lock(); agenda && !agenda->advance()) detail::Agenda<>::advance_all();
+      if (const auto progress_queue = task_->progress_queue.lock(); progress_queue && !progress_queue->advance())
+        detail::ProgressQueue<>::advance_all();
     if (!ended()) return false;
     if (const std::exception_ptr error = std::exchange(task_, nullptr)->error) std::rethrow_exception(error);
     return true;
@@ -116,7 +118,8 @@ class Request {
 
   KOHORT_LAZY
   void wait() {
-    if (const auto agenda = task_ ? task_->agenda.lock() : nullptr) agenda->advance_until([&] { return ended(); });
+    if (const auto progress_queue = task_ ? task_->progress_queue.lock() : nullptr)
+      progress_queue->advance_until([&] { return ended(); });
     static_cast<void>(test());
   }
 
@@ -124,14 +127,14 @@ class Request {
   friend struct detail::Access;
 
   KOHORT_LAZY
-  Request(detail::State& state, std::span<const std::shared_ptr<detail::Item>> items) {
-    if (state.roster.board->failed()) state.throw_failure();
+  Request(detail::State& state, std::span<const std::shared_ptr<detail::DeferredCall>> calls) {
+    if (state.locals.rank_status->failed()) state.throw_failure();
     if (state.host->occupied)
       throw Error(ErrorCode::invalid_state, "a request cannot start inside the work of another call");
     if (state.host->suspended)
       throw Error(ErrorCode::invalid_state, "a request cannot start while the communicator is suspended");
-    task_ = detail::make_pooled<detail::Sequence<>>(state, items);
-    state.agenda->add(task_);
+    task_ = detail::make_pooled<detail::Sequence<>>(state, calls);
+    state.progress_queue->add(task_);
   }
 
   [[nodiscard]] bool ended() const { return detail::load_acquire(task_->ended) != 0; }

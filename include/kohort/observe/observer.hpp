@@ -24,19 +24,19 @@ class Observer {
 
   [[nodiscard]] bool active() const { return log_ || trace_; }
 
-  void record(const Channel& channel, const Stamp& stamp, const char* algorithm, Nanoseconds began) {
+  void record(const Channel& channel, const CallId& call_id, const char* algorithm, Nanoseconds began) {
     const double microseconds = static_cast<double>(now() - began) / 1e3;
-    const Signature& s = stamp.signature;
+    const Signature& s = call_id.signature;
     const char* engine = s.get(Signature::engine()) == static_cast<unsigned>(EngineKind::user) ? "user"
-                         : channel.errands == nullptr                                          ? "shared"
+                         : channel.proxy_queue == nullptr                                      ? "shared"
                          : channel.team >= 0                                                   ? "proxy"
                                                                                                : "mpi";
-    const char* outcome = channel.board->failed() ? " failed" : "";
+    const char* outcome = channel.rank_status->failed() ? " failed" : "";
     const std::lock_guard lock(mutex_);
     if (log_)
       fmt::print(stderr, "kohort {}[rank {}{}] call {}: {} count={} type={} op={} algorithm={} engine={} {:.2f} us{}\n",
                  name_.empty() ? "" : name_ + " ", channel.rank,
-                 channel.team >= 0 ? fmt::format(", team {}", channel.team) : "", stamp.call, verb_name(s),
+                 channel.team >= 0 ? fmt::format(", team {}", channel.team) : "", call_id.call, op_code_name(s),
                  s.get(Signature::count()), type_name(s), reduction_name(s), algorithm, engine, microseconds, outcome);
     if (!trace_) return;
     const std::string communicator = json_escaped(name_);
@@ -50,8 +50,8 @@ class Observer {
     trace_->add(fmt::format(
         R"({{"name":"{}{}","cat":"kohort","ph":"X","ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{},"args":{{"communicator":"{}",)"
         R"("rank":{},"call":{},"count":{},"type":"{}","algorithm":"{}","engine":"{}"}}}})",
-        verb_name(s), outcome, static_cast<double>(began) / 1e3, microseconds, getpid(), track, communicator,
-        channel.rank, stamp.call, s.get(Signature::count()), type_name(s), json_escaped(algorithm), engine));
+        op_code_name(s), outcome, static_cast<double>(began) / 1e3, microseconds, getpid(), track, communicator,
+        channel.rank, call_id.call, s.get(Signature::count()), type_name(s), json_escaped(algorithm), engine));
     // A job that hangs or is killed should leave most of its timeline.
     if (began > flushed_ + second || *outcome != 0) {
       trace_->flush();

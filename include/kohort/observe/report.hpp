@@ -13,7 +13,7 @@
 namespace kohort::detail {
 
 KOHORT_LAZY
-const char* verb_name(const Signature& signature) {
+const char* op_code_name(const Signature& signature) {
   static constexpr const char* own[] = {"send/recv",
                                         "allocate",
                                         "free",
@@ -32,9 +32,9 @@ const char* verb_name(const Signature& signature) {
                                         "add and norm",
                                         "dispatch",
                                         "combine"};
-  const auto verb = static_cast<std::size_t>(signature.get(Signature::verb()));
-  if (verb < collective_count) return name_of(static_cast<Collective>(verb));
-  const std::size_t index = verb - static_cast<std::size_t>(Verb::message);
+  const auto op_code = static_cast<std::size_t>(signature.get(Signature::op_code()));
+  if (op_code < collective_count) return name_of(static_cast<Collective>(op_code));
+  const std::size_t index = op_code - static_cast<std::size_t>(OpCode::message);
   return index < std::size(own) ? own[index] : "an unknown call";
 }
 
@@ -95,15 +95,15 @@ std::string describe_disagreement(const Fault& f) {
     return fmt::format("rank {} refused this call for its arguments, and rank {} made it", we_did ? f.rank : f.peer,
                        we_did ? f.peer : f.rank);
   }
-  if (differ(Signature::verb())) return on("collective", verb_name<>);
-  const std::uint64_t verb = f.mine.get(Signature::verb());
-  if (differ(Signature::root()) && verb >= collective_count)
+  if (differ(Signature::op_code())) return on("collective", op_code_name<>);
+  const std::uint64_t op_code = f.mine.get(Signature::op_code());
+  if (differ(Signature::root()) && op_code >= collective_count)
     return fmt::format("ranks disagree on the shapes: those of rank {} and rank {} differ", f.rank, f.peer);
   if (differ(Signature::type_kind()) || differ(Signature::type_bytes())) return on("type", type_name<>);
   if (differ(Signature::count())) return on("count", number(Signature::count()));
-  if (differ(Signature::counts()) && (verb >= collective_count || !form_of(static_cast<Collective>(verb)).uneven))
+  if (differ(Signature::counts()) && (op_code >= collective_count || !form_of(static_cast<Collective>(op_code)).uneven))
     return fmt::format("ranks disagree on the {}: those of rank {} and rank {} differ",
-                       verb >= collective_count ? "shapes or types" : "compression settings", f.rank, f.peer);
+                       op_code >= collective_count ? "shapes or types" : "compression settings", f.rank, f.peer);
   if (differ(Signature::counts()))
     return fmt::format("ranks disagree on the counts: those of rank {} and rank {} differ, though both add up to {}",
                        f.rank, f.peer, f.mine.get(Signature::count()));
@@ -118,10 +118,10 @@ std::string describe_timeout(const Fault& f) {
                                  static_cast<double>(f.expected) / 1e9, f.peer);
   for (int i = 0; i < lesser(f.absent_count, int{Fault::max_absent}); ++i) {
     const Fault::Absent& absent = f.absent[i];
-    text +=
-        fmt::format("{} rank {} ({})", i == 0 ? "; not arrived:" : ",", absent.rank,
-                    absent.last_call == 0 ? "no call yet"
-                                          : fmt::format("last call {}, {}", absent.last_call, verb_name(absent.last)));
+    text += fmt::format("{} rank {} ({})", i == 0 ? "; not arrived:" : ",", absent.rank,
+                        absent.last_call == 0
+                            ? "no call yet"
+                            : fmt::format("last call {}, {}", absent.last_call, op_code_name(absent.last)));
   }
   if (f.absent_count > Fault::max_absent) text += fmt::format(" and {} more", f.absent_count - Fault::max_absent);
   return text;
@@ -197,12 +197,12 @@ std::string describe_wrong_shape(std::uint64_t expected, std::uint64_t found) {
 }
 
 KOHORT_LAZY
-std::string describe_refusal(const Refusal& refusal) {
+std::string describe_refusal(const ArgumentError& refusal) {
   if (refusal.cause == Cause::wrong_shape) return describe_wrong_shape(refusal.expected, refusal.found);
   const bool ranked = refusal.cause == Cause::bad_expert || refusal.cause == Cause::buffer_full;
-  const std::uint64_t rank = ranked ? refusal.expected >> Refusal::rank_shift : 0;
+  const std::uint64_t rank = ranked ? refusal.expected >> ArgumentError::rank_shift : 0;
   return fmt::format(fmt::runtime(refusal_text(refusal.cause)),
-                     static_cast<std::int64_t>(refusal.expected - (rank << Refusal::rank_shift)),
+                     static_cast<std::int64_t>(refusal.expected - (rank << ArgumentError::rank_shift)),
                      static_cast<std::int64_t>(refusal.found), rank);
 }
 
@@ -221,7 +221,7 @@ std::string describe_cause(const Fault& f) {
       return fmt::format("rank {} went past this call without its part in it for rank {}", f.peer, f.rank);
     case Cause::stale:
       return fmt::format("rank {} sent a message in call {} ({}) that rank {} did not expect", f.peer, f.found,
-                         verb_name(f.theirs), f.rank);
+                         op_code_name(f.theirs), f.rank);
     case Cause::left: return fmt::format("rank {} has destroyed its communicator", f.peer);
     case Cause::died: return fmt::format("rank {} has exited or been killed", f.peer);
     case Cause::timeout: return describe_timeout(f);
@@ -239,9 +239,9 @@ Error error_of(const Fault& f, std::string_view communicator) {
   if (f.call != 0) where += fmt::format(", call {}", f.call);
   if (f.team >= 0) where += fmt::format(", team {}", f.team);
   if (!communicator.empty()) where += fmt::format(", on \"{}\"", communicator);
-  const bool in_call = f.call != 0 || f.mine.get(Signature::verb()) != 0;
+  const bool in_call = f.call != 0 || f.mine.get(Signature::op_code()) != 0;
   if (!in_call) return {code_of(f.cause), describe_cause(f) + where};
-  return {code_of(f.cause), fmt::format("{}{}: {}", verb_name(f.mine), where, describe_cause(f))};
+  return {code_of(f.cause), fmt::format("{}{}: {}", op_code_name(f.mine), where, describe_cause(f))};
 }
 
 }  // namespace kohort::detail

@@ -10,7 +10,7 @@ namespace kohort {
 namespace detail {
 
 /// The part of a call that is the executor's and the compositions' business.
-struct CallContext {
+struct ScheduleContext {
   std::size_t unit_bytes = 1;
   std::size_t granule = 1;  ///< Chunks split at multiples of this many units.
   std::size_t scratch_used = 0;
@@ -31,7 +31,7 @@ struct Call {
   Chunks out{};
   int root = 0;
 
-  detail::CallContext context{};
+  detail::ScheduleContext context{};
 
   [[nodiscard]] KOHORT_INLINE constexpr std::size_t width() const { return detail::greater(in.width(), out.width()); }
   /// A bound on the size of a chunk.

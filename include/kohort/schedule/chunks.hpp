@@ -119,9 +119,9 @@ KOHORT_INLINE constexpr Chunks blocks(Store store, int parts, std::size_t length
 }
 
 /// What one peer sends or receives of a sequence.
-class Message {
+class Payload {
  public:
-  KOHORT_INLINE Message(const Chunks& chunks, int member) : chunks_(&chunks), base_(chunks.per_peer ? member : 0) {}
+  KOHORT_INLINE Payload(const Chunks& chunks, int member) : chunks_(&chunks), base_(chunks.per_peer ? member : 0) {}
 
   [[nodiscard]] KOHORT_INLINE Store store() const { return chunks_->store; }
   [[nodiscard]] KOHORT_INLINE int count() const { return chunks_->count; }
@@ -141,7 +141,7 @@ class Message {
 /// Walks a message from a position on, in stretches that are adjacent in its buffer.
 class Walk {
  public:
-  KOKKOS_FUNCTION Walk(Message message, std::size_t position) : message_(message) { advance(position); }
+  KOKKOS_FUNCTION Walk(Payload message, std::size_t position) : message_(message) { advance(position); }
 
   /// Empty at the end of the message.
   [[nodiscard]] KOHORT_INLINE Extent stretch() const { return stretch_; }
@@ -162,7 +162,7 @@ class Walk {
   }
 
  private:
-  Message message_;
+  Payload message_;
   Extent stretch_;
   int next_ = 0;
 };

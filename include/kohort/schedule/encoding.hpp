@@ -14,7 +14,7 @@ class Encoding {
   /// Unless `decodes_last`, the algorithm must store each output once and never read it.
   KOHORT_OUTLINE Encoding(Collective collective, const Call& outer, bool decodes_last, Steps& steps)
       : call_(outer), out_(outer.out), decodes_last_(decodes_last), steps_(steps) {
-    CallContext& context = call_.context;
+    ScheduleContext& context = call_.context;
     context.unit_bytes = context.wire_bytes;
     context.wire_bytes = 0;
     context.scratch_store = Store::wire;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <kohort/bootstrap/windows.hpp>
-#include <kohort/state/blueprint.hpp>
+#include <kohort/state/staging_layout.hpp>
 
 namespace kohort::detail {
 
@@ -10,18 +10,18 @@ namespace kohort::detail {
 KOHORT_LAZY
 class DeviceTables {
  public:
-  /// `boards` are the neighbours' host windows.
-  DeviceTables(Platform& platform, const Roster& roster, const Tiers& tiers, const MachineModel* machine,
-               const Windows& boards)
+  /// `rank_statuses` are the local peers' host windows.
+  DeviceTables(Platform& platform, const LocalPeers& locals, const Tiers& tiers, const MachineModel* machine,
+               const Windows& rank_statuses)
       : platform_(platform), failure_claim_(platform.allocate(Residence::device, sizeof(std::uint32_t))) {
-    for (const auto& window : boards.of_neighbour) pins_.push_back(platform.pin(window, sizeof(Board)));
+    for (const auto& window : rank_statuses.of_local_peer) pins_.push_back(platform.pin(window, sizeof(RankStatus)));
     fixed_ = fill([&](Arena& arena) {
-      Roster own = roster;
-      own.lendable = {};
+      LocalPeers own = locals;
+      own.registered = {};
       own.failure_claim = reinterpret_cast<std::uint32_t*>(failure_claim_->data());
-      own.neighbours = copy(arena, roster.neighbours, roster.neighbour_count);
-      own.neighbour_of_rank = copy(arena, roster.neighbour_of_rank, tiers.ranks);
-      roster_ = copy(arena, &own, 1);
+      own.local_peers = copy(arena, locals.local_peers, locals.local_peer_count);
+      own.local_index_of_rank = copy(arena, locals.local_index_of_rank, tiers.ranks);
+      locals_ = copy(arena, &own, 1);
       tiers_ = tiers;
       tiers_.order = copy(arena, tiers.order, tiers.ranks);
       tiers_.position = copy(arena, tiers.position, tiers.ranks);
@@ -34,16 +34,17 @@ class DeviceTables {
     });
   }
 
-  void lend_from(const Lendable& lendable, int neighbours) {
-    loans_ = fill([&](Arena& arena) {
-      std::vector<Lendable::Entry> entries(lendable.entries, lendable.entries + lendable.count);
-      for (Lendable::Entry& entry : entries) entry.of_neighbour = copy(arena, entry.of_neighbour, neighbours);
-      roster_->lendable = {copy(arena, entries.data(), entries.size()), entries.size()};
+  void lend_from(const RegisteredBuffers& registered, int local_peers) {
+    registered_ = fill([&](Arena& arena) {
+      std::vector<RegisteredBuffers::Entry> entries(registered.entries, registered.entries + registered.count);
+      for (RegisteredBuffers::Entry& entry : entries)
+        entry.of_local_peer = copy(arena, entry.of_local_peer, local_peers);
+      locals_->registered = {copy(arena, entries.data(), entries.size()), entries.size()};
     });
   }
 
   void serve(Station& model) const {
-    model.channel.roster = roster_;
+    model.channel.locals = locals_;
     model.channel.as_device = true;
     model.tiers = shared_tiers_;
     model.conditions.machine = machine_;
@@ -77,8 +78,8 @@ class DeviceTables {
   std::shared_ptr<Block> failure_claim_;
   std::vector<std::shared_ptr<void>> pins_;
   std::shared_ptr<Block> fixed_;
-  std::shared_ptr<Block> loans_;
-  Roster* roster_ = nullptr;
+  std::shared_ptr<Block> registered_;
+  LocalPeers* locals_ = nullptr;
   const Tiers* shared_tiers_ = nullptr;
   const MachineModel* machine_ = nullptr;
   Tiers tiers_;
@@ -87,18 +88,18 @@ class DeviceTables {
 /// A device's window must outlive its peers' mappings of it, and no destructor waits for a peer. So it stays here until
 /// they have all left, which is checked whenever another communicator ends.
 KOHORT_LAZY
-void retire_windows(std::vector<std::shared_ptr<Block>> own, std::vector<std::shared_ptr<Block>> boards) {
+void retire_windows(std::vector<std::shared_ptr<Block>> own, std::vector<std::shared_ptr<Block>> rank_statuses) {
   struct Retired {
     std::vector<std::shared_ptr<Block>> own;
-    std::vector<std::shared_ptr<Block>> boards;
+    std::vector<std::shared_ptr<Block>> rank_statuses;
   };
   static std::mutex mutex;
   static auto* const retired = new std::vector<Retired>;
   const std::lock_guard lock(mutex);
-  retired->push_back({std::move(own), std::move(boards)});
+  retired->push_back({std::move(own), std::move(rank_statuses)});
   std::erase_if(*retired, [](const Retired& entry) {
-    return std::all_of(entry.boards.begin(), entry.boards.end(), [](const auto& window) {
-      return load_acquire(reinterpret_cast<const Board*>(window->data())->unmapped) != 0;
+    return std::all_of(entry.rank_statuses.begin(), entry.rank_statuses.end(), [](const auto& window) {
+      return load_acquire(reinterpret_cast<const RankStatus*>(window->data())->unmapped) != 0;
     });
   });
 }

@@ -5,10 +5,10 @@
 #include <kohort/engine/network.hpp>
 #include <kohort/execute/kokkos_runtime.hpp>
 #include <kohort/execute/messages.hpp>
-#include <kohort/state/agenda.hpp>
-#include <kohort/state/departure.hpp>
+#include <kohort/state/channel_set.hpp>
 #include <kohort/state/device_tables.hpp>
-#include <kohort/state/fabric.hpp>
+#include <kohort/state/launch_ticket.hpp>
+#include <kohort/state/progress_queue.hpp>
 #include <kohort/topology/placement.hpp>
 #include <memory>
 #include <optional>
@@ -30,13 +30,13 @@ class State : public Services {
   };
   struct Pinned {
     const void* key;  ///< The engine's type_key.
-    std::unique_ptr<Fabric<>> fabric;
+    std::unique_ptr<ChannelSet<>> channel_set;
   };
 
   int rank = 0;
   int size = 1;
   Station* host = nullptr;
-  std::shared_ptr<Agenda<>> agenda;
+  std::shared_ptr<ProgressQueue<>> progress_queue;
 
   Settings<> settings;
   std::optional<Placement> placement;
@@ -48,10 +48,10 @@ class State : public Services {
   bool observed = false;       ///< There is a log or a trace.
   std::string fallback;        ///< Why MPI carries what shared memory should.
   std::string port_fallback;   ///< The same for a port.
-  std::vector<Neighbour> neighbours;
-  std::vector<int> neighbour_of_rank;
-  std::vector<int> strangers;  ///< The ranks that are not neighbours.
-  Roster roster;
+  std::vector<LocalPeer> local_peers;
+  std::vector<int> local_index_of_rank;
+  std::vector<int> remote_peers;  ///< The ranks that are not local peers.
+  LocalPeers locals;
   std::shared_ptr<Network> network;
   std::shared_ptr<Instance> instance;
 
@@ -65,36 +65,36 @@ class State : public Services {
   std::size_t least_share = 0;  ///< The fewest bytes that are worth a team of a launched call.
 
   std::vector<Allocation> allocations;
-  std::vector<Lendable::Entry> lendable;
+  std::vector<RegisteredBuffers::Entry> registered;
 
-  std::unique_ptr<Fabric<>> fabric;
+  std::unique_ptr<ChannelSet<>> channel_set;
   std::vector<Pinned> pinned;
-  std::vector<std::unique_ptr<Fabric<>>> ports;  ///< Null where one was closed.
-  std::unique_ptr<Fabric<>> own_port;            ///< For host calls that run as kernels.
+  std::vector<std::unique_ptr<ChannelSet<>>> ports;  ///< Null where one was closed.
+  std::unique_ptr<ChannelSet<>> own_port;            ///< For host calls that run as kernels.
 
   [[nodiscard]] virtual Error error(const Fault& fault) const = 0;
   /// The communicator's failure, which ranks on other hosts now hear of.
   virtual Error failure() = 0;
   virtual void throw_failure() = 0;
   /// Refuses a call, which still takes its turn, and throws.
-  virtual void throw_refusal(const Signature& signature, const Refusal& refusal) = 0;
+  virtual void throw_refusal(const Signature& signature, const ArgumentError& refusal) = 0;
   /// Gives MPI a turn. True if a notice came.
   virtual bool listen(const Channel& channel) = 0;
 
   /// Blocking host calls.
   virtual void run(Station& station, const Operation& op, ErasedWork work) = 0;
-  virtual void deliver(Station& station, std::span<Letter> letters, Refusal refusal, ErasedWork work) = 0;
+  virtual void deliver(Station& station, std::span<Message> messages, ArgumentError refusal, ErasedWork work) = 0;
 
   virtual void provide_workspace() = 0;
 
   /// Whether a host call becomes a kernel. If so, `launch` queues it and returns its ticket.
   [[nodiscard]] virtual bool launches(const Station& station, const Operation& op) const = 0;
   virtual std::uint64_t launch(const Operation& op) = 0;
-  virtual std::uint64_t launch(std::span<const Letter> letters) = 0;
+  virtual std::uint64_t launch(std::span<const Message> messages) = 0;
   /// Runs `queue`, which launches a kernel, as a blocking host call.
   virtual void launch_in_turn(const Signature& signature, ErasedWork queue) = 0;
   /// Takes the host's turn for a kernel that is about to be launched.
-  virtual Departure depart(const Signature& signature, int teams) = 0;
+  virtual LaunchTicket depart(const Signature& signature, int teams) = 0;
   virtual void run_teams(const char* label, int teams, TeamBody body) = 0;
   /// Throws what went wrong in kernels: the communicator's failure, or else the first refusal, once.
   virtual void report_kernels(bool only_own) = 0;
@@ -123,9 +123,9 @@ class State : public Services {
   }
 
   [[nodiscard]] bool has_threads_as_ranks() const {
-    const int pid = neighbours[neighbour_of_rank[rank]].process.pid;
-    return std::count_if(neighbours.begin(), neighbours.end(),
-                         [&](const Neighbour& n) { return n.process.pid == pid; }) > 1;
+    const int pid = local_peers[local_index_of_rank[rank]].process.pid;
+    return std::count_if(local_peers.begin(), local_peers.end(),
+                         [&](const LocalPeer& n) { return n.process.pid == pid; }) > 1;
   }
 
   [[nodiscard]] bool is_capturing() const { return on_gpu && instance && instance->capturing(); }
@@ -136,13 +136,13 @@ class State : public Services {
 
   virtual void abort() = 0;
 
-  /// Tells the ranks that cannot read this one's board and history.
+  /// Tells the ranks that cannot read this one's status and history.
   void notify(const Fault& fault) const {
-    if (network && !strangers.empty()) network->notify(strangers, fault);
+    if (network && !remote_peers.empty()) network->notify(remote_peers, fault);
   }
 
   /// A refusal that takes no turn, because nothing was started.
-  [[nodiscard]] Error rejection(const Signature& signature, const Refusal& refusal) const {
+  [[nodiscard]] Error rejection(const Signature& signature, const ArgumentError& refusal) const {
     return error({.cause = refusal.cause,
                   .rank = rank,
                   .mine = signature,
@@ -153,7 +153,7 @@ class State : public Services {
   template <class Visit>
   void for_each_station(Visit&& visit) const {
     visit(*host);
-    for (const auto& entry : pinned) visit(entry.fabric->front());
+    for (const auto& entry : pinned) visit(entry.channel_set->front());
     for (Station* station : own_port ? own_port->stations() : std::span<Station* const>()) visit(*station);
     for (const auto& port : ports)
       for (Station* station : port ? port->stations() : std::span<Station* const>()) visit(*station);
@@ -163,7 +163,7 @@ class State : public Services {
   [[nodiscard]] Station model(const Conditions& conditions, bool spins) {
     Station station;
     // Spinning lasts some tens of microseconds. Where threads outnumber cores, it only delays the peer.
-    station.channel = {.rank = rank, .size = size, .spins = spins ? 768U : 0U, .roster = &roster};
+    station.channel = {.rank = rank, .size = size, .spins = spins ? 768U : 0U, .locals = &locals};
     station.tiers = &tiers;
     station.conditions = conditions;
     station.conditions.ordered = settings.options.ordered;
@@ -180,7 +180,7 @@ class State : public Services {
     const bool open = station.engine == EngineKind::automatic && !station.check && !observed && !station.suspended &&
                       !(profiled && on_host);
     station.channel.inline_below = open ? lesser(station.channel.slot_bytes, short_message_bytes) + 1 : 0;
-    const bool direct = station.channel.errands == nullptr && !station.channel.as_device;
+    const bool direct = station.channel.proxy_queue == nullptr && !station.channel.as_device;
     const bool uses_threads = on_host && own_port && !on_gpu;
     station.channel.pair_below = !direct ? 0 : uses_threads ? least_for_threads() : ~std::size_t{0};
     // A table is measured on host buffers, with ranks of a host sharing memory.

@@ -6,7 +6,7 @@
 
 #include <kohort/core/error.hpp>
 #include <kohort/engine/network.hpp>
-#include <kohort/engine/relay/pump.hpp>
+#include <kohort/engine/relay/proxy_progress.hpp>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -56,7 +56,7 @@ class MpiNetwork final : public Network, public std::enable_shared_from_this<Mpi
   }
 
   std::unique_ptr<Relay> relay(int first_tag) override {
-    return std::make_unique<Pump<Carrier>>(Carrier{shared_from_this(), first_tag});
+    return std::make_unique<ProxyProgress<Carrier>>(Carrier{shared_from_this(), first_tag});
   }
 
   std::shared_ptr<Network> split(int colour, int key) override {

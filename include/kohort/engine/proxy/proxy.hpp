@@ -28,9 +28,9 @@ class Proxy {
   void run() {
     const Channel& first = channels_.front();
     try {
-      for (Nanoseconds active = now(); load_acquire(stopping_) == 0 && !first.board->failed();) {
+      for (Nanoseconds active = now(); load_acquire(stopping_) == 0 && !first.rank_status->failed();) {
         bool moved = false;
-        for (const Channel& channel : channels_) moved = relay_.accept(*channel.errands) || moved;
+        for (const Channel& channel : channels_) moved = relay_.accept(*channel.proxy_queue) || moved;
         if (relay_.advance() || moved) active = now();
         else stand_aside(now() - active);
       }

@@ -7,7 +7,7 @@
 namespace kohort::detail {
 
 /// Asks the relay to carry one slot of a ring.
-struct Errand {
+struct ProxyOp {
   Ring ring;
   std::uint32_t sequence = 0;
   std::uint32_t bytes = 0;  ///< From the start of the header: how many to send, or how many fit.
@@ -18,18 +18,18 @@ struct Errand {
 
 /// From one channel to its relay. It needs only loads and stores, so the producer can be a GPU kernel.
 /// All zeros is an empty queue.
-class ErrandQueue {
+class ProxyQueue {
  public:
   [[nodiscard]] KOHORT_INLINE bool has_room() const { return pushed_ - load_acquire(popped_) < capacity; }
 
-  KOHORT_INLINE void push(const Errand& errand) {
-    errands_[pushed_ % capacity] = errand;
+  KOHORT_INLINE void push(const ProxyOp& proxy_op) {
+    proxy_queue_[pushed_ % capacity] = proxy_op;
     store_release(pushed_, pushed_ + 1);
   }
 
-  bool pop(Errand& errand) {
+  bool pop(ProxyOp& proxy_op) {
     if (load_acquire(pushed_) == popped_) return false;
-    errand = errands_[popped_ % capacity];
+    proxy_op = proxy_queue_[popped_ % capacity];
     store_release(popped_, popped_ + 1);
     return true;
   }
@@ -38,7 +38,7 @@ class ErrandQueue {
   static constexpr std::uint32_t capacity = 64;
   alignas(cache_line) std::uint32_t pushed_;
   alignas(cache_line) std::uint32_t popped_;
-  alignas(cache_line) Errand errands_[capacity];
+  alignas(cache_line) ProxyOp proxy_queue_[capacity];
 };
 
 /// Carries slots between ranks that share no memory. To a channel it looks like the peer: it takes the slots
@@ -46,11 +46,11 @@ class ErrandQueue {
 class Relay {
  public:
   virtual ~Relay() = default;
-  /// Starts the errands in a queue. True if there were any.
-  virtual bool accept(ErrandQueue& queue) = 0;
-  /// True if an errand ended.
+  /// Starts the operations in a queue. True if there were any.
+  virtual bool accept(ProxyQueue& queue) = 0;
+  /// True if an operation ended.
   virtual bool advance() = 0;
-  /// Abandons all errands. False if their rings must never be freed.
+  /// Abandons all operations. False if their rings must never be freed.
   virtual bool cancel() = 0;
 
   /// If set, it runs when a piece has arrived, before the channel is told.

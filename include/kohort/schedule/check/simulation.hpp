@@ -68,12 +68,12 @@ class Simulation {
     SymbolicRank& rank = enter(p);
     const bool folds = !step.into.per_peer && p.from.size() + (step.with ? 1 : 0) > 1;
     const auto expect = [&](int member, std::size_t length, const auto& giver) {
-      if (const std::size_t room = Message(step.into, member).length(); room != length)
+      if (const std::size_t room = Payload(step.into, member).length(); room != length)
         rank.fail(Flaw::wrong_size, step.into.index(step.into.per_peer ? member : 0),
                   fmt::format("{} has {} elements, and there is room for {}", giver(), length, room));
     };
-    if (step.with) expect(g.rank, Message(step.with, 0).length(), [] { return std::string("`with`"); });
-    if (folds && !form_of(scenario_.collective()).reduces && Message(step.into, 0).length() > 0)
+    if (step.with) expect(g.rank, Payload(step.with, 0).length(), [] { return std::string("`with`"); });
+    if (folds && !form_of(scenario_.collective()).reduces && Payload(step.into, 0).length() > 0)
       rank.fail(Flaw::bad_step, step.into.first, "it folds, in a collective that has no reduction");
 
     const Data own = symbolic_ && step.with ? rank.read(step.with, 0) : Data();
@@ -91,7 +91,7 @@ class Simulation {
       const Position& sender = matching_.at(g.global(member), p.lane);
       const Position::Peer* us = Position::find(sender.to, p.rank);
       const Chunks& sent = sender.current().step.send;
-      const std::size_t length = Message(sent, us->member).length();
+      const std::size_t length = Payload(sent, us->member).length();
       expect(member, length,
              [&] { return fmt::format("the message from step {} of rank {}", sender.next, sender.rank); });
       timing_.message(sender.rank, p.rank, p.lane, length, folds);

@@ -145,7 +145,7 @@ class SymbolicRank {
   /// Calls `f(address, length, position in the message, chunk)` for each chunk that has elements.
   template <class F>
   void visit(const Chunks& chunks, int member, F&& f) const {
-    const Message message(chunks, member);
+    const Payload message(chunks, member);
     std::size_t position = 0;
     for (int i = 0; i < message.count(); ++i) {
       const Extent extent = message[i];

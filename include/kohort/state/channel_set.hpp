@@ -5,55 +5,54 @@
 #include <kohort/engine/watchdog.hpp>
 #include <kohort/execute/execution.hpp>
 #include <kohort/execute/pair_call.hpp>
-#include <kohort/state/blueprint.hpp>
+#include <kohort/state/staging_layout.hpp>
 
 namespace kohort::detail {
 
 /// The memory of a set of stations: the host's one, or a port's.
 KOHORT_LAZY
-class Fabric {
+class ChannelSet {
  public:
-  /// `relay` may be null if every rank is a neighbour and shares data. Only a device has `device_windows`.
-  Fabric(const Blueprint& blueprint, Windows windows, std::unique_ptr<Relay> relay, Windows device_windows = {})
-      : blueprint_(blueprint),
+  /// `relay` may be null if every rank is a local peer and shares data. Only a device has `device_windows`.
+  ChannelSet(const StagingLayout& layout, Windows windows, std::unique_ptr<Relay> relay, Windows device_windows = {})
+      : layout_(layout),
         windows_(std::move(windows)),
         device_windows_(std::move(device_windows)),
         relay_(std::move(relay)) {
-    Platform& platform = *blueprint.platform;
+    Platform& platform = *layout.platform;
     Arenas measure;
     carve(measure);
-    const std::size_t count = blueprint.stations;
+    const std::size_t count = layout.stations;
     local_ = platform.allocate(Residence::local, (measure.local.used() + 2 * cache_line) * count);
     Arenas arenas{Arena(local_->data()), Arena(), Arena()};
     if (measure.pinned.used() != 0)
       arenas.pinned = Arena((pinned_ = platform.allocate(Residence::pinned, measure.pinned.used() * count))->data());
     if (measure.rings.used() != 0) {
-      rings_ = platform.allocate(blueprint.relays_from_device ? Residence::device : Residence::pinned,
+      rings_ = platform.allocate(layout.relays_from_device ? Residence::device : Residence::pinned,
                                  measure.rings.used() * count);
       arenas.rings = Arena(rings_->data());
     }
-    if (blueprint.as_device())
-      for (const auto& window : windows_.of_neighbour) pins_.push_back(platform.pin(window, window->size()));
+    if (layout.as_device())
+      for (const auto& window : windows_.of_local_peer) pins_.push_back(platform.pin(window, window->size()));
 
     table_ = arenas.local.template take<Station*>(count);
     std::vector<Channel> channels;
-    for (int index = 0; index < blueprint.stations; ++index) {
+    for (int index = 0; index < layout.stations; ++index) {
       stations_.push_back(table_[index] = carve(arenas));
       wire(*stations_.back(), index);
       channels.push_back(stations_.back()->channel);
       histories_.push_back(channels.back().history);
     }
-    if (blueprint.in_kernel) provide_workspace(team_workspace_bytes);
-    if (relay_ && blueprint.relays_from_device)
-      relay_->before_delivery = [&platform] { platform.flush_remote_writes(); };
-    if (relay_ && blueprint.in_kernel) proxy_ = std::make_unique<Proxy<>>(*relay_, channels);
-    if (blueprint.as_device()) watchdog_ = std::make_unique<Watchdog<>>(std::move(channels));
+    if (layout.in_kernel) provide_workspace(team_workspace_bytes);
+    if (relay_ && layout.relays_from_device) relay_->before_delivery = [&platform] { platform.flush_remote_writes(); };
+    if (relay_ && layout.in_kernel) proxy_ = std::make_unique<Proxy<>>(*relay_, channels);
+    if (layout.as_device()) watchdog_ = std::make_unique<Watchdog<>>(std::move(channels));
   }
 
-  Fabric(const Fabric&) = delete;
-  Fabric& operator=(const Fabric&) = delete;
+  ChannelSet(const ChannelSet&) = delete;
+  ChannelSet& operator=(const ChannelSet&) = delete;
 
-  ~Fabric() {
+  ~ChannelSet() {
     stop();
     // A transport that cannot give up a transfer may still touch the rings.
     if (relay_ && !relay_->cancel())
@@ -76,7 +75,7 @@ class Fabric {
   }
 
   void provide_workspace(std::size_t bytes_each) {
-    workspace_ = blueprint_.platform->allocate(Residence::scratch, bytes_each * stations_.size());
+    workspace_ = layout_.platform->allocate(Residence::scratch, bytes_each * stations_.size());
     for (std::size_t i = 0; i < stations_.size(); ++i) stations_[i]->workspace = workspace_->data() + i * bytes_each;
   }
 
@@ -88,7 +87,7 @@ class Fabric {
 
   /// Returns the pages of the collectives' slots and scratch. No collective may be under way on any rank.
   void discard_staging() const {
-    if (blueprint_.as_device()) return;
+    if (layout_.as_device()) return;
     if (workspace_) Segment::discard(workspace_->data(), workspace_->size());
     for (const Station* station : stations_) {
       const Channel& channel = station->channel;
@@ -108,31 +107,31 @@ class Fabric {
     Arena rings;
   };
 
-  [[nodiscard]] const Roster& roster() const { return *blueprint_.model.channel.roster; }
+  [[nodiscard]] const LocalPeers& locals() const { return *layout_.model.channel.locals; }
 
   Station* carve(Arenas& arenas) {
-    const auto ranks = static_cast<std::size_t>(blueprint_.model.channel.size);
-    const auto neighbours = static_cast<std::size_t>(roster().neighbour_count);
-    Station s = blueprint_.model;
+    const auto ranks = static_cast<std::size_t>(layout_.model.channel.size);
+    const auto local_peers = static_cast<std::size_t>(locals().local_peer_count);
+    Station s = layout_.model;
     Channel& channel = s.channel;
-    channel.slot_bytes = blueprint_.budget.slot_bytes;
-    s.scratch_bytes = blueprint_.budget.scratch_bytes;
+    channel.slot_bytes = layout_.sizes.slot_bytes;
+    s.scratch_bytes = layout_.sizes.scratch_bytes;
     Arena& arena = arenas.local;
     auto* station = arena.take<Station>(1);
     channel.links = arena.take<Link>(lanes * ranks);
-    channel.neighbour_history = arena.take<const History*>(neighbours);
+    channel.local_histories = arena.take<const History*>(local_peers);
     channel.sources = arena.take<const std::byte*>(lanes * ranks);
-    channel.holds = arena.take<std::uint64_t>(neighbours * lanes * ring_depth);
+    channel.holds = arena.take<std::uint64_t>(local_peers * lanes * ring_depth);
     channel.waited = arena.take<Nanoseconds>(ranks);
-    const bool spills = blueprint_.spillway_bytes() != 0 && reads_take_lines();
+    const bool spills = layout_.spillway_bytes() != 0 && reads_take_lines();
     channel.spillway = spills ? arena.take<Spillway>(1) : nullptr;
     s.tables = arena.take<std::size_t>(4 * ranks);
     s.steps = arena.take<RecordedStep>(std::size_t{schedule_lanes} * Station::window);
-    unpacked_ = arena.take<Header>(blueprint_.as_device() ? blueprint_.rings() : 0);
+    unpacked_ = arena.take<Header>(layout_.as_device() ? layout_.rings() : 0);
     channel.temporary = arena.take<std::byte>(channel.slot_bytes);
     s.scratch = arena.take<std::byte>(s.scratch_bytes);
-    const std::size_t relayed_rings = (blueprint_.shares_data ? ranks - neighbours : ranks) * 2 * lanes;
-    channel.errands = relay_ ? arenas.pinned.template take<ErrandQueue>(1) : nullptr;
+    const std::size_t relayed_rings = (layout_.shares_data ? ranks - local_peers : ranks) * 2 * lanes;
+    channel.proxy_queue = relay_ ? arenas.pinned.template take<ProxyQueue>(1) : nullptr;
     counters_ = arenas.pinned.template take<std::uint32_t>(relayed_rings);
     private_rings_ = arenas.rings.template take<std::byte>(relayed_rings * Ring::footprint(channel.slot_bytes));
     return station != nullptr ? new (station) Station(s) : nullptr;
@@ -140,54 +139,54 @@ class Fabric {
 
   void wire(Station& station, int index) {
     Channel& channel = station.channel;
-    channel.team = blueprint_.in_kernel ? index : -1;
+    channel.team = layout_.in_kernel ? index : -1;
     channel.first_tag = index * lanes;
-    channel.relay = blueprint_.in_kernel ? nullptr : relay_.get();
-    channel.board = roster().board;
-    station.execute = [](Station& s, const Operation& op, Crew& crew, ErasedWork work) {
-      const Attempt attempt = crew.size() == 1 && !has_work(work) ? try_two_shots(s, op) : Attempt::declined;
+    channel.relay = layout_.in_kernel ? nullptr : relay_.get();
+    channel.rank_status = locals().rank_status;
+    station.execute = [](Station& s, const Operation& op, ThreadGroup& threads, ErasedWork work) {
+      const Attempt attempt = threads.size() == 1 && !has_work(work) ? try_two_shots(s, op) : Attempt::declined;
       if (attempt != Attempt::declined) return attempt == Attempt::done;
-      return execute(s, op, crew, erased_hooks(s, op), ErasedSchedule{op}, work);
+      return execute(s, op, threads, erased_hooks(s, op), ErasedSchedule{op}, work);
     };
-    const int own = roster().neighbour_of_rank[channel.rank];
-    const auto part_of = [&](int neighbour) {
-      return windows_.of_neighbour[neighbour]->data() + sizeof(Board) + index * blueprint_.station_bytes();
+    const int own = locals().local_index_of_rank[channel.rank];
+    const auto part_of = [&](int local_peer) {
+      return windows_.of_local_peer[local_peer]->data() + sizeof(RankStatus) + index * layout_.station_bytes();
     };
-    if (blueprint_.host != nullptr) {
-      channel.history = blueprint_.host->channel.history;
-      channel.neighbour_history = blueprint_.host->channel.neighbour_history;
+    if (layout_.host != nullptr) {
+      channel.history = layout_.host->channel.history;
+      channel.local_histories = layout_.host->channel.local_histories;
     } else {
       channel.history = reinterpret_cast<History*>(part_of(own));
-      for (int n = 0; n < roster().neighbour_count; ++n)
-        const_cast<const History**>(channel.neighbour_history)[n] = reinterpret_cast<const History*>(part_of(n));
+      for (int n = 0; n < locals().local_peer_count; ++n)
+        const_cast<const History**>(channel.local_histories)[n] = reinterpret_cast<const History*>(part_of(n));
     }
 
     const std::size_t footprint = Ring::footprint(channel.slot_bytes);
     const auto private_ring = [&] {
       return Ring(std::exchange(private_rings_, private_rings_ + footprint), channel.slot_bytes, counters_++);
     };
-    const auto rings_of = [&](int neighbour) {
-      return blueprint_.as_device()
-                 ? device_windows_.of_neighbour[neighbour]->data() + index * blueprint_.device_station_bytes()
-                 : part_of(neighbour) + sizeof(History);
+    const auto rings_of = [&](int local_peer) {
+      return layout_.as_device()
+                 ? device_windows_.of_local_peer[local_peer]->data() + index * layout_.device_station_bytes()
+                 : part_of(local_peer) + sizeof(History);
     };
     if (channel.spillway != nullptr)
-      new (channel.spillway) Spillway(rings_of(own) + blueprint_.ring_bytes(), blueprint_.spillway_bytes());
+      new (channel.spillway) Spillway(rings_of(own) + layout_.ring_bytes(), layout_.spillway_bytes());
     for (int lane = 0; lane < lanes; ++lane) {
-      const auto place = [&](int other) { return static_cast<std::size_t>(lane) * roster().neighbour_count + other; };
+      const auto place = [&](int other) { return static_cast<std::size_t>(lane) * locals().local_peer_count + other; };
       const auto ring = [&](int from, int to) {
         return Ring(rings_of(from) + footprint * place(to), channel.slot_bytes);
       };
       const auto packets = [&](int from, int to) {
-        return reinterpret_cast<Packets*>(rings_of(to) + blueprint_.ring_bytes()) + place(from) * ring_depth;
+        return reinterpret_cast<Packets*>(rings_of(to) + layout_.ring_bytes()) + place(from) * ring_depth;
       };
       for (int peer = 0; peer < channel.size; ++peer) {
-        const int n = blueprint_.shares_data ? roster().neighbour_of_rank[peer] : -1;
+        const int n = layout_.shares_data ? locals().local_index_of_rank[peer] : -1;
         Link& link = channel.link(lane, peer);
         link = n >= 0 ? Link{.out = ring(own, n), .in = ring(n, own)}
                       : Link{.out = private_ring(), .in = private_ring(), .relayed = true};
-        link.indirect = link.relayed || blueprint_.as_device();
-        if (n < 0 || !blueprint_.as_device()) continue;
+        link.indirect = link.relayed || layout_.as_device();
+        if (n < 0 || !layout_.as_device()) continue;
         link.packets_out = packets(own, n);
         link.packets_in = packets(n, own);
         link.unpacked = unpacked_++;
@@ -195,7 +194,7 @@ class Fabric {
     }
   }
 
-  Blueprint blueprint_;
+  StagingLayout layout_;
   Windows windows_;
   Windows device_windows_;
   std::vector<std::shared_ptr<void>> pins_;
@@ -211,7 +210,7 @@ class Fabric {
   Station** table_ = nullptr;
   std::vector<Station*> stations_;
   std::vector<History*> histories_;
-  std::vector<std::uint64_t> refusals_seen_ = std::vector<std::uint64_t>(blueprint_.stations);
+  std::vector<std::uint64_t> refusals_seen_ = std::vector<std::uint64_t>(layout_.stations);
   std::unique_ptr<Relay> relay_;
   std::unique_ptr<Proxy<>> proxy_;
   std::unique_ptr<Watchdog<>> watchdog_;

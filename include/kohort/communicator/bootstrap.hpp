@@ -9,12 +9,12 @@
 namespace kohort::detail {
 
 /// What a rank tells the others when they connect.
-struct Card {
+struct PeerInfo {
   std::uint64_t host = 0;
   Process process;
   cpu_set_t cores{};
   bool multithreaded = false;
-  Complaint<200> problem;
+  ErrorText<200> problem;
 
   /// The settings that must match, or their hashes.
   static constexpr const char* shared_names[] = {"staging_bytes (KOHORT_STAGING_BYTES)",
@@ -53,11 +53,11 @@ struct Card {
 
 /// Every rank throws the same error, or none does. It takes three exchanges, or one if no memory is shared.
 KOHORT_LAZY
-class Establishment {
+class Bootstrap {
  public:
   /// `parent` is the communicator that this one is split from, if any.
-  Establishment(int rank, int size, const Exchange& exchange, std::shared_ptr<Network> network,
-                const State* parent = nullptr)
+  Bootstrap(int rank, int size, const Exchange& exchange, std::shared_ptr<Network> network,
+            const State* parent = nullptr)
       : exchange_(exchange), parent_(parent) {
     state_->rank = rank;
     state_->size = size;
@@ -75,21 +75,21 @@ class Establishment {
 
     Windows windows;
     if (engine != EngineChoice::mpi) {
-      find_neighbours(true);
-      const std::size_t bytes = blueprint().window_bytes();
-      windows =
-          Windows::share(exchange_, s.size, s.neighbours, s.host_platform, [&] { return Segment::make_shared(bytes); });
-      if (windows.problem.empty() && !s.strangers.empty() && (engine == EngineChoice::shared || !s.network))
+      find_local_peers(true);
+      const std::size_t bytes = layout().window_bytes();
+      windows = Windows::share(exchange_, s.size, s.local_peers, s.host_platform,
+                               [&] { return Segment::make_shared(bytes); });
+      if (windows.problem.empty() && !s.remote_peers.empty() && (engine == EngineChoice::shared || !s.network))
         throw Error(ErrorCode::unavailable,
-                    fmt::format("rank {} and rank {} are on different hosts, and {}", s.rank, s.strangers.front(),
+                    fmt::format("rank {} and rank {} are on different hosts, and {}", s.rank, s.remote_peers.front(),
                                 s.network ? "the engine is set to shared" : "there is no MPI between them"));
       if (!windows.problem.empty() && (engine == EngineChoice::shared || !s.network))
         throw Error(ErrorCode::unavailable, windows.problem);
       s.fallback = windows.problem;
     }
-    if (windows.of_neighbour.empty()) {
-      find_neighbours(false);
-      windows.of_neighbour = {Segment::make_private(blueprint().window_bytes())};
+    if (windows.of_local_peer.empty()) {
+      find_local_peers(false);
+      windows.of_local_peer = {Segment::make_private(layout().window_bytes())};
     }
     build(std::move(windows));
     return std::move(state_);
@@ -98,27 +98,27 @@ class Establishment {
  private:
   void meet(const Options& options) {
     State& s = *state_;
-    Card card{.host = host_key(), .process = Process::self(), .cores = allowed_cores(), .problem = {}};
-    card.multithreaded = s.network && s.network->multithreaded();
+    PeerInfo info{.host = host_key(), .process = Process::self(), .cores = allowed_cores(), .problem = {}};
+    info.multithreaded = s.network && s.network->multithreaded();
     try {
       s.settings = Settings<>(options, s.size, parent_ != nullptr ? &parent_->settings : nullptr);
-      card.describe(s.settings);
+      info.describe(s.settings);
       state_->start_observing();
     } catch (const Error& error) {
-      card.problem.set(error.what());
+      info.problem.set(error.what());
       own_problem_ = std::current_exception();
     }
-    cards_ = exchange_all(exchange_, s.size, card);
+    infos_ = exchange_all(exchange_, s.size, info);
     if (own_problem_) std::rethrow_exception(own_problem_);
     for (int r = 0; r < s.size; ++r)
-      if (cards_[r].problem)
-        throw Error(ErrorCode::invalid_setting, fmt::format("on rank {}, {}", r, cards_[r].problem.text));
+      if (infos_[r].problem)
+        throw Error(ErrorCode::invalid_setting, fmt::format("on rank {}, {}", r, infos_[r].problem.text));
     for (int r = 1; r < s.size; ++r)
-      for (std::size_t i = 0; i < std::size(card.shared); ++i)
-        if (cards_[r].shared[i] != cards_[0].shared[i])
+      for (std::size_t i = 0; i < std::size(info.shared); ++i)
+        if (infos_[r].shared[i] != infos_[0].shared[i])
           throw Error(ErrorCode::mismatch,
-                      fmt::format("rank 0 and rank {} disagree on the setting {}", r, Card::shared_names[i]));
-    s.multithreaded = std::all_of(cards_.begin(), cards_.end(), [](const Card& c) { return c.multithreaded; });
+                      fmt::format("rank 0 and rank {} disagree on the setting {}", r, PeerInfo::shared_names[i]));
+    s.multithreaded = std::all_of(infos_.begin(), infos_.end(), [](const PeerInfo& c) { return c.multithreaded; });
   }
 
   /// Declared hosts can divide real ones, and never join them.
@@ -130,68 +130,68 @@ class Establishment {
     cpu_set_t cores{};
     int here = 0;
     for (int r = 0; r < s.size; ++r) {
-      hosts[r] = labels.try_emplace({cards_[r].host, o.hosts.empty() ? 0 : o.hosts[r]}, r).first->second;
-      if (cards_[r].host != cards_[s.rank].host) continue;
+      hosts[r] = labels.try_emplace({infos_[r].host, o.hosts.empty() ? 0 : o.hosts[r]}, r).first->second;
+      if (infos_[r].host != infos_[s.rank].host) continue;
       ++here;
-      CPU_OR(&cores, &cores, &cards_[r].cores);
+      CPU_OR(&cores, &cores, &infos_[r].cores);
     }
     s.tiers = s.placement.emplace(hosts, o.pods).tiers();
     s.cores_each = lesser(CPU_COUNT(&cores) / here, parent_ != nullptr ? parent_->cores_each : CPU_SETSIZE);
   }
 
   /// Without MPI, declared hosts shape only the topology.
-  void find_neighbours(bool sharing) {
+  void find_local_peers(bool sharing) {
     State& s = *state_;
-    const auto key = [&](int r) { return !sharing ? r : s.network ? s.placement->host_of(r) : cards_[r].host; };
+    const auto key = [&](int r) { return !sharing ? r : s.network ? s.placement->host_of(r) : infos_[r].host; };
     std::map<std::uint64_t, int> crowds;
-    s.neighbours.clear();
-    s.strangers.clear();
-    s.neighbour_of_rank.assign(s.size, -1);
+    s.local_peers.clear();
+    s.remote_peers.clear();
+    s.local_index_of_rank.assign(s.size, -1);
     s.crowd = 1;
     for (int r = 0; r < s.size; ++r) {
       s.crowd = greater(s.crowd, ++crowds[key(r)]);
       if (key(r) == key(s.rank)) {
-        s.neighbour_of_rank[r] = static_cast<int>(s.neighbours.size());
-        s.neighbours.push_back({r, cards_[r].process});
+        s.local_index_of_rank[r] = static_cast<int>(s.local_peers.size());
+        s.local_peers.push_back({r, infos_[r].process});
       } else {
-        s.strangers.push_back(r);
+        s.remote_peers.push_back(r);
       }
     }
-    s.roster = {.neighbours = s.neighbours.data(),
-                .neighbour_count = static_cast<int>(s.neighbours.size()),
-                .neighbour_of_rank = s.neighbour_of_rank.data(),
-                .lendable = {},
+    s.locals = {.local_peers = s.local_peers.data(),
+                .local_peer_count = static_cast<int>(s.local_peers.size()),
+                .local_index_of_rank = s.local_index_of_rank.data(),
+                .registered = {},
                 .timeout = s.settings.timeout,
                 .services = &s};
     sharing_ = sharing;
   }
 
-  [[nodiscard]] Blueprint blueprint() const {
+  [[nodiscard]] StagingLayout layout() const {
     State& s = *state_;
     const Options& o = s.settings.options;
-    const bool networked = !s.strangers.empty();
+    const bool networked = !s.remote_peers.empty();
     return {.model = s.model({.networked = networked, .groups_networked = networked && !sharing_}, s.cores_each > 0),
-            .budget = Budget::divide(o.staging_bytes, 1, s.crowd),
+            .sizes = StagingSizes::divide(o.staging_bytes, 1, s.crowd),
             .platform = &s.host_platform};
   }
 
   void build(Windows windows) {
     State& s = *state_;
-    for (std::size_t n = 0; n < s.neighbours.size(); ++n)
-      s.neighbours[n].board = reinterpret_cast<Board*>(windows.of_neighbour[n]->data());
-    s.roster.board = s.neighbours[s.neighbour_of_rank[s.rank]].board;
-    s.fabric = std::make_unique<Fabric<>>(blueprint(), std::move(windows),
-                                          s.strangers.empty() ? nullptr : s.network->relay(0));
-    s.host = &s.fabric->front();
+    for (std::size_t n = 0; n < s.local_peers.size(); ++n)
+      s.local_peers[n].rank_status = reinterpret_cast<RankStatus*>(windows.of_local_peer[n]->data());
+    s.locals.rank_status = s.local_peers[s.local_index_of_rank[s.rank]].rank_status;
+    s.channel_set = std::make_unique<ChannelSet<>>(layout(), std::move(windows),
+                                                   s.remote_peers.empty() ? nullptr : s.network->relay(0));
+    s.host = &s.channel_set->front();
     s.profiled = tools.loaded != nullptr && tools.loaded();
     s.refresh(*s.host);
-    if (s.network && !s.network->multithreaded()) s.agenda->confine_to(std::this_thread::get_id());
+    if (s.network && !s.network->multithreaded()) s.progress_queue->confine_to(std::this_thread::get_id());
   }
 
   const Exchange& exchange_;
   const State* parent_;
   std::unique_ptr<LiveState<>> state_ = std::make_unique<LiveState<>>();
-  std::vector<Card> cards_;
+  std::vector<PeerInfo> infos_;
   std::exception_ptr own_problem_;
   bool sharing_ = false;
 };

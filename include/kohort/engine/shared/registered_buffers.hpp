@@ -15,21 +15,21 @@ inline bool worth_lending(std::size_t bytes, bool slots_are_quick) {
 }
 
 /// A place in a sender's part of an allocation. Peers map it at other addresses, so it is an offset.
-struct Loan {
+struct RegisteredRef {
   std::uint64_t allocation = 0;
   std::uint64_t offset = 0;
 };
 
 /// Memory from `allocate`, which peers read in place. Entries change only in collective calls on the host.
-struct Lendable {
+struct RegisteredBuffers {
   struct Entry {
     Footprint own;
-    std::byte* const* of_neighbour = nullptr;
+    std::byte* const* of_local_peer = nullptr;
   };
   const Entry* entries = nullptr;
   std::size_t count = 0;
 
-  KOKKOS_FUNCTION bool find(const Footprint& range, Loan& loan) const {
+  KOKKOS_FUNCTION bool find(const Footprint& range, RegisteredRef& loan) const {
     for (std::size_t i = 0; i < count; ++i) {
       if (range.begin < entries[i].own.begin || range.end > entries[i].own.end) continue;
       loan = {i, range.begin - entries[i].own.begin};
@@ -38,8 +38,8 @@ struct Lendable {
     return false;
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION const std::byte* resolve(const Loan& loan, int neighbour) const {
-    return entries[loan.allocation].of_neighbour[neighbour] + loan.offset;
+  [[nodiscard]] KOKKOS_FUNCTION const std::byte* resolve(const RegisteredRef& loan, int local_peer) const {
+    return entries[loan.allocation].of_local_peer[local_peer] + loan.offset;
   }
 };
 

@@ -7,29 +7,31 @@ namespace kohort::detail {
 
 /// Where a call that is made of other calls runs: on the host's thread, or on a team. It gives both one interface,
 /// so that such a call is written once. Every thread of a team has a copy. On the host, errors are thrown.
-class Site {
+class CallContext {
  public:
-  explicit Site(State& state) : station_(state.host), host_(&state) {}
-  KOHORT_INLINE Site(Station& station, const Crew& crew, Part part = {})
-      : station_(&station), crew_(crew), part_(part) {}
+  explicit CallContext(State& state) : station_(state.host), host_(&state) {}
+  KOHORT_INLINE CallContext(Station& station, const ThreadGroup& threads, Part part = {})
+      : station_(&station), threads_(threads), part_(part) {}
 
   [[nodiscard]] KOHORT_INLINE int rank() const { return station_->channel.rank; }
   [[nodiscard]] KOHORT_INLINE int size() const { return station_->channel.size; }
   [[nodiscard]] KOHORT_INLINE bool networked() const { return station_->conditions.networked; }
   [[nodiscard]] KOHORT_INLINE bool on_host() const { return host_ != nullptr; }
-  [[nodiscard]] KOHORT_INLINE const Crew& crew() const { return crew_; }
+  [[nodiscard]] KOHORT_INLINE const ThreadGroup& threads() const { return threads_; }
   [[nodiscard]] KOHORT_INLINE Part part() const { return part_; }
   [[nodiscard]] KOHORT_INLINE Status status() const { return status_; }
 
-  [[nodiscard]] KOHORT_INLINE bool shares_channel_with(const Site& other) const { return station_ == other.station_; }
+  [[nodiscard]] KOHORT_INLINE bool shares_channel_with(const CallContext& other) const {
+    return station_ == other.station_;
+  }
 
   /// From now on this team does all of a call, and not its part.
   KOHORT_INLINE void work_alone() { part_ = {}; }
 
   /// Names the calls that follow, and adds to their signatures what all ranks must agree on.
   template <std::integral... Ns>
-  KOHORT_INLINE void label(Verb verb, Ns... shape) {
-    label_ = {verb, 0, true};
+  KOHORT_INLINE void label(OpCode op_code, Ns... shape) {
+    label_ = {op_code, 0, true};
     ((label_.shape = mix(label_.shape, static_cast<std::uint64_t>(shape))), ...);
   }
 
@@ -40,7 +42,8 @@ class Site {
     return on_host() ? host_workspace_bytes : team_workspace_bytes;
   }
 
-  /// Memory that the crew shares, until `give_back` gets an earlier `mark`. Callers keep within `workspace_bytes`.
+  /// Memory that the thread group shares, until `give_back` gets an earlier `mark`. Callers keep within
+  /// `workspace_bytes`.
   template <class T>
   [[nodiscard]] KOKKOS_FUNCTION T* take(std::size_t count) {
 #if !KOHORT_DEVICE_PASS
@@ -54,29 +57,29 @@ class Site {
   KOHORT_INLINE void give_back(std::size_t mark) { used_ = mark; }
 
   /// False, after a refusal that takes no turn, if this is inside the work of another call.
-  [[nodiscard]] KOKKOS_FUNCTION bool admit(Verb verb) {
-    label(verb);
-    crew_.sync();
+  [[nodiscard]] KOKKOS_FUNCTION bool admit(OpCode op_code) {
+    label(op_code);
+    threads_.sync();
     return !station_->occupied || accept({Cause::nested});
   }
 
-  /// False if there is a refusal, which then takes one turn. The whole crew must have the same one.
-  [[nodiscard]] KOHORT_OUTLINE bool accept(const Refusal& refusal) {
+  /// False if there is a refusal, which then takes one turn. The whole thread group must have the same one.
+  [[nodiscard]] KOHORT_OUTLINE bool accept(const ArgumentError& refusal) {
     if (!refusal) return true;
-    const Signature signature = signature_of(label_.verb);
+    const Signature signature = signature_of(label_.op_code);
 #if !KOHORT_DEVICE_PASS
     if (on_host()) host_->throw_refusal(signature, refusal);
 #endif
-    crew_.sync();
-    status_ = conclude_in_kernel(*station_, crew_,
-                                 crew_.leads() ? refuse_in_kernel(*station_, signature, refusal) : ErrorCode::none);
+    threads_.sync();
+    status_ = conclude_in_kernel(*station_, threads_,
+                                 threads_.leads() ? refuse_in_kernel(*station_, signature, refusal) : ErrorCode::none);
     return false;
   }
 
   /// Runs the user's code between team barriers. It can make no call here.
   template <class W>
   KOHORT_INLINE void aside(const W& work) {
-    const std::size_t inline_below = crew_.leads() ? station_->channel.inline_below : 0;
+    const std::size_t inline_below = threads_.leads() ? station_->channel.inline_below : 0;
     occupy(true, 0);
 #if KOHORT_DEVICE_PASS
     work();
@@ -101,52 +104,54 @@ class Site {
 
   /// The same for messages.
   template <Engine E, class W>
-  KOKKOS_FUNCTION Status deliver(Letter* letters, int count, const W& work) {
+  KOKKOS_FUNCTION Status deliver(Message* messages, int count, const W& work) {
     const auto guarded = [&](Progress progress) { aside([&] { work(progress); }); };
 #if !KOHORT_DEVICE_PASS
     if (on_host()) {
       if constexpr (!std::same_as<E, engine::Proxy>) {
-        Refusal no_engine;
+        ArgumentError no_engine;
         Station& station = station_for<E>(*host_, no_engine);
-        host_->deliver(station, {letters, static_cast<std::size_t>(count)}, no_engine, ErasedWork::of(guarded));
+        host_->deliver(station, {messages, static_cast<std::size_t>(count)}, no_engine, ErasedWork::of(guarded));
       }
       return {};
     }
 #endif
     if constexpr (DefaultEngine<E>) {
-      crew_.sync();
-      status_ = conclude_in_kernel(*station_, crew_, deliver_with_crew<E>(*station_, crew_, letters, count, guarded));
+      threads_.sync();
+      status_ = conclude_in_kernel(*station_, threads_,
+                                   deliver_with_threads<E>(*station_, threads_, messages, count, guarded));
     }
     return status_;
   }
 
-  /// Runs `body(crew)` on all the threads that this site has.
+  /// Runs `body(threads)` on all the threads that this context has.
   template <class Body>
   KOHORT_INLINE void with_threads(const Body& body) const {
 #if !KOHORT_DEVICE_PASS
     if (on_host() && host_->instance && host_->instance->threads() > 1)
       return host_->instance->run_teams("kohort::product", 1, host_->instance->threads(),
-                                        TeamBody::of([&](int, const Crew& crew) { body(crew); }));
+                                        TeamBody::of([&](int, const ThreadGroup& threads) { body(threads); }));
 #endif
-    body(crew_);
+    body(threads_);
   }
 
  private:
   KOHORT_INLINE void occupy(bool occupied, std::size_t inline_below) {
-    crew_.sync();
-    if (crew_.leads()) {
+    threads_.sync();
+    if (threads_.leads()) {
       station_->occupied = occupied;
       station_->channel.inline_below = inline_below;
     }
-    crew_.sync();
+    threads_.sync();
   }
 
   template <class A, class W>
   KOHORT_INLINE Status call_as_team([[maybe_unused]] const A& a, [[maybe_unused]] const W& work) {
     // The public call has checked that the engine suits its caller.
     if constexpr (DefaultEngine<typename A::Engine>) {
-      crew_.sync();
-      status_ = conclude_in_kernel(*station_, crew_, call_with_crew(*station_, crew_, a, a.reducer(), label_, work));
+      threads_.sync();
+      status_ =
+          conclude_in_kernel(*station_, threads_, call_with_threads(*station_, threads_, a, a.reducer(), label_, work));
     }
     return status_;
   }
@@ -161,7 +166,7 @@ class Site {
 
   Station* station_;
   State* host_ = nullptr;
-  Crew crew_;
+  ThreadGroup threads_;
   Part part_;
   Label label_;
   std::size_t used_ = 0;

@@ -23,11 +23,11 @@ struct Replacement {
 using Replacements = std::span<const Replacement>;
 
 KOHORT_LAZY
-Refusal substitute(Memory& memory, Replacements replacements, Cause wrong_size) {
+ArgumentError substitute(Memory& memory, Replacements replacements, Cause wrong_size) {
   for (const Replacement& r : replacements) {
     if (!r.names(memory)) continue;
     if (r.substitute.size != memory.size) return {wrong_size, memory.size, r.substitute.size};
-    if (const Refusal refusal = check_shapes(memory, r.substitute, true, 0)) return refusal;
+    if (const ArgumentError refusal = check_shapes(memory, r.substitute, true, 0)) return refusal;
     memory = r.substitute;
     break;
   }
@@ -35,13 +35,13 @@ Refusal substitute(Memory& memory, Replacements replacements, Cause wrong_size) 
 }
 
 /// One call, ready to run any number of times.
-class Item {
+class DeferredCall {
  public:
-  Item(State& state, Station& station, bool is_collective)
+  DeferredCall(State& state, Station& station, bool is_collective)
       : collective(is_collective), state_(state), station_(station) {}
-  Item(const Item&) = delete;
-  Item& operator=(const Item&) = delete;
-  virtual ~Item() = default;
+  DeferredCall(const DeferredCall&) = delete;
+  DeferredCall& operator=(const DeferredCall&) = delete;
+  virtual ~DeferredCall() = default;
 
   [[nodiscard]] virtual bool uses(const Replacement& replacement) const = 0;
   [[nodiscard]] virtual bool has_message_in(const Footprint& /*range*/) const { return false; }
@@ -54,7 +54,7 @@ class Item {
   virtual void begin() = 0;
   virtual Signal advance() = 0;
   virtual void conclude(bool succeeded) = 0;
-  [[nodiscard]] virtual const Stamp& stamp() const = 0;
+  [[nodiscard]] virtual const CallId& call_id() const = 0;
 
   [[nodiscard]] const Channel& channel() const { return station_.channel; }
 
@@ -74,7 +74,7 @@ class Item {
 
   [[nodiscard]] Signal landing(int teams) {
     if (captured_ || state_.has_landed(ticket_, teams))
-      return {state_.roster.board->failed() ? Outcome::failed : Outcome::done};
+      return {state_.locals.rank_status->failed() ? Outcome::failed : Outcome::done};
     // A kernel that the device has given up on never lands. Another thread's question could meet a capture.
     if (state_.on_gpu && std::this_thread::get_id() == starter_ && now() - asked_at_ > second) {
       asked_at_ = now();
@@ -84,7 +84,7 @@ class Item {
   }
   State& state_;
   Station& station_;
-  Crew alone_;
+  ThreadGroup alone_;
 
  private:
   std::uint64_t ticket_ = 0;
@@ -94,9 +94,9 @@ class Item {
 };
 
 KOHORT_LAZY
-class CollectiveItem : public Item {
+class DeferredCollective : public DeferredCall {
  public:
-  CollectiveItem(State& state, Station& station) : Item(state, station, true) {}
+  DeferredCollective(State& state, Station& station) : DeferredCall(state, station, true) {}
 
   [[nodiscard]] const Operation& operation() const { return op_; }
   [[nodiscard]] bool uses(const Replacement& r) const override {
@@ -112,7 +112,7 @@ class CollectiveItem : public Item {
     if (!op.refusal && has_side_) op.refusal = check_side(op);
     if (!op.refusal && !in_place_ && op.coding.where != Coded::inputs)
       op.refusal = op.collective == Collective::all_to_all_v && overlap(op.in, op.out) && !overlap(op_.in, op_.out)
-                       ? Refusal{Cause::overlap}
+                       ? ArgumentError{Cause::overlap}
                        : check_overlap(op);
     run(op);
   }
@@ -130,7 +130,7 @@ class CollectiveItem : public Item {
   void conclude(bool succeeded) override {
     if (execution_) execution_->conclude(succeeded);
   }
-  [[nodiscard]] const Stamp& stamp() const override { return execution_->stamp(); }
+  [[nodiscard]] const CallId& call_id() const override { return execution_->call_id(); }
 
  protected:
   virtual Attempt try_inline(const Operation& op) = 0;
@@ -141,7 +141,7 @@ class CollectiveItem : public Item {
 
  private:
   void run(const Operation& op) {
-    const Attempt attempt = op.refusal || op.launch != nullptr || state_.agenda->has_tasks()
+    const Attempt attempt = op.refusal || op.launch != nullptr || state_.progress_queue->has_tasks()
                                 ? Attempt::declined
                                 : aborting_on_throw(state_, [&] { return try_inline(op); });
     if (attempt == Attempt::failed) state_.throw_failure();
@@ -159,10 +159,10 @@ auto keep([[maybe_unused]] const B& buffer) {
 }
 
 template <class A>
-class TypedItem final : public CollectiveItem<> {
+class TypedDeferredCall final : public DeferredCollective<> {
  public:
-  TypedItem(State& state, Station& station, const A& a, const Refusal& no_engine)
-      : CollectiveItem(state, station),
+  TypedDeferredCall(State& state, Station& station, const A& a, const ArgumentError& no_engine)
+      : DeferredCollective(state, station),
         in_(keep(a.in)),
         out_(keep(a.out)),
         reducer_(a.reducer()),
@@ -192,60 +192,60 @@ class TypedItem final : public CollectiveItem<> {
 };
 
 KOHORT_LAZY
-class MessagesItem final : public Item {
+class DeferredMessages final : public DeferredCall {
  public:
-  MessagesItem(State& state, Station& station, std::span<const Letter> letters, std::shared_ptr<void> views,
-               const Refusal& no_engine)
-      : Item(state, station, false),
-        addressed_(letters.begin(), letters.end(), pool()),
-        letters_(addressed_, pool()),
+  DeferredMessages(State& state, Station& station, std::span<const Message> messages, std::shared_ptr<void> views,
+                   const ArgumentError& no_engine)
+      : DeferredCall(state, station, false),
+        addressed_(messages.begin(), messages.end(), pool()),
+        messages_(addressed_, pool()),
         views_(std::move(views)),
-        refusal(no_engine ? no_engine : check_letters(letters_.data(), count(), state.rank, state.size)) {
-    if (!refusal) refusal = check_launch(letters_);
+        refusal(no_engine ? no_engine : check_messages(messages_.data(), count(), state.rank, state.size)) {
+    if (!refusal) refusal = check_launch(messages_);
   }
 
   [[nodiscard]] bool uses(const Replacement& r) const override {
     return std::any_of(addressed_.begin(), addressed_.end(),
-                       [&](const Letter& letter) { return r.names(letter.sent); });
+                       [&](const Message& message) { return r.names(message.sent); });
   }
 
   void run(Replacements replacements) override {
-    std::pmr::vector<Letter> letters(addressed_, pool());
-    Refusal wrong;
-    for (Letter& letter : letters) {
+    std::pmr::vector<Message> messages(addressed_, pool());
+    ArgumentError wrong;
+    for (Message& message : messages) {
       if (!wrong)
-        wrong = substitute(letter.sent, replacements, letter.to != no_rank ? Cause::input_size : Cause::output_size);
-      letter.received = letter.sent;
+        wrong = substitute(message.sent, replacements, message.to != no_rank ? Cause::input_size : Cause::output_size);
+      message.received = message.sent;
     }
-    state_.deliver(station_, letters, wrong, {});
+    state_.deliver(station_, messages, wrong, {});
   }
 
   [[nodiscard]] bool has_message_in(const Footprint& range) const override {
     return std::any_of(addressed_.begin(), addressed_.end(),
-                       [&](const Letter& letter) { return letter.sent.footprint().meets(range); });
+                       [&](const Message& message) { return message.sent.footprint().meets(range); });
   }
 
-  [[nodiscard]] bool queues() const override { return on_device(letters_); }
+  [[nodiscard]] bool queues() const override { return on_device(messages_); }
   void begin() override {
-    if (queues()) await_kernel(state_.launch(letters_));
-    else delivery_.emplace(station_, letters_.data(), count(), alone_);
+    if (queues()) await_kernel(state_.launch(messages_));
+    else batch_.emplace(station_, messages_.data(), count(), alone_);
   }
-  Signal advance() override { return is_launched() ? landing(1) : delivery_->advance(alone_); }
+  Signal advance() override { return is_launched() ? landing(1) : batch_->advance(alone_); }
   void conclude(bool succeeded) override {
-    if (delivery_) delivery_->conclude(succeeded);
+    if (batch_) batch_->conclude(succeeded);
   }
-  [[nodiscard]] const Stamp& stamp() const override { return delivery_->stamp(); }
+  [[nodiscard]] const CallId& call_id() const override { return batch_->call_id(); }
 
  private:
   [[nodiscard]] int count() const { return static_cast<int>(addressed_.size()); }
 
-  std::pmr::vector<Letter> addressed_;
-  std::pmr::vector<Letter> letters_;
+  std::pmr::vector<Message> addressed_;
+  std::pmr::vector<Message> messages_;
   std::shared_ptr<void> views_;
-  std::optional<Delivery> delivery_;
+  std::optional<MessageBatch> batch_;
 
  public:
-  Refusal refusal;
+  ArgumentError refusal;
 };
 
 }  // namespace kohort::detail

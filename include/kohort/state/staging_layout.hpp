@@ -12,7 +12,7 @@
 namespace kohort::detail {
 
 /// How staging memory is divided. All ranks work it out alike.
-struct Budget {
+struct StagingSizes {
   std::size_t slot_bytes = 0;
   std::size_t scratch_bytes = 0;
   std::size_t spillway_bytes = 0;
@@ -20,7 +20,7 @@ struct Budget {
   /// A quarter is scratch, and the rest rings, or a spillway if they leave enough. `crowd` is the most ranks on any
   /// host.
   KOHORT_LAZY
-  static Budget divide(std::optional<std::size_t> given, int stations, int crowd) {
+  static StagingSizes divide(std::optional<std::size_t> given, int stations, int crowd) {
     // Larger slots gain nothing, and these fit a core's cache and MPI's eager limits.
     constexpr std::size_t largest_slot = std::size_t{32} << 10;
     static_assert(largest_slot <= Spillway::segment_bytes);
@@ -58,31 +58,31 @@ class Arena {
   std::size_t used_ = 0;
 };
 
-/// What a fabric is made from. A rank's window starts with a board, and holds for each station its history and
-/// the rings on which it sends to its neighbours, then its spillway. On a device the rings have a window of their own,
-/// where they are followed by the packets that this rank receives.
-struct Blueprint {
+/// What a channel set is made from. A rank's window starts with a rank status, and holds for each station its history
+/// and the rings on which it sends to its local peers, then its spillway. On a device the rings have a window of their
+/// own, where they are followed by the packets that this rank receives.
+struct StagingLayout {
   Station model;
-  Budget budget;
+  StagingSizes sizes;
   Platform* platform;
   int stations = 1;
   bool in_kernel = false;
-  bool shares_data = true;          ///< If not, even neighbours' messages go through the relay.
+  bool shares_data = true;          ///< If not, even local peers' messages go through the relay.
   bool relays_from_device = false;  ///< If not, a relay's rings are in pinned memory.
   const Station* host = nullptr;    ///< For a pinned engine, whose calls take their turns among the host's.
 
   [[nodiscard]] bool as_device() const { return model.channel.as_device; }
   [[nodiscard]] std::size_t rings() const {
-    return shares_data ? std::size_t{lanes} * model.channel.roster->neighbour_count : 0;
+    return shares_data ? std::size_t{lanes} * model.channel.locals->local_peer_count : 0;
   }
   [[nodiscard]] std::size_t ring_bytes() const {
-    return round_up(rings() * Ring::footprint(budget.slot_bytes), sizeof(Packets));
+    return round_up(rings() * Ring::footprint(sizes.slot_bytes), sizeof(Packets));
   }
-  [[nodiscard]] std::size_t spillway_bytes() const { return shares_data && !as_device() ? budget.spillway_bytes : 0; }
+  [[nodiscard]] std::size_t spillway_bytes() const { return shares_data && !as_device() ? sizes.spillway_bytes : 0; }
   [[nodiscard]] std::size_t station_bytes() const {
     return sizeof(History) + (as_device() ? 0 : ring_bytes()) + spillway_bytes();
   }
-  [[nodiscard]] std::size_t window_bytes() const { return sizeof(Board) + stations * station_bytes(); }
+  [[nodiscard]] std::size_t window_bytes() const { return sizeof(RankStatus) + stations * station_bytes(); }
   [[nodiscard]] std::size_t device_station_bytes() const {
     return ring_bytes() + rings() * ring_depth * sizeof(Packets);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a rank shows its neighbours. They read it only after a long wait, so writing it costs no line transfer.
+// What a rank shows its local peers. They read it only after a long wait, so writing it costs no line transfer.
 
 #include <cstdint>
 #include <kohort/core/fault.hpp>
@@ -82,7 +82,7 @@ class alignas(2 * cache_line) History {
 };
 
 /// A rank's state in a communicator. All zeros is a healthy rank.
-class alignas(2 * cache_line) Board {
+class alignas(2 * cache_line) RankStatus {
  public:
   /// On a GPU the two relaxed loads cross the bus together.
   [[nodiscard]] KOHORT_INLINE bool failed() const {
@@ -102,17 +102,17 @@ class alignas(2 * cache_line) Board {
 
   std::uint64_t left;  ///< When it destroyed its communicator.
   std::uint32_t suspended;
-  std::uint32_t unmapped;  ///< It has let go of its neighbours' device memory.
+  std::uint32_t unmapped;  ///< It has let go of its local peers' device memory.
 
   /// Survivors meet here to shrink, since their links may hold the remains of a failed call.
-  static constexpr int meeting_rounds = 4;
-  static constexpr std::size_t meeting_bytes = 512;
-  std::uint32_t meeting_round;
-  std::byte meeting_notes[meeting_rounds][meeting_bytes];
+  static constexpr int shrink_rounds = 4;
+  static constexpr std::size_t shrink_bytes = 512;
+  std::uint32_t shrink_round;
+  std::byte shrink_notes[shrink_rounds][shrink_bytes];
 
  private:
-  // A board is pinned for kernels, and over PCIe a GPU's compare-and-swap is not atomic with the host's. So each side
-  // has a flag and a fault of its own, and chooses their one writer in its own memory.
+  // A rank status is pinned for kernels, and over PCIe a GPU's compare-and-swap is not atomic with the host's. So each
+  // side has a flag and a fault of its own, and chooses their one writer in its own memory.
   static constexpr int by_host = 0, by_kernel = 1;
 
   KOHORT_OUTLINE void record(int side, std::uint32_t& claim, const Fault& fault) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <exception>
 #include <kohort/core/memory.hpp>
-#include <kohort/engine/crew.hpp>
+#include <kohort/engine/thread_group.hpp>
 #include <kohort/platform/atomic.hpp>
 #include <kohort/platform/clock.hpp>
 #include <memory>
@@ -29,7 +29,7 @@ std::shared_ptr<T> make_pooled(Args&&... args) {
 }
 
 KOHORT_LAZY
-class Agenda;
+class ProgressQueue;
 
 /// Non-blocking work on one communicator.
 class Task {
@@ -46,13 +46,13 @@ class Task {
   bool collective = false;  ///< It runs after all earlier collective tasks.
   std::uint32_t ended = 0;
   std::exception_ptr error;
-  std::weak_ptr<Agenda<>> agenda;
+  std::weak_ptr<ProgressQueue<>> progress_queue;
 };
 
-/// A communicator's tasks, in the order they were started. Whichever thread waits advances every agenda of the
+/// A communicator's tasks, in the order they were started. Whichever thread waits advances every progress queue of the
 /// process that no other thread is using, so the order in which requests are awaited does not matter.
 template <class>
-class Agenda : public std::enable_shared_from_this<Agenda<>> {
+class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
  public:
   /// Held while a thread is in a host call on a communicator that has tasks.
   std::recursive_mutex mutex;
@@ -65,11 +65,11 @@ class Agenda : public std::enable_shared_from_this<Agenda<>> {
     const std::lock_guard lock(mutex);
     if (!std::exchange(listed_, true)) {
       const std::lock_guard list_lock(everyone().mutex);
-      std::erase_if(everyone().agendas, [](const auto& entry) { return entry.expired(); });
-      everyone().agendas.push_back(this->weak_from_this());
+      std::erase_if(everyone().queues, [](const auto& entry) { return entry.expired(); });
+      everyone().queues.push_back(this->weak_from_this());
       store_release(everyone().any, 1U);
     }
-    task->agenda = this->weak_from_this();
+    task->progress_queue = this->weak_from_this();
     tasks_.push_back(std::move(task));
     advance();
   }
@@ -127,22 +127,22 @@ class Agenda : public std::enable_shared_from_this<Agenda<>> {
     if (load_acquire(everyone().any) == 0) return false;
     bool moved = false;
     for (std::size_t i = 0;; ++i) {
-      std::shared_ptr<Agenda> agenda;
+      std::shared_ptr<ProgressQueue> progress_queue;
       {
         const std::lock_guard lock(everyone().mutex);
-        if (i >= everyone().agendas.size()) return moved;
-        agenda = everyone().agendas[i].lock();
+        if (i >= everyone().queues.size()) return moved;
+        progress_queue = everyone().queues[i].lock();
       }
-      if (agenda && agenda->has_tasks() &&
-          (agenda->thread_ == std::thread::id() || agenda->thread_ == std::this_thread::get_id()))
-        moved = agenda->advance() || moved;
+      if (progress_queue && progress_queue->has_tasks() &&
+          (progress_queue->thread_ == std::thread::id() || progress_queue->thread_ == std::this_thread::get_id()))
+        moved = progress_queue->advance() || moved;
     }
   }
 
  private:
   struct List {
     std::mutex mutex;
-    std::vector<std::weak_ptr<Agenda>> agendas;
+    std::vector<std::weak_ptr<ProgressQueue>> queues;
     std::uint32_t any = 0;
   };
   static List& everyone() {

@@ -36,13 +36,13 @@ struct Spread {
 /// The threads that make one call: a team, or a host thread alone. All of them follow the same path through
 /// the engine and share the copies and folds. Only the leader touches flags and counters; a team barrier
 /// separates that from the others' accesses to the slots.
-class Crew {
+class ThreadGroup {
  public:
-  Crew() = default;
+  ThreadGroup() = default;
 
   /// `mailbox` is two signals in memory that the whole team sees.
   template <class Member>
-  KOHORT_INLINE Crew(const Member& team, Signal* mailbox)
+  KOHORT_INLINE ThreadGroup(const Member& team, Signal* mailbox)
       : rank_(thread_in_team(team)), size_(threads_in_team(team)), mailbox_(mailbox), team_(&team) {
 #if !KOHORT_DEVICE_PASS
     barrier_ = [](const void* member) { static_cast<const Member*>(member)->team_barrier(); };
@@ -50,13 +50,13 @@ class Crew {
   }
 
   /// All the threads of a GPU's block. It has no mailbox yet.
-  KOHORT_INLINE static Crew of_block() {
-    Crew crew;
+  KOHORT_INLINE static ThreadGroup of_block() {
+    ThreadGroup threads;
 #if KOHORT_DEVICE_PASS
-    crew.rank_ = thread_in_block();
-    crew.size_ = threads_in_block();
+    threads.rank_ = thread_in_block();
+    threads.size_ = threads_in_block();
 #endif
-    return crew;
+    return threads;
   }
 
   KOHORT_INLINE void attach(Signal* mailbox) { mailbox_ = mailbox; }

@@ -1,0 +1,125 @@
+#pragma once
+
+// A fused operation is a call that is made of other calls. It has an `Engine` and an `op_code`, and takes one
+// CallContext or two.
+
+#include <kohort/collective/caller.hpp>
+
+namespace kohort::detail {
+
+/// Runs a fused operation where its caller is. `Arguments` are those that may hold Views.
+KOHORT_ANY_CALLEE
+template <class... Arguments, class C, class FusedOp>
+KOHORT_INLINE ResultOf<C> run_here(C& caller, const FusedOp& fused_op) {
+  if constexpr (Is<C, Communicator>) {
+    static_assert(
+        (on_host<Arguments> && ...),
+        "kohort: a tiled call from the host has its tiles on the host; for device Views, make it in a kernel");
+#if !KOHORT_DEVICE_PASS
+    Access::attach_if_running(caller);
+#endif
+  }
+  return in_context<typename FusedOp::Engine, Arguments...>(caller, FusedOp::op_code, fused_op);
+}
+
+/// The same with a second caller.
+KOHORT_ANY_CALLEE
+template <class... Arguments, class C, class FusedOp, class D>
+KOHORT_INLINE ResultOf<C> run_here(C& caller, const FusedOp& fused_op, D& other) {
+  Status inner;
+  const auto nested = [&](CallContext& first) {
+    const auto both = [&](CallContext& next) {
+      if (next.shares_channel_with(first)) static_cast<void>(next.accept({Cause::nested}));
+      else fused_op(first, next);
+    };
+    if constexpr (Is<C, TeamPort>) inner = in_context<typename FusedOp::Engine>(other, FusedOp::op_code, both);
+    else in_context<typename FusedOp::Engine>(other, FusedOp::op_code, both);
+  };
+  if constexpr (Is<C, TeamPort>) {
+    const Status outer = in_context<typename FusedOp::Engine, Arguments...>(caller, FusedOp::op_code, nested);
+    return outer ? inner : outer;
+  } else {
+#if !KOHORT_DEVICE_PASS
+    Access::attach_if_running(other);
+#endif
+    in_context<typename FusedOp::Engine, Arguments...>(caller, FusedOp::op_code, nested);
+  }
+}
+
+template <class FusedOp>
+struct LaunchedOp {
+  FusedOp fused_op;
+
+  KOKKOS_FUNCTION void operator()(Station& station, ThreadGroup& threads, Part part) const {
+    CallContext context(station, threads, part);
+    fused_op(context);
+  }
+};
+
+template <class FusedOp>
+struct LaunchedOpOfTwo {
+  FusedOp fused_op;
+  LaunchTicket other;
+
+  KOKKOS_FUNCTION void operator()(Station& station, ThreadGroup& threads, Part part) const {
+    ThreadGroup again = threads;
+    Station& next = other.rank_status(part.index, again);
+    CallContext first(station, threads, part);
+    CallContext context(next, again, part);
+    fused_op(first, context);
+    other.alight(next, again);
+  }
+};
+
+template <class Space, class FusedOp>
+void launch_fused(const FusedOp& fused_op, State& state) {
+  state.launch_alone(signature_of(FusedOp::op_code), [&] {
+    launch<Space>(state, "kohort::fused", state.depart(signature_of(FusedOp::op_code), state.own_teams()),
+                  LaunchedOp<FusedOp>{fused_op});
+  });
+}
+
+/// The kernel is on the first communicator's instance.
+template <class Space, class FusedOp>
+void launch_fused(const FusedOp& fused_op, State& state, State& other) {
+  const Signature signature = signature_of(FusedOp::op_code);
+  if (&state == &other) throw state.rejection(signature, {Cause::nested});
+  // An error of one communicator must not pass through the other's call, which it would abort.
+  std::exception_ptr problem;
+  other.launch_alone(signature, [&] {
+    try {
+      state.launch_alone(signature, [&] {
+        const int teams = lesser(state.own_teams(), other.own_teams());
+        launch<Space>(state, "kohort::fused", state.depart(signature, teams),
+                      LaunchedOpOfTwo<FusedOp>{fused_op, other.depart(signature, teams)});
+      });
+    } catch (const Error&) {
+      problem = std::current_exception();
+    }
+  });
+  if (problem) std::rethrow_exception(problem);
+}
+
+template <class... Arguments, class Space, class FusedOp, class... D>
+void run_from_host(Communicator<Space>& comm, const FusedOp& fused_op, D&... other) {
+  if constexpr ((on_host<Arguments> && ...)) {
+    run_here<Arguments...>(comm, fused_op, other...);
+  } else {
+    admit_engine_to_kernel<typename FusedOp::Engine>();
+    // One kernel uses both communicators' channels. Unless they share a queue, the host must keep the order.
+    const bool apart = (!is_same_instance(comm.space(), other.space()) || ...);
+    if (apart) (order_after_kernels(other), ...);
+    launch_fused<Space>(fused_op, enter<Arguments...>(comm), Access::state(other)...);
+    if (apart) order_after_kernels(comm);
+  }
+}
+
+/// A host call on device Views becomes a kernel whose teams share the operation.
+KOHORT_ANY_CALLEE
+template <class... Arguments, class C, class FusedOp, class... D>
+KOHORT_INLINE ResultOf<C> run_fused(C& caller, const FusedOp& fused_op, D&... other) {
+  if constexpr (Is<C, TeamPort>) return run_here<Arguments...>(caller, fused_op, other...);
+  else run_from_host<Arguments...>(caller, fused_op, other...);
+}
+
+}  // namespace kohort::detail
