@@ -28,29 +28,20 @@ struct Operands {
 /// alias, and has the first two at hand.
 class LoopOperands {
  public:
-  /// Each operand is taken from byte `offset` on.
-  KOHORT_INLINE explicit LoopOperands(const Operands& operands, std::size_t offset = 0)
+  KOHORT_INLINE explicit LoopOperands(const Operands& operands)
       : count(operands.size()),
-        first(operands.at<std::byte>(0) + offset),
-        second(operands.at<std::byte>(count > 1 ? 1 : 0) + offset),
-        messages_(operands.messages),
-        message_offset_(operands.message_offset + offset),
-        own_(operands.own != nullptr ? operands.own + offset : nullptr),
-        own_position_(operands.own != nullptr ? operands.own_position : count) {}
+        first(operands.at<std::byte>(0)),
+        second(operands.at<std::byte>(count > 1 ? 1 : 0)),
+        all_(operands) {}
 
-  KOHORT_INLINE const std::byte* operator[](int k) const {
-    return k == own_position_ ? own_ : messages_[k - (k > own_position_ ? 1 : 0)] + message_offset_;
-  }
+  KOHORT_INLINE const std::byte* operator[](int k) const { return all_.at<std::byte>(k); }
 
   const int count;
   const std::byte* const first;
   const std::byte* const second;  ///< The first, if that is alone.
 
  private:
-  const std::byte* const* messages_;
-  std::size_t message_offset_;
-  const std::byte* own_;
-  int own_position_;
+  Operands all_;
 };
 
 }  // namespace kohort::detail

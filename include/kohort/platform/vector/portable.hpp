@@ -169,7 +169,7 @@ struct Portable {
   static void end_streaming() {}
 
  private:
-  /// The low half of each lane of `a`, and then of `b`.
+  /// The lanes of `a`, and then of `b`, as T. They must fit: x86 saturates, and the others truncate.
   template <class T, class V>
   static Vector<T, bytes / sizeof(T)> narrowed(const V& a, const V& b) {
     using Result = Vector<T, bytes / sizeof(T)>;
