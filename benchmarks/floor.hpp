@@ -119,7 +119,7 @@ class Floor {
     std::atomic<std::uint32_t> taken;
     alignas(128) Slot slots[depth];
     alignas(128) std::byte passed[slot_bytes];
-    alignas(128) std::byte link[kohort::detail::Ring::footprint(slot_bytes)];
+    alignas(128) std::byte link[kohort::detail::SlotRing::footprint(slot_bytes)];
     alignas(128) std::byte spillway[kohort::detail::Spillway::size_within(~std::size_t{0})];
   };
 
@@ -228,7 +228,7 @@ class Floor {
   std::uint32_t received_ = 0;
   std::byte* held_ = nullptr;
   std::byte* awaited_ = nullptr;
-  kohort::detail::Link link_;
+  kohort::detail::Connection link_;
   std::optional<kohort::detail::Spillway> spillway_;
 };
 

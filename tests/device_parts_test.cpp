@@ -147,8 +147,8 @@ TEST_CASE("A rank's threads share its large calls", "[device]") {
   const WithVariable threads("OMP_NUM_THREADS", "2");
   on_ranks({2},
            [](Comm& comm) {
-             const auto stations = detail::Access::state(comm).own_port->stations();
-             const auto pieces = [&] { return stations[1]->channel.link(0, 1 - comm.rank()).sent; };
+             const auto channels = detail::Access::state(comm).own_port->channels();
+             const auto pieces = [&] { return channels[1]->endpoint.connection(0, 1 - comm.rank()).sent; };
              for (const std::size_t n : {1000, 300001}) {
                // Ranks may still differ in the kind of buffer.
                std::vector<int> range(n);

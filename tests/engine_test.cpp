@@ -47,7 +47,8 @@ TEST_CASE("two ranks meet, whichever path each takes", "[engine]") {
 TEST_CASE("buffers that have changed hands survive a suspension", "[engine]") {
   on_ranks({2, 3}, [](Comm& comm) {
     Trials trials(comm);
-    const detail::Link& link = detail::Access::state(comm).host->channel.link(0, (comm.rank() + 1) % comm.size());
+    const detail::Connection& link =
+        detail::Access::state(comm).host->endpoint.connection(0, (comm.rank() + 1) % comm.size());
     for (std::size_t round = 1; round < 12; ++round) {
       for (std::size_t call = 0; call < round; ++call) trials.run({.count = 200 + call, .salt = call});
       EXPECT(link.is_warm());
@@ -92,12 +93,13 @@ TEST_CASE("the spillway reuses only what has been read", "[engine]") {
   constexpr std::size_t segment = Spillway::segment_bytes;
   CHECK(Spillway::size_within(100000) == 0);
   CHECK(Spillway::size_within(1000000) == 30 * segment);
-  const auto memory = Segment::make_private(24 * segment + 2 * detail::Ring::footprint(0));
+  const auto memory = Segment::make_private(24 * segment + 2 * detail::SlotRing::footprint(0));
   std::byte* const base = memory->data();
   Spillway spillway(base, 24 * segment);
-  Link slow{.out = detail::Ring(base + 24 * segment, 0), .in = {}, .incoming = nullptr};
-  Link quick{.out = detail::Ring(base + 24 * segment + detail::Ring::footprint(0), 0), .in = {}, .incoming = nullptr};
-  const auto send = [&](Link& link, std::size_t bytes, int value) {
+  Connection slow{.out = detail::SlotRing(base + 24 * segment, 0), .in = {}, .incoming = nullptr};
+  Connection quick{
+      .out = detail::SlotRing(base + 24 * segment + detail::SlotRing::footprint(0), 0), .in = {}, .incoming = nullptr};
+  const auto send = [&](Connection& link, std::size_t bytes, int value) {
     std::byte* const place = spillway.take(link, bytes);
     ++link.sent;
     if (place != nullptr) std::memset(place, value, bytes);
@@ -177,12 +179,12 @@ TEST_CASE("hooks may give the buffers another type than the wire", "[engine]") {
     std::vector<float> shape(in.size());
     using Ring = Policy<topology::Flat, algorithm::Ring>;
     const Arguments<AllReduce, InPlace, std::vector<float>, Sum, Ring> arguments{shape, shape, {}, 0, {}};
-    Station& station = *Access::state(comm).host;
+    Channel& channel = *Access::state(comm).host;
     Operation op;
     const Reducer<float, Sum> reducer{};
-    prepare(op, station, arguments, reducer, arguments.policy, nullptr);
+    prepare(op, channel, arguments, reducer, arguments.policy, nullptr);
     ThreadGroup alone;
-    EXPECT(execute(station, op, alone, Converting{{buffers_of(station, op), {}}, in.data(), out.data()},
+    EXPECT(execute(channel, op, alone, Converting{{buffers_of(channel, op), {}}, in.data(), out.data()},
                    ErasedSchedule{op}, NoWork{}));
     int wrong = 0;
     for (int i = 0; i < 50000; ++i) wrong += out[i] != 3 * i + 3 ? 1 : 0;

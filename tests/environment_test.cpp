@@ -21,11 +21,11 @@ std::set<std::string> listing(const char* folder) {
 
 /// Moves every count of a communicator on, as if that many pieces and calls had passed.
 void fast_forward(Comm& comm, std::uint64_t count) {
-  const detail::Channel& channel = detail::Access::state(comm).host->channel;
-  channel.history->finish(count);
+  const detail::Endpoint& endpoint = detail::Access::state(comm).host->endpoint;
+  endpoint.history->finish(count);
   for (int lane = 0; lane < detail::lanes; ++lane)
-    for (int peer = 0; peer < channel.size; ++peer) {
-      detail::Link& link = channel.link(lane, peer);
+    for (int peer = 0; peer < endpoint.size; ++peer) {
+      detail::Connection& link = endpoint.connection(lane, peer);
       link.sent = link.acknowledged = link.received = count;
       link.outgoing = &link.out.slot(count + 1);
       link.incoming = &link.in.slot(count + 1);
@@ -116,7 +116,8 @@ TEST_CASE("more ranks than cores hand the core over instead of spinning", "[envi
 TEST_CASE("staging is fixed, whatever the size of the messages", "[environment]") {
   const auto within = [](std::size_t limit) {
     return [=](Comm& comm) {
-      EXPECT(segment_bytes_mapped() / comm.size() + detail::Access::state(comm).host->scratch_bytes <= limit + 16384);
+      EXPECT(segment_bytes_mapped() / comm.size() + detail::Access::state(comm).host->memory.scratch_bytes <=
+             limit + 16384);
       const std::size_t before = segment_bytes_mapped();
       std::vector<int> data(3 << 20, 1);
       all_reduce(comm, data, sum, Direct{});

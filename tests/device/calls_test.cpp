@@ -231,7 +231,7 @@ TEST_CASE("Collectives and messages through the proxy", "[proxy]") {
       {3},
       [](Comm& comm) {
         const kohort::detail::State& state = kohort::detail::Access::state(comm);
-        EXPECT(state.own_port->front().channel.proxy_queue != nullptr);
+        EXPECT(state.own_port->front().endpoint.proxy_queue != nullptr);
         Trials trials = trials_on(comm);
         trials.run_all({.count = 3, .root = 1, .way = way_from(a_team)});
         trials.run_all({.count = 2100, .root = 2, .way = way_from({.name = "the host"})});

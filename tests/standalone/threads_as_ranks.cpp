@@ -43,17 +43,17 @@ struct Member {
 };
 
 void exercise_team(Communicator<>& comm, std::span<int> data) {
-  detail::Station& station = *detail::Access::state(comm).host;
+  detail::Channel& channel = *detail::Access::state(comm).host;
   std::fill(data.begin(), data.end(), 1);
   std::barrier<> barrier(2);
   const auto work = [&](int rank) {
     const Member member{&barrier, rank};
     using Ring = Policy<topology::Flat, algorithm::Ring>;
     for (int round = 0; round < 3; ++round) {
-      detail::ThreadGroup threads_of_rank(member, station.mailbox);
+      detail::ThreadGroup threads_of_rank(member, channel.team.mailbox);
       threads_of_rank.sync();
       detail::call_in_kernel(
-          station, threads_of_rank,
+          channel, threads_of_rank,
           detail::Arguments<AllReduce, detail::InPlace, std::span<int>, detail::Sum, Ring>{data, data, {}, 0, {}});
     }
   };

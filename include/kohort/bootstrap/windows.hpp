@@ -5,7 +5,7 @@
 #include <cstring>
 #include <functional>
 #include <kohort/core/error.hpp>
-#include <kohort/engine/channel.hpp>
+#include <kohort/engine/endpoint.hpp>
 #include <kohort/platform/platform.hpp>
 #include <span>
 #include <string>

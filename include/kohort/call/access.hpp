@@ -46,8 +46,8 @@ struct Access {
   }
 
   template <class TeamPort>
-  KOHORT_INLINE static auto& station(const TeamPort& port) {
-    return *port.station;
+  KOHORT_INLINE static auto& channel(const TeamPort& port) {
+    return *port.channel;
   }
   template <class TeamPort>
   KOHORT_INLINE static const auto& team(const TeamPort& port) {

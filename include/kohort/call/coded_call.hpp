@@ -2,7 +2,7 @@
 
 // What preparation does for a call that has a Coding.
 
-#include <kohort/call/operation.hpp>
+#include <kohort/call/channel.hpp>
 #include <kohort/select/automatic.hpp>
 
 namespace kohort::detail {
@@ -39,7 +39,7 @@ KOKKOS_INLINE_FUNCTION void cut_into_blocks(Operation& op) {
 }
 
 /// Sets the units of a call whose tiers and conditions are known, and steers the automatic choice.
-KOHORT_OUTLINE ArgumentError pose_coded(Operation& op, const Station& station) {
+KOHORT_OUTLINE ArgumentError pose_coded(Operation& op, const Channel& channel) {
   Coding& coding = op.coding;
   ScheduleContext& context = op.call.context;
   const bool divided = op.tiers.depth > 0 && op.tiers.tier[0].domains > 1;
@@ -51,8 +51,8 @@ KOHORT_OUTLINE ArgumentError pose_coded(Operation& op, const Station& station) {
   const std::size_t plain_bytes = coding.block * op.out.element_bytes;
   const bool across = coding.where == Coded::across_groups;
   const std::size_t largest = greater(coding.wire_bytes, coding.where != Coded::everywhere ? plain_bytes : 0);
-  if (largest > station.channel.slot_bytes) return {Cause::element_too_large, station.channel.slot_bytes, largest};
-  coding.scratch_units = station.scratch_bytes / (coding.wire_bytes + (across ? plain_bytes : 0));
+  if (largest > channel.endpoint.slot_bytes) return {Cause::element_too_large, channel.endpoint.slot_bytes, largest};
+  coding.scratch_units = channel.memory.scratch_bytes / (coding.wire_bytes + (across ? plain_bytes : 0));
   context.unit_bytes = across ? plain_bytes : coding.wire_bytes;
   context.wire_bytes = coding.wire_bytes;
   context.granule = 1;

@@ -8,16 +8,17 @@
 
 namespace kohort::detail {
 
-KOHORT_INLINE Conditions conditions_of(const Station& station, const Tiers& tiers, Collective collective,
+KOHORT_INLINE Conditions conditions_of(const Channel& channel, const Tiers& tiers, Collective collective,
                                        std::size_t bytes, bool ordered, bool coded) {
-  Conditions conditions = station.conditions;
+  Conditions conditions = channel.settings.conditions;
   // The groups of some other topology may span hosts, and a tuning table has not measured it.
-  const bool usual_topology = tiers.fingerprint == station.tiers->fingerprint;
+  const bool usual_topology = tiers.fingerprint == channel.settings.tiers->fingerprint;
   if (!usual_topology) conditions.groups_networked = conditions.networked;
   conditions.ordered = form_of(collective).reduces && (ordered || conditions.ordered);
-  if (station.requested != nullptr) conditions.requested = station.requested[static_cast<int>(collective)];
-  if (station.tuning.count > 0 && usual_topology && !coded && 0 > conditions.requested.call) {
-    const int choice = station.tuning.choice(collective, bytes);
+  if (channel.settings.requested != nullptr)
+    conditions.requested = channel.settings.requested[static_cast<int>(collective)];
+  if (channel.settings.tuning.count > 0 && usual_topology && !coded && 0 > conditions.requested.call) {
+    const int choice = channel.settings.tuning.choice(collective, bytes);
     if (!conditions.ordered || choice < 0 || keeps_order(choice))
       conditions.requested.call = static_cast<std::int8_t>(choice);
   }
@@ -58,28 +59,28 @@ struct Choose {
   }
 };
 
-KOHORT_OUTLINE ArgumentError pose_query(Operation& op, const Station& station, bool ordered) {
-  const Channel& channel = station.channel;
-  if (op.tiers.ranks != channel.size) return {Cause::bad_topology, static_cast<std::uint64_t>(channel.size)};
+KOHORT_OUTLINE ArgumentError pose_query(Operation& op, const Channel& channel, bool ordered) {
+  const Endpoint& endpoint = channel.endpoint;
+  if (op.tiers.ranks != endpoint.size) return {Cause::bad_topology, static_cast<std::uint64_t>(endpoint.size)};
   const Form form = form_of(op.collective);
   ScheduleContext& context = op.call.context;
   context.unit_bytes = form.reduces ? op.in.element_bytes : 1;
-  if (context.unit_bytes > channel.slot_bytes)
-    return {Cause::element_too_large, channel.slot_bytes, context.unit_bytes};
+  if (context.unit_bytes > endpoint.slot_bytes)
+    return {Cause::element_too_large, endpoint.slot_bytes, context.unit_bytes};
   context.granule = greater(static_cast<unsigned>(cache_line) / static_cast<unsigned>(context.unit_bytes), 1U);
-  context.conditions = conditions_of(station, op.tiers, op.collective, form.uneven ? 0 : op.call.bytes(), ordered,
+  context.conditions = conditions_of(channel, op.tiers, op.collective, form.uneven ? 0 : op.call.bytes(), ordered,
                                      static_cast<bool>(op.coding));
   op.call.group.mapping.tiers = &op.tiers;
   if (op.coding)
-    if (const ArgumentError refusal = pose_coded(op, station)) return refusal;
+    if (const ArgumentError refusal = pose_coded(op, channel)) return refusal;
   op.query = query_of(op.collective, form.uneven ? 0 : op.call.bytes(), op.call.group, context.conditions);
   return {};
 }
 
-KOHORT_OUTLINE ArgumentError adopt(Operation& op, const Station& station, const Chosen& chosen, bool finishes,
+KOHORT_OUTLINE ArgumentError adopt(Operation& op, const Channel& channel, const Chosen& chosen, bool finishes,
                                    bool has_identity) {
   if (op.query.ordered && !chosen.ordered) return {Cause::unordered_algorithm};
-  op.signature.set(Signature::algorithm(), chosen.name_hash).set(Signature::engine(), station.engine);
+  op.signature.set(Signature::algorithm(), chosen.name_hash).set(Signature::engine(), channel.settings.engine);
   if (chosen.parts != 0) op.signature.set(Signature::variant(), mix(chosen.parts, op.tiers.fingerprint));
 
   const Call& call = op.call;
@@ -93,8 +94,9 @@ KOHORT_OUTLINE ArgumentError adopt(Operation& op, const Station& station, const 
   if (needs.scratch > 0) {
     if (op.coding.where == Coded::across_groups) unit += op.coding.wire_bytes;
     const std::size_t column_bytes = unit * needs.scratch;
-    if (column_bytes > station.scratch_bytes) return {Cause::scratch_too_small, station.scratch_bytes, column_bytes};
-    op.tile = lesser(op.tile, station.scratch_bytes / column_bytes);
+    if (column_bytes > channel.memory.scratch_bytes)
+      return {Cause::scratch_too_small, channel.memory.scratch_bytes, column_bytes};
+    op.tile = lesser(op.tile, channel.memory.scratch_bytes / column_bytes);
   }
   // Ranks that know different counts would cut different tiles.
   if (form_of(op.collective).private_counts) op.tile = call.width();
@@ -116,31 +118,31 @@ KOHORT_OUTLINE ArgumentError adopt(Operation& op, const Station& station, const 
 
 KOHORT_ANY_CALLEE
 template <class Tag, class P>
-KOHORT_OUTLINE ArgumentError choose(Operation& op, const Station& station, const P& policy, bool ordered, bool finishes,
+KOHORT_OUTLINE ArgumentError choose(Operation& op, const Channel& channel, const P& policy, bool ordered, bool finishes,
                                     bool has_identity) {
-  op.tiers = policy.topology.arrange(*station.tiers);
+  op.tiers = policy.topology.arrange(*channel.settings.tiers);
   op.algorithm = &policy.algorithm;
-  if (const ArgumentError refusal = pose_query(op, station, ordered)) return refusal;
+  if (const ArgumentError refusal = pose_query(op, channel, ordered)) return refusal;
   Chosen chosen;
   if (!resolve<Tag>(policy.algorithm, op.query, Choose<Tag, !Selector<typename P::Algorithm>>{op, chosen}))
     return {Cause::unsupported_collective};
-  return adopt(op, station, chosen, finishes, has_identity);
+  return adopt(op, channel, chosen, finishes, has_identity);
 }
 
 template <class A>
-KOKKOS_FUNCTION ArgumentError lay_out(LaidOut& op, const Channel& channel, const A& a,
+KOKKOS_FUNCTION ArgumentError lay_out(LaidOut& op, const Endpoint& endpoint, const A& a,
                                       [[maybe_unused]] std::size_t* tables) {
-  Layout layout(op, Group{channel.rank, channel.size}, a.root, A::in_place);
+  Layout layout(op, Group{endpoint.rank, endpoint.size}, a.root, A::in_place);
   if constexpr (A::form.uneven) {
-    const auto ranks = static_cast<std::size_t>(channel.size);
+    const auto ranks = static_cast<std::size_t>(endpoint.size);
     const Table in{tables, tables + ranks};
     const Table out{tables + 2 * ranks, tables + 3 * ranks};
-    const bool needed = !A::form.rooted || A::in_place || a.root == channel.rank;
+    const bool needed = !A::form.rooted || A::in_place || a.root == endpoint.rank;
     if constexpr (A::form.in_blocks)
-      if (const ArgumentError refusal = needed ? read_table(*a.in_counts, in, channel.rank, ranks) : ArgumentError{})
+      if (const ArgumentError refusal = needed ? read_table(*a.in_counts, in, endpoint.rank, ranks) : ArgumentError{})
         return refusal;
     if constexpr (A::form.out_blocks)
-      if (const ArgumentError refusal = needed ? read_table(*a.out_counts, out, channel.rank, ranks) : ArgumentError{})
+      if (const ArgumentError refusal = needed ? read_table(*a.out_counts, out, endpoint.rank, ranks) : ArgumentError{})
         return refusal;
     return layout.uneven(in, out);
   } else {
@@ -150,7 +152,7 @@ KOKKOS_FUNCTION ArgumentError lay_out(LaidOut& op, const Channel& channel, const
 
 /// `reducer`, `policy` and `tables` must outlive the operation. A refusal is left in it.
 template <class A>
-KOKKOS_FUNCTION void prepare(Operation& op, const Station& station, const A& a, const typename A::Reducer& reducer,
+KOKKOS_FUNCTION void prepare(Operation& op, const Channel& channel, const A& a, const typename A::Reducer& reducer,
                              const typename A::Policy& policy, std::size_t* tables) {
   using R = typename A::Reducer;
   op.collective = A::Tag::id;
@@ -168,9 +170,9 @@ KOKKOS_FUNCTION void prepare(Operation& op, const Station& station, const A& a, 
 #endif
   describe(op.in, a.in);
   describe(op.out, a.out);
-  if constexpr (A::coded) op.refusal = a.lay_out_coded(op, station.channel, tables);
-  else op.refusal = lay_out(op, station.channel, a, tables);
-  if (!op.refusal) op.refusal = choose<typename A::Tag>(op, station, policy, A::ordered, R::finishes, R::has_identity);
+  if constexpr (A::coded) op.refusal = a.lay_out_coded(op, channel.endpoint, tables);
+  else op.refusal = lay_out(op, channel.endpoint, a, tables);
+  if (!op.refusal) op.refusal = choose<typename A::Tag>(op, channel, policy, A::ordered, R::finishes, R::has_identity);
 }
 
 }  // namespace kohort::detail

@@ -110,8 +110,8 @@ KOHORT_INLINE ResultOf<C> in_context([[maybe_unused]] C& caller, [[maybe_unused]
     admit_engine_to_kernel<E>();
     (admit_to_kernel<Buffers>(), ...);
     if (Access::stray_of(caller) > 0) return stray_call(caller, signature_of(op_code));
-    Station& station = Access::station(caller);
-    CallContext context(station, ThreadGroup(Access::team(caller), station.mailbox));
+    Channel& channel = Access::channel(caller);
+    CallContext context(channel, ThreadGroup(Access::team(caller), channel.team.mailbox));
     if (context.admit(op_code)) body(context);
     return context.status();
   } else {
@@ -137,8 +137,8 @@ template <class C, class Args>
 ResultOf<C> call_later(C& caller, const Args& a) {
   State& state = enter<typename Args::In, typename Args::Out, typename Args::Side>(Access::communicator(caller));
   ArgumentError no_engine;
-  Station& station = station_for<typename Args::Engine>(state, no_engine);
-  const auto deferred = make_pooled<TypedDeferredCall<Args>>(state, station, a, no_engine);
+  Channel& channel = channel_for<typename Args::Engine>(state, no_engine);
+  const auto deferred = make_pooled<TypedDeferredCall<Args>>(state, channel, a, no_engine);
   return defer(caller, state, deferred, deferred->operation().signature, deferred->operation().refusal);
 }
 

@@ -64,21 +64,21 @@ template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
                                   bool ordered = false) {
   detail::State& state = detail::Access::state(comm);
   detail::ArgumentError refusal;
-  const detail::Station& station = detail::station_for<detail::EngineOf<P>>(state, refusal);
+  const detail::Channel& channel = detail::channel_for<detail::EngineOf<P>>(state, refusal);
   detail::Operation op;
   op.collective = Tag::id;
   op.in.set_flat(nullptr, 0, 1);
   op.call = detail::even_call(Tag::id, Group{state.rank, state.size}, bytes, 0);
-  if (!refusal) refusal = detail::choose<Tag>(op, station, detail::as_policy(policy), ordered, false, false);
+  if (!refusal) refusal = detail::choose<Tag>(op, channel, detail::as_policy(policy), ordered, false, false);
   if (refusal) throw state.rejection(detail::signature_of(detail::op_code_of(Tag::id)), refusal);
 
-  const bool mixed = state.crowd > 1 && station.engine == detail::EngineKind::automatic;
+  const bool mixed = state.crowd > 1 && channel.settings.engine == detail::EngineKind::automatic;
   Explanation result{op.query,
                      op.algorithm_name,
-                     station.engine == detail::EngineKind::user ? "the attached engine"
-                     : !op.query.networked                      ? "shared"
-                     : mixed                                    ? "shared and mpi"
-                                                                : "mpi",
+                     channel.settings.engine == detail::EngineKind::user ? "the attached engine"
+                     : !op.query.networked                               ? "shared"
+                     : mixed                                             ? "shared and mpi"
+                                                                         : "mpi",
                      detail::reason_for<typename detail::PolicyOf<P>::Algorithm>(
                          op.query, op.algorithm_name, state.settings.requested[static_cast<int>(Tag::id)].call >= 0),
                      {}};

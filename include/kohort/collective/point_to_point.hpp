@@ -23,12 +23,12 @@ ResultOf<C> post_on_host(C& caller, std::span<Message> messages, [[maybe_unused]
   ArgumentError no_engine;
   if constexpr (Is<C, Communicator>) {
     State& state = enter<Buffers...>(caller);
-    Station& station = station_for<E>(state, no_engine);
-    state.deliver(station, messages, no_engine, {});
+    Channel& channel = channel_for<E>(state, no_engine);
+    state.deliver(channel, messages, no_engine, {});
   } else {
     State& state = enter<Buffers...>(Access::communicator(caller));
-    Station& station = station_for<E>(state, no_engine);
-    const auto deferred = make_pooled<DeferredMessages<>>(state, station, messages, keep_views(), no_engine);
+    Channel& channel = channel_for<E>(state, no_engine);
+    const auto deferred = make_pooled<DeferredMessages<>>(state, channel, messages, keep_views(), no_engine);
     return defer(caller, state, deferred, signature_of(OpCode::message), deferred->refusal);
   }
 }
@@ -78,7 +78,7 @@ KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
       State& state = enter<std::remove_cv_t<Bs>...>(caller);
       const Attempt attempt = state.progress_queue->has_tasks()
                                   ? Attempt::declined
-                                  : try_short_messages(state.host->channel, messages, count, true);
+                                  : try_short_messages(state.host->endpoint, messages, count, true);
       if (attempt == Attempt::failed) state.throw_failure();
       if (attempt == Attempt::done) return;
 #endif

@@ -53,15 +53,16 @@ class Communicator {
 
   [[nodiscard]] Counters counters() const {
     Counters counters{.waited = std::vector<std::chrono::duration<double>>(size())};
-    counters.calls = state().host->channel.history->started();
-    state().for_each_station([&](const detail::Station& station) {
-      const detail::Channel& channel = station.channel;
-      if (!station.channel.launched) {
-        counters.calls += (channel.team >= 0 ? channel.history->started() : 0) + detail::load_acquire(channel.messages);
-        counters.bytes += detail::load_acquire(channel.bytes);
+    counters.calls = state().host->endpoint.history->started();
+    state().for_each_channel([&](const detail::Channel& channel) {
+      const detail::Endpoint& endpoint = channel.endpoint;
+      if (!channel.endpoint.launched) {
+        counters.calls +=
+            (endpoint.team >= 0 ? endpoint.history->started() : 0) + detail::load_acquire(endpoint.messages);
+        counters.bytes += detail::load_acquire(endpoint.bytes);
       }
       for (int peer = 0; peer < size(); ++peer)
-        counters.waited[peer] += std::chrono::nanoseconds(detail::load_acquire(channel.waited[peer]));
+        counters.waited[peer] += std::chrono::nanoseconds(detail::load_acquire(endpoint.waited[peer]));
     });
     return counters;
   }
@@ -123,7 +124,7 @@ class Communicator {
     constexpr EngineChoice choice = std::same_as<E, engine::Proxy>    ? EngineChoice::mpi
                                     : std::same_as<E, engine::Shared> ? EngineChoice::shared
                                                                       : EngineChoice::automatic;
-    port.stations_ = detail::open_port(state(), {options, choice, space().concurrency()});
+    port.channels_ = detail::open_port(state(), {options, choice, space().concurrency()});
     port.rank_ = rank();
     port.size_ = size();
     port.teams_ = options.teams;
@@ -134,7 +135,7 @@ class Communicator {
   /// Collective. Ports that are not closed end with the communicator.
   void close_port(const Port<Space>& port) {
     fence();
-    detail::close_port(state(), port.stations_);
+    detail::close_port(state(), port.channels_);
   }
 
   /// Makes a user's engine available to host calls whose policy names its type.
@@ -231,7 +232,7 @@ class Communicator {
         throw Error(ErrorCode::invalid_state,
                     "this call waits for kernels, which cannot run while their stream is being captured");
       for (const detail::Nanoseconds began = detail::now(); !instance().idle();)
-        if (!state().idle(state().host->channel)) detail::stand_aside(detail::now() - began);
+        if (!state().idle(state().host->endpoint)) detail::stand_aside(detail::now() - began);
       instance().fence();
     }
   }

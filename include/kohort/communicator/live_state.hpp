@@ -23,7 +23,7 @@ class LiveState final : public State {
     // Ranks on other hosts are told only of an untimely end.
     if (locals.rank_status->failed()) tell_failure();
     else if (std::uncaught_exceptions() > exceptions_at_birth_)
-      notify(host->channel.fault(Cause::left, {host->channel.history->finished() + 1, {}}, rank));
+      notify(host->endpoint.fault(Cause::left, {host->endpoint.history->finished() + 1, {}}, rank));
     store_release(locals.rank_status->left, now());
     if (device_tables) release_device();
     own_port.reset();
@@ -51,23 +51,23 @@ class LiveState final : public State {
 
   void throw_refusal(const Signature& signature, const ArgumentError& refusal) override {
     const auto turn = take_turn(signature, op_code_in(signature) != OpCode::message);
-    const Fault fault = refuse(host->channel, signature, refusal);
+    const Fault fault = refuse(host->endpoint, signature, refusal);
     if (fault.call != 0) notify(fault);
     throw error(fault);
   }
 
-  void run(Station& station, const Operation& op, ErasedWork work) override {
+  void run(Channel& channel, const Operation& op, ErasedWork work) override {
     if (op.refusal) throw_refusal(op.signature, op.refusal);
     // Threads of the host would leave nobody to do the work meanwhile.
-    if (launches(station, op) && (device_tables || !has_work(work))) {
+    if (launches(channel, op) && (device_tables || !has_work(work))) {
       if (const ArgumentError refusal = check_launch(*this, op)) throw_refusal(op.signature, refusal);
       launch_alone(op.signature, [&] { launch(op); });
       return has_work(work) ? work({}) : void();
     }
-    guard(op.signature, true, [&](ThreadGroup& alone) { return station.execute(station, op, alone, work); });
+    guard(op.signature, true, [&](ThreadGroup& alone) { return channel.execute(channel, op, alone, work); });
   }
 
-  void deliver(Station& station, std::span<Message> messages, ArgumentError refusal, ErasedWork work) override {
+  void deliver(Channel& channel, std::span<Message> messages, ArgumentError refusal, ErasedWork work) override {
     const int count = static_cast<int>(messages.size());
     if (!refusal) refusal = check_messages(messages.data(), count, rank, size);
     if (!refusal) refusal = check_launch(messages);
@@ -77,14 +77,14 @@ class LiveState final : public State {
       return has_work(work) ? work({}) : void();
     }
     guard(signature_of(OpCode::message), false,
-          [&](ThreadGroup& alone) { return detail::deliver(station, messages.data(), count, alone, work); });
+          [&](ThreadGroup& alone) { return detail::deliver(channel, messages.data(), count, alone, work); });
   }
 
   void provide_workspace() override { channel_set->provide_workspace(host_workspace_bytes); }
 
-  [[nodiscard]] bool launches(const Station& station, const Operation& op) const override {
+  [[nodiscard]] bool launches(const Channel& channel, const Operation& op) const override {
     if (op.launch != nullptr) return true;
-    if (!own_port || on_gpu || &station != host) return false;
+    if (!own_port || on_gpu || &channel != host) return false;
     const OpCode op_code = op_code_in(op.signature);
     const bool users = op_code < OpCode::message || op_code == OpCode::quantized_all_reduce ||
                        op_code == OpCode::quantized_reduce_scatter;
@@ -95,16 +95,16 @@ class LiveState final : public State {
     const Nanoseconds began = observed ? now() : 0;
     if (op.launch != nullptr) op.launch(*this, op);
     else launch_operation<HostTeams, ErasedCollective>(*this, op);
-    count_up(host->channel.bytes, greater(op.in.bytes(), op.out.bytes()));
-    if (observed) observe(host->channel, {last_launch_, op.signature}, op.algorithm_name, began);
+    count_up(host->endpoint.bytes, greater(op.in.bytes(), op.out.bytes()));
+    if (observed) observe(host->endpoint, {last_launch_, op.signature}, op.algorithm_name, began);
     return ticket_;
   }
 
   std::uint64_t launch(std::span<const Message> messages) override {
     messages[0].launch(*this, messages);
-    count_up(host->channel.messages, 1);
+    count_up(host->endpoint.messages, 1);
     for (const Message& message : messages)
-      count_up(host->channel.bytes, message.to != no_rank || message.from != no_rank ? message.sent.bytes() : 0);
+      count_up(host->endpoint.bytes, message.to != no_rank || message.from != no_rank ? message.sent.bytes() : 0);
     return ticket_;
   }
 
@@ -118,8 +118,8 @@ class LiveState final : public State {
     LaunchTicket launch_ticket{own_port->table(), last_teams_ = teams, 0, ++ticket_};
     if (signature == signature_of(OpCode::message)) return launch_ticket;
     const std::uint64_t call =
-        host->channel.history->begin(Signature(signature).set(Signature::engine(), EngineKind::teams));
-    host->channel.history->finish(call);
+        host->endpoint.history->begin(Signature(signature).set(Signature::engine(), EngineKind::teams));
+    host->endpoint.history->finish(call);
     launch_ticket.skipped = call - std::exchange(last_launch_, call) - 1;
     return launch_ticket;
   }
@@ -135,9 +135,9 @@ class LiveState final : public State {
     if (locals.rank_status->failed()) throw_failure();
     Fault first;
     const auto collect = [&](const std::unique_ptr<ChannelSet<>>& port) {
-      for (std::size_t team = 0; port && team < port->stations().size(); ++team) {
+      for (std::size_t team = 0; port && team < port->channels().size(); ++team) {
         if (!port->has_new_refusal(team)) continue;
-        const Fault refusal = std::exchange(port->stations()[team]->refusal, {});
+        const Fault refusal = std::exchange(port->channels()[team]->team.refusal, {});
         if (first.cause == Cause::none) first = refusal;
         if (refusal.call != 0) notify(refusal);
       }
@@ -147,40 +147,40 @@ class LiveState final : public State {
     if (first.cause != Cause::none) throw error(first);
   }
 
-  bool listen(const Channel& channel) override {
+  bool listen(const Endpoint& endpoint) override {
     Fault notice;
-    if (!network || !network->poll(channel.team >= 0, notice)) return false;
+    if (!network || !network->poll(endpoint.team >= 0, notice)) return false;
     const std::lock_guard lock(notices_mutex_);
     // A refusal matters only while its call does.
     std::erase_if(notices_, [&](const Fault& f) {
-      return is_refusal(f) && f.team < 0 && f.call < host->channel.history->started();
+      return is_refusal(f) && f.team < 0 && f.call < host->endpoint.history->started();
     });
     notices_.push_back(notice);
     return true;
   }
 
-  bool idle(const Channel& channel) override {
-    if (listen(channel)) return true;
-    return channel.team < 0 &&
+  bool idle(const Endpoint& endpoint) override {
+    if (listen(endpoint)) return true;
+    return endpoint.team < 0 &&
            ((progress_queue->has_tasks() && progress_queue->advance()) || ProgressQueue<>::advance_all());
   }
 
   void abort() override {
-    locals.rank_status->fail(host->channel.fault(Cause::aborted, {}, rank));
+    locals.rank_status->fail(host->endpoint.fault(Cause::aborted, {}, rank));
     // Any thread may be here. Where that rules out MPI, the next call or the destructor tells the other hosts.
     if (network && network->safe_at_any_time()) tell_failure();
   }
 
-  bool diagnose(const Channel& channel, const CallId& call_id, int peer, Nanoseconds waited, Fault& fault) override {
-    if (on_gpu && channel.team >= 0) listen(channel);
-    const Diagnosis diagnosis(channel, call_id, peer, waited);
+  bool diagnose(const Endpoint& endpoint, const CallId& call_id, int peer, Nanoseconds waited, Fault& fault) override {
+    if (on_gpu && endpoint.team >= 0) listen(endpoint);
+    const Diagnosis diagnosis(endpoint, call_id, peer, waited);
     const std::lock_guard lock(notices_mutex_);
-    if (channel.launched && call_id.call != 0 && disagrees_on_host(host->channel, notices_, fault)) return true;
+    if (endpoint.launched && call_id.call != 0 && disagrees_on_host(host->endpoint, notices_, fault)) return true;
     return diagnosis.finds(notices_, fault);
   }
 
-  void observe(const Channel& channel, const CallId& call_id, const char* algorithm, Nanoseconds began) override {
-    observer_->record(channel, call_id, algorithm, began);
+  void observe(const Endpoint& endpoint, const CallId& call_id, const char* algorithm, Nanoseconds began) override {
+    observer_->record(endpoint, call_id, algorithm, began);
   }
 
  private:

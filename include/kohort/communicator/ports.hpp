@@ -33,7 +33,7 @@ class PortOpening {
     Windows device_windows;
     if (windows.problem.empty() && layout.as_device() && layout.shares_data)
       device_windows = Windows::share(exchange_, s.size, s.local_peers, *s.platform, [&] {
-        return make_window(s, *s.platform, layout.stations * layout.device_station_bytes());
+        return make_window(s, *s.platform, layout.channels * layout.device_channel_bytes());
       });
     if (const std::string problem = windows.problem + device_windows.problem; !problem.empty()) {
       if (wish_.choice == EngineChoice::shared || s.settings.options.engine == EngineChoice::shared || !s.multithreaded)
@@ -54,7 +54,7 @@ class PortOpening {
     // A device's memory is taken now, and may be short on one rank alone.
     if (layout.as_device()) attempt_together(exchange_, s.size, "open_port", build);
     else build();
-    for (Station* station : channel_set->stations()) s.refresh(*station);
+    for (Channel* channel : channel_set->channels()) s.refresh(*channel);
     return channel_set;
   }
 
@@ -89,20 +89,20 @@ class PortOpening {
     if (relayed && teams > s.network->tags() / lanes)
       throw Error(ErrorCode::unavailable,
                   fmt::format("open_port: MPI has tags for only {} teams", s.network->tags() / lanes));
-    Conditions conditions = s.host->conditions;
+    Conditions conditions = s.host->settings.conditions;
     if (all_relayed) conditions.networked = conditions.groups_networked = s.size > 1;
     // Inside the initialiser below, this makes nvcc 13.0 crash.
-    const StagingSizes sizes = wish_.own ? StagingSizes{s.host->channel.slot_bytes, s.host->scratch_bytes}
+    const StagingSizes sizes = wish_.own ? StagingSizes{s.host->endpoint.slot_bytes, s.host->memory.scratch_bytes}
                                          : StagingSizes::divide(staging_, teams, s.crowd);
     // Other teams, or a proxy thread, may need the core that a waiting team holds.
     StagingLayout layout{.model = s.model(conditions, s.on_gpu || (!relayed && wish_.threads <= s.cores_each)),
                          .sizes = sizes,
                          .platform = s.platform.get(),
-                         .stations = teams,
+                         .channels = teams,
                          .in_kernel = true,
                          .shares_data = !all_relayed};
-    layout.model.channel.port = s.host->channel.history->started();
-    layout.model.channel.launched = wish_.own;
+    layout.model.endpoint.port = s.host->endpoint.history->started();
+    layout.model.endpoint.launched = wish_.own;
     if (s.device_tables) {
       s.device_tables->serve(layout.model);
       layout.relays_from_device =
@@ -117,9 +117,9 @@ class PortOpening {
   std::optional<std::size_t> staging_;
 };
 
-/// Returns the port's stations.
+/// Returns the port's channels.
 KOHORT_LAZY
-Station* const* open_port(State& state, const PortWish& wish) {
+Channel* const* open_port(State& state, const PortWish& wish) {
   const Signature signature = signature_of(OpCode::open_port);
   if (wish.options.teams < 1 || wish.options.team_size < 0) state.throw_refusal(signature, {Cause::bad_port});
   if (wish.choice == EngineChoice::mpi && !state.network) state.throw_refusal(signature, {Cause::no_mpi});
@@ -132,10 +132,10 @@ Station* const* open_port(State& state, const PortWish& wish) {
 }
 
 KOHORT_LAZY
-void close_port(State& state, Station* const* stations) {
+void close_port(State& state, Channel* const* channels) {
   for (std::unique_ptr<ChannelSet<>>& port : state.ports) {
-    if (!port || port->table() != stations) continue;
-    confirm(state, OpCode::close_port, port->front().channel.port);
+    if (!port || port->table() != channels) continue;
+    confirm(state, OpCode::close_port, port->front().endpoint.port);
     unmap_together(state, OpCode::close_port, port->device_windows());
     port.reset();
     return;

@@ -96,9 +96,9 @@ void set_suspended(State& state, bool suspended) {
                                                     : "resume: the communicator is not suspended");
   confirm(state, suspended ? OpCode::suspend : OpCode::resume);
   store_release(state.locals.rank_status->suspended, suspended ? 1U : 0U);
-  state.for_each_station([&](Station& station) {
-    station.suspended = suspended;
-    state.refresh(station);
+  state.for_each_channel([&](Channel& channel) {
+    channel.suspended = suspended;
+    state.refresh(channel);
   });
   // Peers may still be reading the last messages above, but those are only headers, which stay.
   if (suspended) state.channel_set->discard_staging();

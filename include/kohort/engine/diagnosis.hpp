@@ -2,28 +2,29 @@
 
 // Finds out why a message is wrong, or why none comes.
 
-#include <kohort/engine/channel.hpp>
+#include <kohort/engine/endpoint.hpp>
 #include <span>
 
 namespace kohort::detail {
 
 /// Fails the communicator over a header that does not match the call.
-KOHORT_OUTLINE void reject(const Channel& channel, CallId call_id, int peer, const Header& header, std::size_t length) {
+KOHORT_OUTLINE void reject(const Endpoint& endpoint, CallId call_id, int peer, const Header& header,
+                           std::size_t length) {
   // The low bits of the peer's call say how far ahead or behind it is.
   constexpr int unused = 64 - Header::call_bits;
   const std::int64_t lead = static_cast<std::int64_t>((header.envelope - call_id.call) << unused) >> unused;
-  Fault fault = channel.fault(Cause::signature, call_id, peer);
+  Fault fault = endpoint.fault(Cause::signature, call_id, peer);
   fault.theirs = header.signature;
   if (lead < 0) {  // left over from a call that we thought had ended well
     fault.call += lead;
-    if (!channel.history->recall(fault.call, fault.mine) || fault.mine == fault.theirs) {
-      fault = channel.fault(Cause::stale, call_id, peer);
+    if (!endpoint.history->recall(fault.call, fault.mine) || fault.mine == fault.theirs) {
+      fault = endpoint.fault(Cause::stale, call_id, peer);
       fault.theirs = header.signature;
       fault.found = call_id.call + lead;
     }
   } else if (lead > 0) {
-    const int local_peer = channel.locals->local_index_of_rank[peer];
-    if (local_peer < 0 || !channel.local_histories[local_peer]->recall(call_id.call, fault.theirs) ||
+    const int local_peer = endpoint.locals->local_index_of_rank[peer];
+    if (local_peer < 0 || !endpoint.local_histories[local_peer]->recall(call_id.call, fault.theirs) ||
         fault.mine == fault.theirs)
       fault.cause = Cause::skipped;
   } else if (fault.mine == fault.theirs) {
@@ -31,12 +32,12 @@ KOHORT_OUTLINE void reject(const Channel& channel, CallId call_id, int peer, con
     fault.expected = length;
     fault.found = header.envelope >> Header::length_shift;
   }
-  channel.fail(fault);
+  endpoint.fail(fault);
 }
 
 /// A launched call also takes a turn on the host's channel. This finds a rank that did something else in one of the
 /// last turns: it refused the call, or ran it on the host.
-inline bool disagrees_on_host(const Channel& host, std::span<const Fault> notices, Fault& fault) {
+inline bool disagrees_on_host(const Endpoint& host, std::span<const Fault> notices, Fault& fault) {
   const std::uint64_t last = host.history->started();
   for (std::uint64_t call = last - lesser<std::uint64_t>(last, 14) + 1; call <= last; ++call) {
     Fault found = host.fault(Cause::signature, {call, {}}, 0);
@@ -67,15 +68,15 @@ class Diagnosis {
   /// end well although a faster rank has failed in a later one.
   static constexpr Nanoseconds overdue = 250 * millisecond;
 
-  Diagnosis(const Channel& channel, const CallId& call_id, int peer, Nanoseconds waited)
-      : channel_(channel), locals_(*channel.locals), call_id_(call_id), peer_(peer), waited_(waited) {}
+  Diagnosis(const Endpoint& endpoint, const CallId& call_id, int peer, Nanoseconds waited)
+      : endpoint_(endpoint), locals_(*endpoint.locals), call_id_(call_id), peer_(peer), waited_(waited) {}
 
   /// `notices` are what ranks on other hosts have reported.
   bool finds(std::span<const Fault> notices, Fault& fault) const {
     const int awaited = locals_.local_index_of_rank[peer_];
-    if (awaited >= 0 && peer_ != channel_.rank && blames(awaited, true, fault)) return true;
+    if (awaited >= 0 && peer_ != endpoint_.rank && blames(awaited, true, fault)) return true;
     for (int n = 0; waited_ >= overdue && n < locals_.local_peer_count; ++n)
-      if (n != awaited && locals_.local_peers[n].rank != channel_.rank && blames(n, false, fault)) return true;
+      if (n != awaited && locals_.local_peers[n].rank != endpoint_.rank && blames(n, false, fault)) return true;
     for (const Fault& notice : notices)
       if (concerns_us(notice, fault)) return true;
     return locals_.timeout != 0 && waited_ >= locals_.timeout && time_out(fault);
@@ -84,7 +85,7 @@ class Diagnosis {
  private:
   bool blames(int n, bool awaited, Fault& fault) const {
     const LocalPeer& local_peer = locals_.local_peers[n];
-    const History& history = *channel_.local_histories[n];
+    const History& history = *endpoint_.local_histories[n];
     // In this order: once it is seen to be gone, its status and history are final.
     const bool dead = !local_peer.process.alive();
     const Nanoseconds left_at = load_acquire(local_peer.rank_status->left);
@@ -92,10 +93,10 @@ class Diagnosis {
     const bool failed = local_peer.rank_status->failed();
     const bool finished = call_id_.call != 0 && history.finished() >= call_id_.call;
 
-    fault = channel_.fault(Cause::signature, call_id_, local_peer.rank);
+    fault = endpoint_.fault(Cause::signature, call_id_, local_peer.rank);
     if (history.recall(call_id_.call, fault.theirs) && !(fault.theirs == call_id_.signature)) return true;
 
-    const bool relayed = channel_.link(0, local_peer.rank).relayed;
+    const bool relayed = endpoint_.connection(0, local_peer.rank).relayed;
     if (finished && (!awaited || relayed)) return false;  // it owes us nothing, or that is on its way
     if (failed) {
       fault = local_peer.rank_status->fault();
@@ -108,15 +109,16 @@ class Diagnosis {
   }
 
   bool concerns_us(const Fault& notice, Fault& fault) const {
-    const bool same_call = notice.port == channel_.port && notice.team == channel_.team && notice.call == call_id_.call;
+    const bool same_call =
+        notice.port == endpoint_.port && notice.team == endpoint_.team && notice.call == call_id_.call;
     if (is_refusal(notice)) {
-      fault = channel_.fault(Cause::signature, call_id_, notice.rank);
+      fault = endpoint_.fault(Cause::signature, call_id_, notice.rank);
       fault.theirs = notice.mine;
       return same_call;
     }
     if (notice.cause == Cause::left && notice.peer == notice.rank) {
-      fault = channel_.fault(Cause::left, call_id_, notice.rank);
-      return waited_ >= overdue && (channel_.team >= 0 || call_id_.call == 0 || call_id_.call >= notice.call);
+      fault = endpoint_.fault(Cause::left, call_id_, notice.rank);
+      return waited_ >= overdue && (endpoint_.team >= 0 || call_id_.call == 0 || call_id_.call >= notice.call);
     }
     fault = notice;
     return same_call || waited_ >= overdue;
@@ -125,21 +127,21 @@ class Diagnosis {
   bool time_out(Fault& fault) const {
     // A pause has no time limit.
     if (op_code_in(call_id_.signature) == OpCode::resume) return false;
-    fault = channel_.fault(Cause::timeout, call_id_, peer_);
+    fault = endpoint_.fault(Cause::timeout, call_id_, peer_);
     fault.expected = locals_.timeout;
     for (int n = 0; n < locals_.local_peer_count; ++n) {
       const int rank = locals_.local_peers[n].rank;
-      const std::uint64_t last = channel_.local_histories[n]->started();
+      const std::uint64_t last = endpoint_.local_histories[n]->started();
       if (call_id_.call == 0 ? rank != peer_ : last >= call_id_.call) continue;
       if (fault.absent_count++ >= Fault::max_absent) continue;
       Fault::Absent& absent = fault.absent[fault.absent_count - 1];
       absent = {.rank = rank, .last_call = last};
-      channel_.local_histories[n]->recall(last, absent.last);
+      endpoint_.local_histories[n]->recall(last, absent.last);
     }
     return true;
   }
 
-  const Channel& channel_;
+  const Endpoint& endpoint_;
   const LocalPeers& locals_;
   CallId call_id_;
   int peer_;

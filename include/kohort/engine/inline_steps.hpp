@@ -11,8 +11,9 @@ namespace kohort::detail {
 template <class R, bool Even, bool OneWay>
 class InlineSteps {
  public:
-  KOHORT_INLINE InlineSteps(const Channel& channel, const CallId& call_id, const R& reducer, const void* in, void* out)
-      : channel_(channel),
+  KOHORT_INLINE InlineSteps(const Endpoint& endpoint, const CallId& call_id, const R& reducer, const void* in,
+                            void* out)
+      : endpoint_(endpoint),
         call_id_(call_id),
         reducer_(reducer),
         in_(static_cast<const std::byte*>(in)),
@@ -25,7 +26,7 @@ class InlineSteps {
     if (failed_) return;
     if constexpr (R::kind == ReductionKind::none) failed_ = !place(step);
     else if (step.into) failed_ = !fold(step);
-    for (int i = 0; channel_.proxy_queue != nullptr && !failed_ && i < step.to.count; ++i)
+    for (int i = 0; endpoint_.proxy_queue != nullptr && !failed_ && i < step.to.count; ++i)
       failed_ = !link(step.to[i]).settle(call_id_);
   }
 
@@ -45,7 +46,7 @@ class InlineSteps {
     return {base + extent.begin * unit_bytes, extent.length};
   }
 
-  [[nodiscard]] KOHORT_INLINE ShortLink link(int peer) const { return {channel_, 0, peer}; }
+  [[nodiscard]] KOHORT_INLINE ShortLink link(int peer) const { return {endpoint_, 0, peer}; }
 
   [[nodiscard]] KOHORT_INLINE const std::byte* receive(int peer, const Chunk& to) const {
     const std::byte* const message = link(peer).receive(call_id_, to.length, to.bytes());
@@ -56,7 +57,7 @@ class InlineSteps {
   [[nodiscard]] KOHORT_INLINE bool send(const Step& step) const {
     for (int i = 0; i < step.to.count; ++i) {
       const Chunk message = chunk(step.send, step.to[i]);
-      if (step.to[i] == channel_.rank) continue;
+      if (step.to[i] == endpoint_.rank) continue;
       if (!link(step.to[i]).send(call_id_, message.data, message.length, message.bytes())) return false;
       if (OneWay) link(step.to[i]).prepare_to_send();
     }
@@ -66,11 +67,11 @@ class InlineSteps {
   [[nodiscard]] KOHORT_INLINE bool place(const Step& step) const {
     if (step.with) {
       const Chunk own = chunk(step.with);
-      if (std::byte* to = chunk(step.into, channel_.rank).data; to != own.data)
+      if (std::byte* to = chunk(step.into, endpoint_.rank).data; to != own.data)
         copy_few_bytes(to, own.data, own.bytes());
     }
     for (int i = 0; i < step.from.count; ++i) {
-      if (step.from[i] == channel_.rank) continue;
+      if (step.from[i] == endpoint_.rank) continue;
       const ShortLink peer = link(step.from[i]);
       const Chunk to = chunk(step.into, step.from[i]);
       const std::byte* message = peer.receive(call_id_, to.length, to.bytes());
@@ -83,7 +84,7 @@ class InlineSteps {
 
   /// The peers of a direct fold are the ranks from 0 up, and `with` follows them or lies among them.
   [[nodiscard]] KOHORT_INLINE bool fold(const Step& step) const {
-    const int rank = channel_.rank;
+    const int rank = endpoint_.rank;
     const Chunk to = chunk(step.into);
     auto* elements = reinterpret_cast<typename R::Element*>(to.data);
     const int operands = step.with ? greater(step.from.count, rank + 1) : step.from.count;
@@ -99,7 +100,7 @@ class InlineSteps {
       link(1 - rank).release();
       return true;
     }
-    const std::byte** sources = channel_.sources;
+    const std::byte** sources = endpoint_.sources;
     if (step.with) sources[rank] = chunk(step.with).data;
     for (int peer = 0; peer < step.from.count; ++peer)
       if (peer != rank && (sources[peer] = receive(peer, to)) == nullptr) return false;
@@ -109,7 +110,7 @@ class InlineSteps {
     return true;
   }
 
-  const Channel& channel_;
+  const Endpoint& endpoint_;
   CallId call_id_;
   const R& reducer_;
   const std::byte* in_;

@@ -17,7 +17,7 @@ struct PairTransfer {
     std::size_t length = 0;  ///< In units.
   };
 
-  const Channel& channel;
+  const Endpoint& endpoint;
   int lane;
   std::uint64_t call = 0;
   std::size_t unit_bytes = 1;
@@ -37,23 +37,23 @@ struct PairTransfer {
   bool streaming = false;  ///< The output is too large to stay in the cache.
 
   // As an aggregate it would be cleared with a `rep stos`, which is slow to start.
-  PairTransfer(const Channel& on, int lane_used) : channel(on), lane(lane_used) {}
+  PairTransfer(const Endpoint& on, int lane_used) : endpoint(on), lane(lane_used) {}
 
   /// Whether a Transfer might do better, by letting the peer read in place.
   [[nodiscard]] bool could_lend() const {
     const std::size_t bytes = out.length * unit_bytes;
     RegisteredRef loan;
-    return out.peer >= 0 && worth_lending(bytes, in.peer == out.peer || channel.spillway != nullptr) &&
-           channel.locals->registered.find(Footprint::of(out.data, bytes), loan);
+    return out.peer >= 0 && worth_lending(bytes, in.peer == out.peer || endpoint.spillway != nullptr) &&
+           endpoint.locals->registered.find(Footprint::of(out.data, bytes), loan);
   }
 
   /// False if the communicator failed.
   __attribute__((noinline)) bool run() {
-    const std::size_t piece = static_cast<std::uint32_t>(channel.slot_bytes) / static_cast<std::uint32_t>(unit_bytes);
-    const Courier courier(channel, lane, {call, in.signature});
+    const std::size_t piece = static_cast<std::uint32_t>(endpoint.slot_bytes) / static_cast<std::uint32_t>(unit_bytes);
+    const Courier courier(endpoint, lane, {call, in.signature});
     const bool in_place = in.data == out.data && in.length > 0 && out.length > 0;
     // Sending ahead of the peer would use buffers that it has read last. That is for when it does not keep pace.
-    const bool mutual = in.peer == out.peer && channel.spins != 0;
+    const bool mutual = in.peer == out.peer && endpoint.spins != 0;
     bool in_step = mutual;
     bool sending = out.peer >= 0;
     bool receiving = in.peer >= 0;
@@ -62,7 +62,7 @@ struct PairTransfer {
     if (copy_to == copy_from) copy_left = 0;
     for (Waiter waiter; sending || receiving || copy_left > 0;) {
       bool moved = copy_left > 0;
-      if (sending && !(in_step && receiving && sent > received) && channel.link(lane, out.peer).can_send()) {
+      if (sending && !(in_step && receiving && sent > received) && endpoint.connection(lane, out.peer).can_send()) {
         send(sent, lesser(piece, out.length - sent));
         sending = (sent += piece) < out.length;
         moved = true;
@@ -78,21 +78,21 @@ struct PairTransfer {
         }
       }
       if (moved) {
-        waiter.reset(channel);
+        waiter.reset(endpoint);
         continue;
       }
       const Flow& awaited = sending ? out : in;
-      if (!waiter.pause(channel, {call, awaited.signature}, awaited.peer)) return false;
-      in_step = in_step && waiter.is_spinning(channel) && !(lane == message_lane && sending && only_receives(in.peer));
+      if (!waiter.pause(endpoint, {call, awaited.signature}, awaited.peer)) return false;
+      in_step = in_step && waiter.is_spinning(endpoint) && !(lane == message_lane && sending && only_receives(in.peer));
     }
     return true;
   }
 
  private:
   void send(std::size_t first, std::size_t count) const {
-    Link& link = channel.link(lane, out.peer);
+    Connection& link = endpoint.connection(lane, out.peer);
     const std::size_t bytes = count * unit_bytes;
-    std::byte* const room = channel.room(link, bytes);
+    std::byte* const room = endpoint.room(link, bytes);
     const auto fill = [&](bool streams) { copy_bytes(room, out.data + first * unit_bytes, bytes, streams); };
     if (link.is_warm() || bytes < short_message_bytes) fill(false);
     else link.stores(bytes, fill);
@@ -101,12 +101,12 @@ struct PairTransfer {
 
   /// A peer that exchanges sends each piece before it takes ours.
   [[nodiscard]] bool only_receives(int peer) const {
-    Link& link = channel.link(lane, peer);
+    Connection& link = endpoint.connection(lane, peer);
     return link.has_taken(link.sent) && !link.has_arrived();
   }
 
   void copy_some() {
-    const std::size_t bytes = lesser(copy_left, channel.slot_bytes);
+    const std::size_t bytes = lesser(copy_left, endpoint.slot_bytes);
     copy_bytes(copy_to, copy_from, bytes, streaming);
     copy_to += bytes;
     copy_from += bytes;
@@ -125,7 +125,7 @@ struct PairTransfer {
            {.messages = &message,
             .message_count = 1,
             .own = with + offset,
-            .own_position = in.peer < channel.rank ? 1 : 0,
+            .own_position = in.peer < endpoint.rank ? 1 : 0,
             .streaming = streaming},
            0, count);
     return courier.release(in.peer, first + count == in.length) ? Outcome::done : Outcome::failed;

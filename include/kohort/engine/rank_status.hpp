@@ -4,7 +4,7 @@
 
 #include <cstdint>
 #include <kohort/core/fault.hpp>
-#include <kohort/engine/link.hpp>
+#include <kohort/engine/connection.hpp>
 
 namespace kohort::detail {
 
@@ -69,7 +69,7 @@ class alignas(2 * cache_line) History {
     return version % 2 == 0 && load_acquire(wait_version_) == version;
   }
 
-  /// How many calls its team has refused. When this has changed, the station holds a refusal for the host to report.
+  /// How many calls its team has refused. When this has changed, the channel holds a refusal for the host to report.
   std::uint64_t refusals;
 
  private:

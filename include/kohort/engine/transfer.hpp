@@ -43,10 +43,10 @@ class Transfer {
   KOHORT_OUTLINE Signal advance(ThreadGroup& threads, const H& hooks) {
     if (!shape_.valid)
       return threads.agree([&] {
-        courier_.channel().fail(courier_.channel().fault(Cause::bad_step, courier_.call_id(), 0));
+        courier_.endpoint().fail(courier_.endpoint().fault(Cause::bad_step, courier_.call_id(), 0));
         return Signal{Outcome::failed};
       });
-    const Mover<H> mover{threads, hooks, courier_.channel().temporary};
+    const Mover<H> mover{threads, hooks, courier_.endpoint().temporary};
     moved_ = false;
     Signal wait;
     if (sending_) wait = send_round(mover);
@@ -121,7 +121,7 @@ class Transfer {
   KOKKOS_FUNCTION Signal reserve(int peer, const Payload& message, std::size_t length, Extent piece,
                                  const Mover<H>& mover) {
     const H& hooks = mover.hooks;
-    Link& link = courier_.link(peer);
+    Connection& link = courier_.link(peer);
     carriage_ = Carriage::lent;
     if (link.lending) return {};
     if (!courier_.can_send(peer)) return {Outcome::blocked, peer};
@@ -137,13 +137,13 @@ class Transfer {
     }
     carriage_ = Carriage::staged;
     const std::size_t bytes = piece.length * hooks.unit_bytes;
-    return {.data = spills_ ? courier_.channel().room(link, bytes, offers_) : link.room(bytes, offers_)};
+    return {.data = spills_ ? courier_.endpoint().room(link, bytes, offers_) : link.room(bytes, offers_)};
   }
 
   template <class H>
   KOKKOS_FUNCTION bool try_lend(int peer, const Payload& message, std::size_t length, const Mover<H>& mover) {
     const H& hooks = mover.hooks;
-    const RegisteredBuffers& registered = courier_.channel().locals->registered;
+    const RegisteredBuffers& registered = courier_.endpoint().locals->registered;
     if (registered.count == 0) return false;
     const Extent whole = Walk(message, 0).stretch();
     if (whole.length != length || hooks.address(message.store(), whole.begin) == nullptr) return false;
@@ -156,7 +156,7 @@ class Transfer {
       const Step& step = *step_;
       const bool mutual = step.from.count == step.to.count && step.from.first == step.to.first;
       const bool one_reader = shape_.receivers == 1 || step.send.per_peer;
-      if (!worth_lending(bytes, one_reader && (mutual || courier_.channel().spillway != nullptr))) return false;
+      if (!worth_lending(bytes, one_reader && (mutual || courier_.endpoint().spillway != nullptr))) return false;
       // The slots are then timed for whether to lend again, which tells nothing unless the peer has just read them.
       offers_ = spills_ = false;
       if (!courier_.link(peer).stores.allows_loan(length * hooks.unit_bytes)) return false;
@@ -174,7 +174,7 @@ class Transfer {
   /// Asks the relay for all that this step still has to receive, so that no sender waits for its turn.
   KOKKOS_FUNCTION void expect_all(int first_turn) const {
     const Peers& from = step_->from;
-    for (int turn = first_turn; courier_.channel().proxy_queue != nullptr && turn < from.count; ++turn) {
+    for (int turn = first_turn; courier_.endpoint().proxy_queue != nullptr && turn < from.count; ++turn) {
       const int member = step_->into.per_peer ? in_turn(from, turn, -1) : from[turn];
       if (member == from.group.rank) continue;
       const std::size_t length = step_->into.per_peer ? Payload(step_->into, member).length() : shape_.longest_received;
@@ -249,7 +249,7 @@ class Transfer {
   template <class H>
   [[nodiscard]] KOHORT_INLINE bool streams(const H& hooks) const {
     // The copies of a staged reduction alternate with ordinary stores to the same output, and lose by it.
-    const bool helps = hooks.unit_bytes == 1 || courier_.channel().locals->registered.count > 0;
+    const bool helps = hooks.unit_bytes == 1 || courier_.endpoint().locals->registered.count > 0;
     return step_->into.store == Store::out && helps && is_past_the_cache(hooks.size(Store::out) * hooks.unit_bytes);
   }
 

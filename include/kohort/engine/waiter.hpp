@@ -9,14 +9,14 @@ namespace kohort::detail {
 class Waiter {
  public:
   /// Call after each fruitless poll. False once the communicator has failed.
-  KOHORT_INLINE bool pause(const Channel& channel, const CallId& call_id, int peer) {
-    if (spins_ >= channel.spins) return linger(channel, call_id, peer);
+  KOHORT_INLINE bool pause(const Endpoint& endpoint, const CallId& call_id, int peer) {
+    if (spins_ >= endpoint.spins) return linger(endpoint, call_id, peer);
     if (++spins_ > eager_spins) relax();
     return true;
   }
 
   /// The same for a caller that must not block.
-  KOHORT_OUTLINE bool watch(const Channel& channel, const CallId& call_id, int peer) {
+  KOHORT_OUTLINE bool watch(const Endpoint& endpoint, const CallId& call_id, int peer) {
     const Nanoseconds time = now();
     // Time in which nobody polled, as between two tests of a request, was not spent waiting.
     if (const Nanoseconds gap = time - polled_; began_ != 0 && gap > longest_gap) {
@@ -24,27 +24,27 @@ class Waiter {
       accounted_ += gap - longest_gap;
     }
     polled_ = time;
-    if (began_ != 0 && peer != peer_) account(channel, time);
+    if (began_ != 0 && peer != peer_) account(endpoint, time);
     if (began_ == 0) {
       began_ = accounted_ = time;
       next_look_ = time + millisecond;
     }
     if (peer != peer_) suspicious_ = false;
     peer_ = peer;
-    if (time >= next_look_) look(channel, call_id, time);
-    if (!channel.rank_status->failed()) return true;
-    account(channel, time);
+    if (time >= next_look_) look(endpoint, call_id, time);
+    if (!endpoint.rank_status->failed()) return true;
+    account(endpoint, time);
     return false;
   }
 
   /// Call when something has moved.
-  KOHORT_INLINE void reset(const Channel& channel) {
+  KOHORT_INLINE void reset(const Endpoint& endpoint) {
     if (began_ != 0) [[unlikely]]
-      account(channel, now());
+      account(endpoint, now());
     *this = Waiter();
   }
 
-  [[nodiscard]] bool is_spinning(const Channel& channel) const { return spins_ < channel.spins; }
+  [[nodiscard]] bool is_spinning(const Endpoint& endpoint) const { return spins_ < endpoint.spins; }
   [[nodiscard]] KOKKOS_FUNCTION Nanoseconds waited() const { return began_ != 0 ? now() - began_ : 0; }
 
  private:
@@ -52,35 +52,35 @@ class Waiter {
   static constexpr unsigned eager_spins = 256;
   static constexpr Nanoseconds longest_gap = 50 * millisecond;
 
-  KOHORT_OUTLINE bool linger(const Channel& channel, const CallId& call_id, int peer) {
-    if (!watch(channel, call_id, peer)) return false;
+  KOHORT_OUTLINE bool linger(const Endpoint& endpoint, const CallId& call_id, int peer) {
+    if (!watch(endpoint, call_id, peer)) return false;
 #if !KOHORT_DEVICE_PASS
-    if (channel.locals->services->idle(channel)) return true;
+    if (endpoint.locals->services->idle(endpoint)) return true;
 #endif
     stand_aside(waited());
     return true;
   }
 
-  KOKKOS_FUNCTION void look(const Channel& channel, const CallId& call_id, Nanoseconds time) {
+  KOKKOS_FUNCTION void look(const Endpoint& endpoint, const CallId& call_id, Nanoseconds time) {
     const Nanoseconds waited = time - began_;
     next_look_ = time + lesser(millisecond + waited / 8, 50 * millisecond);
-    Fault fault = channel.fault(Cause::timeout, call_id, peer_);
-    fault.expected = channel.locals->timeout;
+    Fault fault = endpoint.fault(Cause::timeout, call_id, peer_);
+    fault.expected = endpoint.locals->timeout;
 #if KOHORT_DEVICE_PASS
-    channel.history->show_wait({began_, waited, call_id.call, peer_});
+    endpoint.history->show_wait({began_, waited, call_id.call, peer_});
     const bool found = fault.expected != 0 && waited >= fault.expected + 2 * second;  // in case the watchdog is gone
 #else
-    const bool found = channel.locals->services->diagnose(channel, call_id, peer_, waited, fault);
+    const bool found = endpoint.locals->services->diagnose(endpoint, call_id, peer_, waited, fault);
 #endif
     // A verdict counts the second time, with a poll in between.
-    if (found && suspicious_ && fault.cause == suspected_) channel.fail(fault);
+    if (found && suspicious_ && fault.cause == suspected_) endpoint.fail(fault);
     else if (found) next_look_ = time;
     suspicious_ = found;
     suspected_ = fault.cause;
   }
 
-  KOKKOS_FUNCTION void account(const Channel& channel, Nanoseconds time) {
-    count_up(channel.waited[peer_], time - accounted_);
+  KOKKOS_FUNCTION void account(const Endpoint& endpoint, Nanoseconds time) {
+    count_up(endpoint.waited[peer_], time - accounted_);
     accounted_ = time;
   }
 

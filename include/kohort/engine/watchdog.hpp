@@ -1,7 +1,7 @@
 #pragma once
 
 #include <condition_variable>
-#include <kohort/engine/channel.hpp>
+#include <kohort/engine/endpoint.hpp>
 #include <kohort/platform/lazy.hpp>
 #include <mutex>
 #include <thread>
@@ -14,8 +14,8 @@ KOHORT_LAZY
 class Watchdog {
  public:
   /// They are copies, because the originals are in the device's memory.
-  explicit Watchdog(std::vector<Channel> channels)
-      : channels_(std::move(channels)), cases_(channels_.size()), thread_([this] { run(); }) {}
+  explicit Watchdog(std::vector<Endpoint> endpoints)
+      : endpoints_(std::move(endpoints)), cases_(endpoints_.size()), thread_([this] { run(); }) {}
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
 
@@ -38,26 +38,26 @@ class Watchdog {
   void run() {
     std::unique_lock lock(mutex_);
     while (!wake_.wait_for(lock, std::chrono::milliseconds(5), [&] { return stopping_; }) &&
-           !channels_.front().rank_status->failed())
-      for (std::size_t i = 0; i < channels_.size(); ++i) examine(channels_[i], cases_[i]);
+           !endpoints_.front().rank_status->failed())
+      for (std::size_t i = 0; i < endpoints_.size(); ++i) examine(endpoints_[i], cases_[i]);
   }
 
   /// A peer may have sent what is awaited just before it gave cause. The team has polled since the first verdict only
   /// once it has shown the same wait twice more.
-  static void examine(const Channel& channel, Case& known) {
+  static void examine(const Endpoint& endpoint, Case& known) {
     Wait wait;
-    if (!channel.history->read_wait(wait) || (wait.began == known.wait.began && wait.waited == known.wait.waited))
+    if (!endpoint.history->read_wait(wait) || (wait.began == known.wait.began && wait.waited == known.wait.waited))
       return;
     CallId call_id{wait.call, signature_of(OpCode::message)};
-    if (wait.call != 0 && !channel.history->recall(wait.call, call_id.signature)) return;
+    if (wait.call != 0 && !endpoint.history->recall(wait.call, call_id.signature)) return;
     Fault fault;
-    const bool found = channel.locals->services->diagnose(channel, call_id, wait.peer, wait.waited, fault);
+    const bool found = endpoint.locals->services->diagnose(endpoint, call_id, wait.peer, wait.waited, fault);
     const bool same = wait.began == known.wait.began && wait.peer == known.wait.peer && fault.cause == known.cause;
     known = {wait, fault.cause, !found ? 0 : same ? known.strikes + 1 : 1};
-    if (known.strikes >= 3) channel.fail(fault);
+    if (known.strikes >= 3) endpoint.fail(fault);
   }
 
-  std::vector<Channel> channels_;
+  std::vector<Endpoint> endpoints_;
   std::vector<Case> cases_;
   std::mutex mutex_;
   std::condition_variable wake_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kohort/call/operation.hpp>
+#include <kohort/call/channel.hpp>
 #include <kohort/engine/transfer.hpp>
 #include <kohort/engine/waiter.hpp>
 #include <kohort/schedule/encoding.hpp>
@@ -11,14 +11,14 @@ namespace kohort::detail {
 /// Every thread of a group has a copy, and they stay in step.
 class Execution {
  public:
-  KOHORT_OUTLINE Execution(Station& station, const Operation& op, ThreadGroup& threads)
-      : station_(&station), op_(&op), column_(op.first_column) {
-    Channel& channel = station.channel;
+  KOHORT_OUTLINE Execution(Channel& channel, const Operation& op, ThreadGroup& threads)
+      : channel_(&channel), op_(&op), column_(op.first_column) {
+    Endpoint& endpoint = channel.endpoint;
     call_id_.signature = op.signature;
     if (threads.leads()) {
-      call_id_.call = channel.history->begin(op.signature);
-      count_up(channel.bytes, greater(op.in.bytes(), op.out.bytes()));
-      if (station.observed) began_ = now();
+      call_id_.call = endpoint.history->begin(op.signature);
+      count_up(endpoint.bytes, greater(op.in.bytes(), op.out.bytes()));
+      if (channel.settings.observed) began_ = now();
     }
   }
 
@@ -38,7 +38,7 @@ class Execution {
       else result.outcome = Outcome::moved;
       if (signal.outcome != Outcome::done) continue;
       lane.running = false;
-      if (++lane.next < lane.total && lane.next % Station::window == 0) record(threads, schedule, index);
+      if (++lane.next < lane.total && lane.next % Channel::window == 0) record(threads, schedule, index);
     }
     if (lanes_[0].next < lanes_[0].total || lanes_[1].next < lanes_[1].total) return result;
     tile_open_ = false;
@@ -48,10 +48,11 @@ class Execution {
 
   /// For the leader, once advance() has ended one way or the other.
   KOKKOS_FUNCTION void conclude(bool succeeded) const {
-    const Channel& channel = station_->channel;
-    if (succeeded) channel.history->finish(call_id_.call);
+    const Endpoint& endpoint = channel_->endpoint;
+    if (succeeded) endpoint.history->finish(call_id_.call);
 #if !KOHORT_DEVICE_PASS
-    if (station_->observed) channel.locals->services->observe(channel, call_id_, op_->algorithm_name, began_);
+    if (channel_->settings.observed)
+      endpoint.locals->services->observe(endpoint, call_id_, op_->algorithm_name, began_);
 #endif
   }
 
@@ -64,7 +65,7 @@ class Execution {
   };
 
   [[nodiscard]] KOHORT_INLINE const RecordedStep& next_step(int index) const {
-    return station_->steps[index * Station::window + lanes_[index].next % Station::window];
+    return channel_->memory.steps[index * Channel::window + lanes_[index].next % Channel::window];
   }
 
   template <class H>
@@ -74,11 +75,11 @@ class Execution {
     if (lane.next == lane.total) return false;
     const RecordedStep& step = next_step(index);
     if (other.next < other.total && next_step(1 - index).epoch < step.epoch) return false;
-    const int ranks = station_->channel.size;
+    const int ranks = channel_->endpoint.size;
     const auto& own = hooks_for(hooks, step);
     const std::size_t piece =
-        static_cast<std::uint32_t>(station_->channel.slot_bytes) / static_cast<std::uint32_t>(own.unit_bytes);
-    lane.transfer.start(Courier(station_->channel, index, call_id_), step.step, own, piece);
+        static_cast<std::uint32_t>(channel_->endpoint.slot_bytes) / static_cast<std::uint32_t>(own.unit_bytes);
+    lane.transfer.start(Courier(channel_->endpoint, index, call_id_), step.step, own, piece);
     if (step.finishing ||
         (op_->finish_in_fold && lane.transfer.operands() == ranks && !step.step.into.per_peer && step.step.into))
       lane.transfer.finish_for(ranks);
@@ -95,15 +96,15 @@ class Execution {
       StepWindow windows[schedule_lanes];
       for (int index = 0; index < schedule_lanes; ++index)
         if (only < 0 || only == index)
-          windows[index] = {station_->steps + index * Station::window, Station::window, lanes_[index].next};
+          windows[index] = {channel_->memory.steps + index * Channel::window, Channel::window, lanes_[index].next};
       Steps steps(windows);
       const std::size_t width = lesser(op_->tile, op_->end_column - column_);
       if (width >= op_->call.width()) emit_tile(op_->call, schedule, steps);
       else emit_tile(op_->call.columns(column_, width), schedule, steps);
-      for (int index = 0; index < schedule_lanes; ++index) station_->step_totals[index] = windows[index].seen;
+      for (int index = 0; index < schedule_lanes; ++index) channel_->team.step_totals[index] = windows[index].seen;
     }
     threads.sync();
-    for (int index = 0; index < schedule_lanes; ++index) lanes_[index].total = station_->step_totals[index];
+    for (int index = 0; index < schedule_lanes; ++index) lanes_[index].total = channel_->team.step_totals[index];
     tile_open_ = true;
   }
 
@@ -111,7 +112,7 @@ class Execution {
   KOHORT_INLINE void emit_tile(const Call& call, const Schedule& schedule, Steps& steps) const {
     // Under the checking option each rank hears from all before it writes, and again before it returns.
     const auto roll_call = [&] { steps({.to = call.group.all(), .from = call.group.all()}); };
-    if (station_->check && column_ == op_->first_column) roll_call();
+    if (channel_->settings.check && column_ == op_->first_column) roll_call();
     if (op_->coding && op_->coding.at_top) {
       const Encoding encoding(op_->collective, call, op_->coding.decodes_last, steps);
       schedule(encoding.call(), steps);
@@ -121,10 +122,10 @@ class Execution {
     }
     if (op_->finish_after || op_->fills_identity)
       steps.record({.with = op_->finish_after ? call.out : Chunks{}, .into = call.out}, true);
-    if (station_->check && column_ + op_->tile >= op_->end_column) roll_call();
+    if (channel_->settings.check && column_ + op_->tile >= op_->end_column) roll_call();
   }
 
-  Station* station_;
+  Channel* channel_;
   const Operation* op_;
   CallId call_id_;
   Nanoseconds began_ = 0;
@@ -136,15 +137,15 @@ class Execution {
 
 /// The blocking call: a loop over `advance`. False if the communicator failed.
 template <class Advance, class CallIdOf>
-KOHORT_INLINE bool drive(ThreadGroup& threads, const Channel& channel, Advance&& advance, CallIdOf&& call_id) {
+KOHORT_INLINE bool drive(ThreadGroup& threads, const Endpoint& endpoint, Advance&& advance, CallIdOf&& call_id) {
   for (Waiter waiter;;) {
     const Signal signal = advance();
     if (signal.outcome != Outcome::blocked) {
-      if (threads.leads()) waiter.reset(channel);
+      if (threads.leads()) waiter.reset(endpoint);
       if (signal.outcome != Outcome::moved) return signal.outcome == Outcome::done;
     } else if (threads
                    .agree([&] {
-                     return Signal{waiter.pause(channel, call_id(), signal.peer) ? Outcome::blocked : Outcome::failed};
+                     return Signal{waiter.pause(endpoint, call_id(), signal.peer) ? Outcome::blocked : Outcome::failed};
                    })
                    .outcome == Outcome::failed) {
       return false;
@@ -154,7 +155,7 @@ KOHORT_INLINE bool drive(ThreadGroup& threads, const Channel& channel, Advance&&
 
 /// The same, but that `work` runs once the call has gone as far as it can without waiting.
 template <class Advance, class CallIdOf, class W>
-KOHORT_INLINE bool drive(ThreadGroup& threads, const Channel& channel, Advance&& advance, CallIdOf&& call_id,
+KOHORT_INLINE bool drive(ThreadGroup& threads, const Endpoint& endpoint, Advance&& advance, CallIdOf&& call_id,
                          [[maybe_unused]] const W& work) {
   if constexpr (!std::same_as<W, NoWork>) {
     if (has_work(work)) {
@@ -168,34 +169,34 @@ KOHORT_INLINE bool drive(ThreadGroup& threads, const Channel& channel, Advance&&
       if (last != Outcome::blocked) return last == Outcome::done;
     }
   }
-  return drive(threads, channel, advance, call_id);
+  return drive(threads, endpoint, advance, call_id);
 }
 
 template <Hooks H, class Schedule, class W>
-KOHORT_OUTLINE bool execute(Station& station, const Operation& op, ThreadGroup& threads, const H& hooks,
+KOHORT_OUTLINE bool execute(Channel& channel, const Operation& op, ThreadGroup& threads, const H& hooks,
                             const Schedule& schedule, const W& work) {
-  Execution execution(station, op, threads);
+  Execution execution(channel, op, threads);
   const bool succeeded = drive(
-      threads, station.channel, [&] { return execution.advance(threads, hooks, schedule); },
+      threads, channel.endpoint, [&] { return execution.advance(threads, hooks, schedule); },
       [&] { return execution.call_id(); }, work);
   if (threads.leads()) execution.conclude(succeeded);
   return succeeded;
 }
 
-KOHORT_INLINE PlainBuffers buffers_of(const Station& station, const Operation& op) {
-  return {&op.in, &op.out, station.scratch, station.scratch_bytes, op.call.context.unit_bytes};
+KOHORT_INLINE PlainBuffers buffers_of(const Channel& channel, const Operation& op) {
+  return {&op.in, &op.out, channel.memory.scratch, channel.memory.scratch_bytes, op.call.context.unit_bytes};
 }
 
-KOHORT_INLINE HostHooks erased_hooks(const Station& station, const Operation& op) {
-  return {{buffers_of(station, op), op.reducer, op.fold}, op.coding ? &op.coding : nullptr, &op.coding.coder};
+KOHORT_INLINE HostHooks erased_hooks(const Channel& channel, const Operation& op) {
+  return {{buffers_of(channel, op), op.reducer, op.fold}, op.coding ? &op.coding : nullptr, &op.coding.coder};
 }
 
 template <class R>
-KOHORT_INLINE auto typed_hooks(const Station& station, const Operation& op, const R& reducer) {
+KOHORT_INLINE auto typed_hooks(const Channel& channel, const Operation& op, const R& reducer) {
   if constexpr (requires { reducer.coder; })
     return CodedHooks<TypedHooks<typename R::Plain>, typename R::Coder>{
-        {buffers_of(station, op), reducer}, op.coding ? &op.coding : nullptr, &reducer.coder};
-  else return TypedHooks<R>{buffers_of(station, op), reducer};
+        {buffers_of(channel, op), reducer}, op.coding ? &op.coding : nullptr, &reducer.coder};
+  else return TypedHooks<R>{buffers_of(channel, op), reducer};
 }
 
 struct ErasedSchedule {

@@ -83,20 +83,20 @@ KOHORT_OUTLINE ArgumentError check_messages(Message* messages, int count, int ra
 class MessageBatch {
  public:
   /// Takes the messages' places in line behind earlier messages to and from the same peers.
-  KOHORT_OUTLINE MessageBatch(Station& station, Message* messages, int count, ThreadGroup& threads)
-      : station_(&station), messages_(messages), count_(count) {
-    Channel& channel = station.channel;
+  KOHORT_OUTLINE MessageBatch(Channel& channel, Message* messages, int count, ThreadGroup& threads)
+      : channel_(&channel), messages_(messages), count_(count) {
+    Endpoint& endpoint = channel.endpoint;
     call_id_.signature.set(Signature::op_code(), OpCode::message);
-    if (station.observed) began_ = now();
+    if (channel.settings.observed) began_ = now();
     for (int i = 0; i < count; ++i) {
       Message& message = messages[i];
       message.stage = message.to == no_rank && message.from == no_rank ? Message::Stage::done : Message::Stage::waiting;
       if (message.stage == Message::Stage::done || !threads.leads()) continue;
       for (int side = 0; side < 2; ++side)
-        if (Link* link = link_of(message, side)) message.tickets[side] = link->tickets_issued[side]++;
-      count_up(channel.bytes, message.sent.bytes());
+        if (Connection* link = link_of(message, side)) message.tickets[side] = link->tickets_issued[side]++;
+      count_up(endpoint.bytes, message.sent.bytes());
     }
-    if (threads.leads()) count_up(channel.messages, 1);
+    if (threads.leads()) count_up(endpoint.messages, 1);
   }
 
   [[nodiscard]] KOKKOS_FUNCTION const CallId& call_id() const { return call_id_; }
@@ -116,46 +116,47 @@ class MessageBatch {
 
   KOKKOS_FUNCTION void conclude(bool /*succeeded*/) const {
 #if !KOHORT_DEVICE_PASS
-    const Channel& channel = station_->channel;
-    if (station_->observed)
-      channel.locals->services->observe(channel, count_ > 0 ? CallId{0, messages_[0].signature} : call_id_, "direct",
-                                        began_);
+    const Endpoint& endpoint = channel_->endpoint;
+    if (channel_->settings.observed)
+      endpoint.locals->services->observe(endpoint, count_ > 0 ? CallId{0, messages_[0].signature} : call_id_, "direct",
+                                         began_);
 #endif
   }
 
  private:
-  [[nodiscard]] KOKKOS_FUNCTION Link* link_of(const Message& message, int side) const {
+  [[nodiscard]] KOKKOS_FUNCTION Connection* link_of(const Message& message, int side) const {
     const int peer = side == 0 ? message.to : message.from;
-    return peer == no_rank || peer == station_->channel.rank ? nullptr : &station_->channel.link(message_lane, peer);
+    return peer == no_rank || peer == channel_->endpoint.rank ? nullptr
+                                                              : &channel_->endpoint.connection(message_lane, peer);
   }
 
   KOKKOS_FUNCTION Signal advance(ThreadGroup& threads, Message& message) {
-    const Channel& channel = station_->channel;
+    const Endpoint& endpoint = channel_->endpoint;
     const TypedHooks<Reducer<std::byte, NoReduction>> hooks{{&message.sent, &message.received}, {}};
     if (message.stage == Message::Stage::waiting) {
       const Signal turn = threads.agree([&]() -> Signal {
         for (int side = 0; side < 2; ++side)
-          if (const Link* link = link_of(message, side);
+          if (const Connection* link = link_of(message, side);
               link != nullptr && link->tickets_served[side] != message.tickets[side])
             return {Outcome::blocked, side == 0 ? message.to : message.from};
         return {};
       });
       if (turn.outcome == Outcome::blocked) return turn;
       write_step(message);
-      message.transfer.start(Courier(channel, message_lane, {0, message.signature}), message.step, hooks,
-                             channel.slot_bytes);
+      message.transfer.start(Courier(endpoint, message_lane, {0, message.signature}), message.step, hooks,
+                             endpoint.slot_bytes);
       message.stage = Message::Stage::running;
     }
     const Signal signal = message.transfer.advance(threads, hooks);
     if (signal.outcome != Outcome::done) return signal;
     message.stage = Message::Stage::done;
     for (int side = 0; side < 2 && threads.leads(); ++side)
-      if (Link* link = link_of(message, side)) ++link->tickets_served[side];
+      if (Connection* link = link_of(message, side)) ++link->tickets_served[side];
     return signal;
   }
 
   KOKKOS_FUNCTION void write_step(Message& message) const {
-    const Group g{station_->channel.rank, station_->channel.size};
+    const Group g{channel_->endpoint.rank, channel_->endpoint.size};
     Step& step = message.step;
     step.to = message.to != no_rank ? g.peer(message.to) : Peers{};
     step.from = message.from != no_rank ? g.peer(message.from) : Peers{};
@@ -164,7 +165,7 @@ class MessageBatch {
     step.into = message.from != no_rank ? blocks(Store::out, 1, message.received.bytes()) : Chunks{};
   }
 
-  Station* station_;
+  Channel* channel_;
   Message* messages_;
   int count_;
   CallId call_id_;
@@ -172,11 +173,11 @@ class MessageBatch {
 };
 
 template <class W>
-KOHORT_OUTLINE bool deliver(Station& station, Message* messages, int count, ThreadGroup& threads, const W& work) {
-  MessageBatch message_batch(station, messages, count, threads);
+KOHORT_OUTLINE bool deliver(Channel& channel, Message* messages, int count, ThreadGroup& threads, const W& work) {
+  MessageBatch message_batch(channel, messages, count, threads);
   const bool succeeded = drive(
-      threads, station.channel, [&] { return message_batch.advance(threads); }, [&] { return message_batch.call_id(); },
-      work);
+      threads, channel.endpoint, [&] { return message_batch.advance(threads); },
+      [&] { return message_batch.call_id(); }, work);
   if (threads.leads()) message_batch.conclude(succeeded);
   return succeeded;
 }

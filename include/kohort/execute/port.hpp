@@ -1,7 +1,7 @@
 #pragma once
 
 #include <kohort/call/access.hpp>
-#include <kohort/call/operation.hpp>
+#include <kohort/call/channel.hpp>
 #include <kohort/core/error.hpp>
 #include <kohort/core/status.hpp>
 #include <kohort/execute/kokkos_runtime.hpp>
@@ -15,12 +15,12 @@ class Communicator;
 template <class Member>
 class TeamPort {
  public:
-  [[nodiscard]] KOKKOS_FUNCTION int rank() const { return station->channel.rank; }
-  [[nodiscard]] KOKKOS_FUNCTION int size() const { return station->channel.size; }
+  [[nodiscard]] KOKKOS_FUNCTION int rank() const { return channel->endpoint.rank; }
+  [[nodiscard]] KOKKOS_FUNCTION int size() const { return channel->endpoint.size; }
 
   /// The outcome of this team's last call.
   [[nodiscard]] KOKKOS_FUNCTION Status status() const {
-    return Status(stray_of > 0 ? ErrorCode::invalid_argument : station->last);
+    return Status(stray_of > 0 ? ErrorCode::invalid_argument : channel->team.last);
   }
 
  private:
@@ -28,11 +28,11 @@ class TeamPort {
   friend class Port;
   friend struct detail::Access;
 
-  KOKKOS_FUNCTION TeamPort(const Member& member, detail::Station* own, int teams)
-      : team(member), station(own), stray_of(teams) {}
+  KOKKOS_FUNCTION TeamPort(const Member& member, detail::Channel* own, int teams)
+      : team(member), channel(own), stray_of(teams) {}
 
   const Member& team;
-  detail::Station* station;
+  detail::Channel* channel;
   int stray_of;  ///< If the league is larger than the port, the port's number of teams.
 };
 
@@ -57,14 +57,14 @@ class Port {
 
   [[nodiscard]] KOHORT_INLINE TeamPort<Team> operator()(const Team& team) const {
     const bool stray = team.league_rank() >= teams_;
-    return {team, stations_[stray ? 0 : team.league_rank()], stray ? teams_ : 0};
+    return {team, channels_[stray ? 0 : team.league_rank()], stray ? teams_ : 0};
   }
 
  private:
   friend class Communicator<Space>;
   Port() = default;
 
-  detail::Station* const* stations_ = nullptr;
+  detail::Channel* const* channels_ = nullptr;
   const detail::InstanceOf<Space>* instance_ = nullptr;
   int rank_ = 0;
   int size_ = 0;

@@ -25,9 +25,9 @@ concept MayBeShort =
     MayBeOneShot<typename A::Algorithm> && DefaultEngine<typename A::Engine> && !A::Reducer::finishes && !A::coded;
 
 /// Blocks of fewer bytes than this may be taken.
-KOHORT_INLINE std::size_t inline_limit(const Channel& channel, bool alone) {
-  const bool pairs = !KOHORT_DEVICE_PASS && alone && channel.size == 2 && channel.inline_below != 0;
-  return greater(channel.inline_below, pairs ? channel.pair_below : 0);
+KOHORT_INLINE std::size_t inline_limit(const Endpoint& endpoint, bool alone) {
+  const bool pairs = !KOHORT_DEVICE_PASS && alone && endpoint.size == 2 && endpoint.inline_below != 0;
+  return greater(endpoint.inline_below, pairs ? endpoint.pair_below : 0);
 }
 
 template <class R>
@@ -46,58 +46,58 @@ inline __attribute__((always_inline)) PairCall pair_call(Signature signature, co
 
 /// The signature has all but the algorithm. `bytes` is for the counters.
 template <class Tag, bool Even, class R>
-KOHORT_INLINE Attempt run_short(Channel& channel, Signature signature, const R& reducer, const void* in, void* out,
+KOHORT_INLINE Attempt run_short(Endpoint& endpoint, Signature signature, const R& reducer, const void* in, void* out,
                                 const Call& call, std::size_t bytes) {
-  if (channel.rank_status->failed()) [[unlikely]]
+  if (endpoint.rank_status->failed()) [[unlikely]]
     return Attempt::declined;
   signature.set(Signature::algorithm(), name_hash<algorithm::OneShot>);
-  const CallId call_id{channel.history->begin(signature), signature};
-  count_up(channel.bytes, bytes);
-  InlineSteps<R, Even, OneOf<Tag, InclusiveScan, ExclusiveScan>> steps(channel, call_id, reducer, in, out);
+  const CallId call_id{endpoint.history->begin(signature), signature};
+  count_up(endpoint.bytes, bytes);
+  InlineSteps<R, Even, OneOf<Tag, InclusiveScan, ExclusiveScan>> steps(endpoint, call_id, reducer, in, out);
   algorithm::OneShot{}.schedule(Tag{}, call, steps);
   if (steps.failed()) [[unlikely]]
     return Attempt::failed;
   if constexpr (std::same_as<Tag, ExclusiveScan>)
-    if (channel.rank == 0) fold_alone(reducer, static_cast<std::byte*>(out), {}, call.width());
-  channel.history->finish(call_id.call);
+    if (endpoint.rank == 0) fold_alone(reducer, static_cast<std::byte*>(out), {}, call.width());
+  endpoint.history->finish(call_id.call);
   return Attempt::done;
 }
 
 /// For an operation that has been laid out, and that resolves to OneShot.
 template <MayBeShort A>
-KOHORT_INLINE Attempt try_short_operation(Channel& channel, const LaidOut& op, const typename A::Reducer& reducer,
+KOHORT_INLINE Attempt try_short_operation(Endpoint& endpoint, const LaidOut& op, const typename A::Reducer& reducer,
                                           bool alone) {
   const std::size_t block = op.call.width() * sizeof(typename A::Reducer::Element);
-  if (block >= inline_limit(channel, alone) || op.in.element_bytes >= channel.inline_below || !op.in.contiguous() ||
+  if (block >= inline_limit(endpoint, alone) || op.in.element_bytes >= endpoint.inline_below || !op.in.contiguous() ||
       !op.out.contiguous())
     return Attempt::declined;
   const std::size_t bytes = greater(op.in.bytes(), op.out.bytes());
 #if !KOHORT_DEVICE_PASS
-  if (block >= channel.inline_below)
+  if (block >= endpoint.inline_below)
     return pair_call(op.signature, reducer, op.in.data, op.out.data, bytes)
-        .template run<typename A::Tag>(channel, op.call);
+        .template run<typename A::Tag>(endpoint, op.call);
 #endif
-  return run_short<typename A::Tag, false>(channel, op.signature, reducer, op.in.data, op.out.data, op.call, bytes);
+  return run_short<typename A::Tag, false>(endpoint, op.signature, reducer, op.in.data, op.out.data, op.call, bytes);
 }
 
 KOHORT_ANY_CALLEE
 template <class Tag, class P>
-KOHORT_INLINE bool picks_one_shot(const Station& station, const P& policy, [[maybe_unused]] std::size_t bytes,
+KOHORT_INLINE bool picks_one_shot(const Channel& channel, const P& policy, [[maybe_unused]] std::size_t bytes,
                                   [[maybe_unused]] bool ordered) {
   using A = typename P::Algorithm;
-  const int ranks = station.channel.size;
-  if (std::same_as<typename P::Engine, engine::Shared> && station.channel.proxy_queue != nullptr) return false;
+  const int ranks = channel.endpoint.size;
+  if (std::same_as<typename P::Engine, engine::Shared> && channel.endpoint.proxy_queue != nullptr) return false;
   if constexpr (std::same_as<P, Policy<>>) {
     // The common case, for which nothing has to be worked out.
-    if (station.obvious_below[static_cast<int>(Tag::id)] > bytes) [[likely]]
+    if (channel.settings.obvious_below[static_cast<int>(Tag::id)] > bytes) [[likely]]
       return true;
   }
-  const Tiers tiers = policy.topology.arrange(*station.tiers);
+  const Tiers tiers = policy.topology.arrange(*channel.settings.tiers);
   if (tiers.ranks != ranks) return false;
   if constexpr (Selector<A>) {
     const Group group{0, ranks, {.tiers = &tiers}};
     return policy.algorithm.select(
-               query_of(Tag::id, bytes, group, conditions_of(station, tiers, Tag::id, bytes, ordered, false))) ==
+               query_of(Tag::id, bytes, group, conditions_of(channel, tiers, Tag::id, bytes, ordered, false))) ==
            one_shot_index<typename A::Candidates>;
   }
   return true;
@@ -105,9 +105,9 @@ KOHORT_INLINE bool picks_one_shot(const Station& station, const P& policy, [[may
 
 template <MayBeShort A>
   requires(A::form.uneven)
-KOHORT_FLATTENED Attempt try_short(Station& station, const A& a, const typename A::Reducer& reducer, bool alone) {
-  if (station.channel.inline_below == 0 || !is_flat(a.in) || !is_flat(a.out) ||
-      !picks_one_shot<typename A::Tag>(station, a.policy, 0, A::ordered))
+KOHORT_FLATTENED Attempt try_short(Channel& channel, const A& a, const typename A::Reducer& reducer, bool alone) {
+  if (channel.endpoint.inline_below == 0 || !is_flat(a.in) || !is_flat(a.out) ||
+      !picks_one_shot<typename A::Tag>(channel, a.policy, 0, A::ordered))
     return Attempt::declined;
   // It stays in registers. Stores would queue up behind the last call's, which wait for a peer's cache.
   LaidOut op;
@@ -115,16 +115,17 @@ KOHORT_FLATTENED Attempt try_short(Station& station, const A& a, const typename 
   op.signature = A::signature();
   op.in.set_flat(data_of(a.in), size_of(a.in), sizeof(typename A::Element));
   op.out.set_flat(data_of(a.out), size_of(a.out), sizeof(typename A::Element));
-  return lay_out(op, station.channel, a, station.tables) ? Attempt::declined
-                                                         : try_short_operation<A>(station.channel, op, reducer, alone);
+  return lay_out(op, channel.endpoint, a, channel.memory.tables)
+             ? Attempt::declined
+             : try_short_operation<A>(channel.endpoint, op, reducer, alone);
 }
 
 template <MayBeShort A>
-KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::Reducer& reducer, bool alone) {
+KOHORT_INLINE Attempt try_short(Channel& channel, const A& a, const typename A::Reducer& reducer, bool alone) {
   using Element = typename A::Element;
   constexpr Form form = A::form;
-  Channel& channel = station.channel;
-  const auto ranks = static_cast<std::size_t>(channel.size);
+  Endpoint& endpoint = channel.endpoint;
+  const auto ranks = static_cast<std::size_t>(endpoint.size);
   if ((axes_of<typename A::In> > 1 && axes_of<typename A::Out> > 1 && !A::in_place) || !is_flat(a.in) ||
       !is_flat(a.out))
     return Attempt::declined;
@@ -141,12 +142,12 @@ KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::
     if (count * ranks != out_size) return Attempt::declined;
   }
   const std::size_t block = count * sizeof(Element);
-  const bool is_long = block >= channel.inline_below;
-  if ((is_long && block >= inline_limit(channel, alone)) || sizeof(Element) >= channel.inline_below)
+  const bool is_long = block >= endpoint.inline_below;
+  if ((is_long && block >= inline_limit(endpoint, alone)) || sizeof(Element) >= endpoint.inline_below)
     return Attempt::declined;
 
-  const bool has_both = !(form.in_at_root || form.out_at_root) || a.root == channel.rank;
-  const std::size_t own = form.in_blocks != form.out_blocks ? count * channel.rank : 0;
+  const bool has_both = !(form.in_at_root || form.out_at_root) || a.root == endpoint.rank;
+  const std::size_t own = form.in_blocks != form.out_blocks ? count * endpoint.rank : 0;
   if constexpr (A::in_place) {
     if (form.in_blocks) out += own;
     else in += own;
@@ -159,7 +160,7 @@ KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::
     if (bytes_at(in, in_size).meets(bytes_at(out, out_size)) && (form.in_blocks ? in + own != out : out + own != in))
       return Attempt::declined;
   }
-  if (!picks_one_shot<typename A::Tag>(station, a.policy, block, A::ordered)) return Attempt::declined;
+  if (!picks_one_shot<typename A::Tag>(channel, a.policy, block, A::ordered)) return Attempt::declined;
 
   const Signature signature = A::signature().set(Signature::count(), count).set(Signature::root(), a.root);
   const std::size_t length = form.reduces ? count : block;
@@ -168,11 +169,11 @@ KOHORT_INLINE Attempt try_short(Station& station, const A& a, const typename A::
   if (is_long) [[unlikely]] {
     // NOLINTNEXTLINE(performance-unnecessary-copy-initialization)
     const typename A::Reducer copy = reducer;  // so that a short call keeps nothing in memory
-    return pair_call(signature, copy, in, out, bytes).template run_even<typename A::Tag>(channel, length, a.root);
+    return pair_call(signature, copy, in, out, bytes).template run_even<typename A::Tag>(endpoint, length, a.root);
   }
 #endif
-  const Call call = even_call(A::Tag::id, Group{channel.rank, channel.size}, length, a.root);
-  return run_short<typename A::Tag, true>(channel, signature, reducer, in, out, call, bytes);
+  const Call call = even_call(A::Tag::id, Group{endpoint.rank, endpoint.size}, length, a.root);
+  return run_short<typename A::Tag, true>(endpoint, signature, reducer, in, out, call, bytes);
 }
 
 }  // namespace kohort::detail

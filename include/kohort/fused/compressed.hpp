@@ -31,7 +31,8 @@ struct CompressedArguments : Arguments<Tag, In, Out, typename How::Op, P> {
   KOHORT_ANY_CALLEE
   [[nodiscard]] KOHORT_INLINE Reducer reducer() const { return {Base::reducer(), {how.format}, how.residual}; }
 
-  KOKKOS_FUNCTION ArgumentError lay_out_coded(Operation& operation, const Channel& channel, std::size_t* tables) const {
+  KOKKOS_FUNCTION ArgumentError lay_out_coded(Operation& operation, const Endpoint& endpoint,
+                                              std::size_t* tables) const {
     Coding& coding = operation.coding;
     coding.where = How::everywhere ? Coded::everywhere : Coded::across_groups;
     coding.block = How::Format::block;
@@ -39,7 +40,7 @@ struct CompressedArguments : Arguments<Tag, In, Out, typename How::Op, P> {
     const std::uint32_t format = mix(static_cast<std::uint32_t>(kind_of<typename How::Wire>()), coding.block);
     operation.signature.set(Signature::counts(), mix(mix(format, coding.wire_bytes), How::everywhere) | 1U);
     coding.side.set_flat(nullptr, 0, sizeof(float));
-    if (const ArgumentError refusal = lay_out(operation, channel, static_cast<const Base&>(*this), tables))
+    if (const ArgumentError refusal = lay_out(operation, endpoint, static_cast<const Base&>(*this), tables))
       return refusal;
     if constexpr (How::feeds_back) {
       describe(coding.side, how.residual);

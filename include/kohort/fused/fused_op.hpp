@@ -50,8 +50,8 @@ template <class FusedOp>
 struct LaunchedOp {
   FusedOp fused_op;
 
-  KOKKOS_FUNCTION void operator()(Station& station, ThreadGroup& threads, Part part) const {
-    CallContext context(station, threads, part);
+  KOKKOS_FUNCTION void operator()(Channel& channel, ThreadGroup& threads, Part part) const {
+    CallContext context(channel, threads, part);
     fused_op(context);
   }
 };
@@ -61,10 +61,10 @@ struct LaunchedOpOfTwo {
   FusedOp fused_op;
   LaunchTicket other;
 
-  KOKKOS_FUNCTION void operator()(Station& station, ThreadGroup& threads, Part part) const {
+  KOKKOS_FUNCTION void operator()(Channel& channel, ThreadGroup& threads, Part part) const {
     ThreadGroup again = threads;
-    Station& next = other.rank_status(part.index, again);
-    CallContext first(station, threads, part);
+    Channel& next = other.rank_status(part.index, again);
+    CallContext first(channel, threads, part);
     CallContext context(next, again, part);
     fused_op(first, context);
     other.alight(next, again);

@@ -124,7 +124,7 @@ struct QuantizedArguments {
         .set(Signature::reduction(), ReductionKind::sum);
   }
 
-  KOKKOS_FUNCTION ArgumentError lay_out_coded(Operation& op, const Channel& channel, std::size_t* tables) const {
+  KOKKOS_FUNCTION ArgumentError lay_out_coded(Operation& op, const Endpoint& endpoint, std::size_t* tables) const {
     using S = ElementOf<Scales>;
     const Shape shape = Shape::of(in);
     const std::size_t width = shape.extent[shape.axes - 1];
@@ -133,7 +133,7 @@ struct QuantizedArguments {
     op.signature.set(Signature::count(), op.in.size);
     if (const ArgumentError refusal = check_scales(shape, Shape::of(scales), std::same_as<S, Float8E8M0>))
       return refusal;
-    const Share mine = share_of(rows, channel.rank, channel.size);
+    const Share mine = share_of(rows, endpoint.rank, endpoint.size);
     Shape found = Shape::of(out);
     if (scatters && found.axes == 3 && found.extent[0] * found.extent[1] == mine.count)
       found = {2, {mine.count, found.extent[2]}};
@@ -153,7 +153,7 @@ struct QuantizedArguments {
     op.signature.set(Signature::counts(), mix(mix(types, group), width));
 
     op.own_first = 0;
-    op.call = even_call(Tag::id, Group{channel.rank, channel.size}, coding.part_units, 0);
+    op.call = even_call(Tag::id, Group{endpoint.rank, endpoint.size}, coding.part_units, 0);
     if (scatters) divide_rows(op.call, rows, width / coding.block, tables);
     return check_side(op);
   }

@@ -9,20 +9,20 @@ namespace kohort::detail {
 /// so that such a call is written once. Every thread of a team has a copy. On the host, errors are thrown.
 class CallContext {
  public:
-  explicit CallContext(State& state) : station_(state.host), host_(&state) {}
-  KOHORT_INLINE CallContext(Station& station, const ThreadGroup& threads, Part part = {})
-      : station_(&station), threads_(threads), part_(part) {}
+  explicit CallContext(State& state) : channel_(state.host), host_(&state) {}
+  KOHORT_INLINE CallContext(Channel& channel, const ThreadGroup& threads, Part part = {})
+      : channel_(&channel), threads_(threads), part_(part) {}
 
-  [[nodiscard]] KOHORT_INLINE int rank() const { return station_->channel.rank; }
-  [[nodiscard]] KOHORT_INLINE int size() const { return station_->channel.size; }
-  [[nodiscard]] KOHORT_INLINE bool networked() const { return station_->conditions.networked; }
+  [[nodiscard]] KOHORT_INLINE int rank() const { return channel_->endpoint.rank; }
+  [[nodiscard]] KOHORT_INLINE int size() const { return channel_->endpoint.size; }
+  [[nodiscard]] KOHORT_INLINE bool networked() const { return channel_->settings.conditions.networked; }
   [[nodiscard]] KOHORT_INLINE bool on_host() const { return host_ != nullptr; }
   [[nodiscard]] KOHORT_INLINE const ThreadGroup& threads() const { return threads_; }
   [[nodiscard]] KOHORT_INLINE Part part() const { return part_; }
   [[nodiscard]] KOHORT_INLINE Status status() const { return status_; }
 
   [[nodiscard]] KOHORT_INLINE bool shares_channel_with(const CallContext& other) const {
-    return station_ == other.station_;
+    return channel_ == other.channel_;
   }
 
   /// From now on this team does all of a call, and not its part.
@@ -47,9 +47,9 @@ class CallContext {
   template <class T>
   [[nodiscard]] KOKKOS_FUNCTION T* take(std::size_t count) {
 #if !KOHORT_DEVICE_PASS
-    if (station_->workspace == nullptr) host_->provide_workspace();
+    if (channel_->memory.workspace == nullptr) host_->provide_workspace();
 #endif
-    T* const memory = reinterpret_cast<T*>(station_->workspace + used_);
+    T* const memory = reinterpret_cast<T*>(channel_->memory.workspace + used_);
     used_ += round_up(count * sizeof(T), std::size_t{cache_line});
     return memory;
   }
@@ -60,7 +60,7 @@ class CallContext {
   [[nodiscard]] KOKKOS_FUNCTION bool admit(OpCode op_code) {
     label(op_code);
     threads_.sync();
-    return !station_->occupied || accept({Cause::nested});
+    return !channel_->occupied || accept({Cause::nested});
   }
 
   /// False if there is a refusal, which then takes one turn. The whole thread group must have the same one.
@@ -71,15 +71,15 @@ class CallContext {
     if (on_host()) host_->throw_refusal(signature, refusal);
 #endif
     threads_.sync();
-    status_ = conclude_in_kernel(*station_, threads_,
-                                 threads_.leads() ? refuse_in_kernel(*station_, signature, refusal) : ErrorCode::none);
+    status_ = conclude_in_kernel(*channel_, threads_,
+                                 threads_.leads() ? refuse_in_kernel(*channel_, signature, refusal) : ErrorCode::none);
     return false;
   }
 
   /// Runs the user's code between team barriers. It can make no call here.
   template <class W>
   KOHORT_INLINE void aside(const W& work) {
-    const std::size_t inline_below = threads_.leads() ? station_->channel.inline_below : 0;
+    const std::size_t inline_below = threads_.leads() ? channel_->endpoint.inline_below : 0;
     occupy(true, 0);
 #if KOHORT_DEVICE_PASS
     work();
@@ -110,16 +110,16 @@ class CallContext {
     if (on_host()) {
       if constexpr (!std::same_as<E, engine::Proxy>) {
         ArgumentError no_engine;
-        Station& station = station_for<E>(*host_, no_engine);
-        host_->deliver(station, {messages, static_cast<std::size_t>(count)}, no_engine, ErasedWork::of(guarded));
+        Channel& channel = channel_for<E>(*host_, no_engine);
+        host_->deliver(channel, {messages, static_cast<std::size_t>(count)}, no_engine, ErasedWork::of(guarded));
       }
       return {};
     }
 #endif
     if constexpr (DefaultEngine<E>) {
       threads_.sync();
-      status_ = conclude_in_kernel(*station_, threads_,
-                                   deliver_with_threads<E>(*station_, threads_, messages, count, guarded));
+      status_ = conclude_in_kernel(*channel_, threads_,
+                                   deliver_with_threads<E>(*channel_, threads_, messages, count, guarded));
     }
     return status_;
   }
@@ -139,8 +139,8 @@ class CallContext {
   KOHORT_INLINE void occupy(bool occupied, std::size_t inline_below) {
     threads_.sync();
     if (threads_.leads()) {
-      station_->occupied = occupied;
-      station_->channel.inline_below = inline_below;
+      channel_->occupied = occupied;
+      channel_->endpoint.inline_below = inline_below;
     }
     threads_.sync();
   }
@@ -151,7 +151,7 @@ class CallContext {
     if constexpr (DefaultEngine<typename A::Engine>) {
       threads_.sync();
       status_ =
-          conclude_in_kernel(*station_, threads_, call_with_threads(*station_, threads_, a, a.reducer(), label_, work));
+          conclude_in_kernel(*channel_, threads_, call_with_threads(*channel_, threads_, a, a.reducer(), label_, work));
     }
     return status_;
   }
@@ -164,7 +164,7 @@ class CallContext {
     return {};
   }
 
-  Station* station_;
+  Channel* channel_;
   State* host_ = nullptr;
   ThreadGroup threads_;
   Part part_;

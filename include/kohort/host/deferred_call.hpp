@@ -37,8 +37,8 @@ ArgumentError substitute(Memory& memory, Replacements replacements, Cause wrong_
 /// One call, ready to run any number of times.
 class DeferredCall {
  public:
-  DeferredCall(State& state, Station& station, bool is_collective)
-      : collective(is_collective), state_(state), station_(station) {}
+  DeferredCall(State& state, Channel& channel, bool is_collective)
+      : collective(is_collective), state_(state), channel_(channel) {}
   DeferredCall(const DeferredCall&) = delete;
   DeferredCall& operator=(const DeferredCall&) = delete;
   virtual ~DeferredCall() = default;
@@ -56,7 +56,7 @@ class DeferredCall {
   virtual void conclude(bool succeeded) = 0;
   [[nodiscard]] virtual const CallId& call_id() const = 0;
 
-  [[nodiscard]] const Channel& channel() const { return station_.channel; }
+  [[nodiscard]] const Endpoint& endpoint() const { return channel_.endpoint; }
 
   const bool collective;
 
@@ -83,7 +83,7 @@ class DeferredCall {
     return {Outcome::blocked};
   }
   State& state_;
-  Station& station_;
+  Channel& channel_;
   ThreadGroup alone_;
 
  private:
@@ -96,7 +96,7 @@ class DeferredCall {
 KOHORT_LAZY
 class DeferredCollective : public DeferredCall {
  public:
-  DeferredCollective(State& state, Station& station) : DeferredCall(state, station, true) {}
+  DeferredCollective(State& state, Channel& channel) : DeferredCall(state, channel, true) {}
 
   [[nodiscard]] const Operation& operation() const { return op_; }
   [[nodiscard]] bool uses(const Replacement& r) const override {
@@ -121,11 +121,11 @@ class DeferredCollective : public DeferredCall {
   [[nodiscard]] bool queues() const override { return op_.launch != nullptr; }
   void begin() override {
     if (queues()) await_kernel(state_.launch(op_));
-    else execution_.emplace(station_, op_, alone_);
+    else execution_.emplace(channel_, op_, alone_);
   }
   Signal advance() override {
     if (is_launched()) return landing(state_.own_teams());
-    return execution_->advance(alone_, erased_hooks(station_, op_), ErasedSchedule{op_});
+    return execution_->advance(alone_, erased_hooks(channel_, op_), ErasedSchedule{op_});
   }
   void conclude(bool succeeded) override {
     if (execution_) execution_->conclude(succeeded);
@@ -145,7 +145,7 @@ class DeferredCollective : public DeferredCall {
                                 ? Attempt::declined
                                 : aborting_on_throw(state_, [&] { return try_inline(op); });
     if (attempt == Attempt::failed) state_.throw_failure();
-    if (attempt == Attempt::declined) state_.run(station_, op, {});
+    if (attempt == Attempt::declined) state_.run(channel_, op, {});
   }
 
   std::optional<Execution> execution_;
@@ -161,14 +161,14 @@ auto keep([[maybe_unused]] const B& buffer) {
 template <class A>
 class TypedDeferredCall final : public DeferredCollective<> {
  public:
-  TypedDeferredCall(State& state, Station& station, const A& a, const ArgumentError& no_engine)
-      : DeferredCollective(state, station),
+  TypedDeferredCall(State& state, Channel& channel, const A& a, const ArgumentError& no_engine)
+      : DeferredCollective(state, channel),
         in_(keep(a.in)),
         out_(keep(a.out)),
         reducer_(a.reducer()),
         policy_(a.policy),
         tables_(A::form.uneven ? 4 * static_cast<std::size_t>(state.size) : 0, pool()) {
-    prepare(op_, station, a, reducer_, policy_, tables_.data());
+    prepare(op_, channel, a, reducer_, policy_, tables_.data());
     locate<A>(op_, tables_.data());
     if (!op_.refusal) op_.refusal = check_launch(state, op_);
     if (no_engine) op_.refusal = no_engine;
@@ -179,7 +179,7 @@ class TypedDeferredCall final : public DeferredCollective<> {
  private:
   Attempt try_inline([[maybe_unused]] const Operation& op) override {
     if constexpr (MayBeShort<A>) {
-      if (op.shots == 1) return try_short_operation<A>(station_.channel, op, reducer_, true);
+      if (op.shots == 1) return try_short_operation<A>(channel_.endpoint, op, reducer_, true);
     }
     return Attempt::declined;
   }
@@ -194,9 +194,9 @@ class TypedDeferredCall final : public DeferredCollective<> {
 KOHORT_LAZY
 class DeferredMessages final : public DeferredCall {
  public:
-  DeferredMessages(State& state, Station& station, std::span<const Message> messages, std::shared_ptr<void> views,
+  DeferredMessages(State& state, Channel& channel, std::span<const Message> messages, std::shared_ptr<void> views,
                    const ArgumentError& no_engine)
-      : DeferredCall(state, station, false),
+      : DeferredCall(state, channel, false),
         addressed_(messages.begin(), messages.end(), pool()),
         messages_(addressed_, pool()),
         views_(std::move(views)),
@@ -217,7 +217,7 @@ class DeferredMessages final : public DeferredCall {
         wrong = substitute(message.sent, replacements, message.to != no_rank ? Cause::input_size : Cause::output_size);
       message.received = message.sent;
     }
-    state_.deliver(station_, messages, wrong, {});
+    state_.deliver(channel_, messages, wrong, {});
   }
 
   [[nodiscard]] bool has_message_in(const Footprint& range) const override {
@@ -228,7 +228,7 @@ class DeferredMessages final : public DeferredCall {
   [[nodiscard]] bool queues() const override { return on_device(messages_); }
   void begin() override {
     if (queues()) await_kernel(state_.launch(messages_));
-    else batch_.emplace(station_, messages_.data(), count(), alone_);
+    else batch_.emplace(channel_, messages_.data(), count(), alone_);
   }
   Signal advance() override { return is_launched() ? landing(1) : batch_->advance(alone_); }
   void conclude(bool succeeded) override {

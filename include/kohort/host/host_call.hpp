@@ -11,19 +11,19 @@ namespace kohort::detail {
 
 /// Gives an engine links of its own to every rank. Their memory is private, so this is not collective.
 KOHORT_LAZY
-Station& add_engine(State& state, const void* key, EngineKind kind, std::unique_ptr<Relay> relay) {
+Channel& add_engine(State& state, const void* key, EngineKind kind, std::unique_ptr<Relay> relay) {
   StagingLayout layout{
-      .model = state.model({.networked = true, .groups_networked = true}, state.host->channel.spins != 0),
-      .sizes = {state.host->channel.slot_bytes, state.host->scratch_bytes},
+      .model = state.model({.networked = true, .groups_networked = true}, state.host->endpoint.spins != 0),
+      .sizes = {state.host->endpoint.slot_bytes, state.host->memory.scratch_bytes},
       .platform = &state.host_platform,
       .shares_data = false,
       .host = state.host};
-  layout.model.engine = kind;
+  layout.model.settings.engine = kind;
   layout.model.suspended = state.host->suspended;
   state.pinned.push_back({key, std::make_unique<ChannelSet<>>(layout, Windows{}, std::move(relay))});
-  Station& station = state.pinned.back().channel_set->front();
-  state.refresh(station);
-  return station;
+  Channel& channel = state.pinned.back().channel_set->front();
+  state.refresh(channel);
+  return channel;
 }
 
 template <Engine E>
@@ -32,12 +32,12 @@ KOHORT_INLINE constexpr void admit_engine_to_host() {
                 "kohort: engine::Proxy serves calls in kernels; on the host use engine::Mpi");
 }
 
-/// The station on which a policy's engine runs. If there is none, the host's, and a refusal.
+/// The channel on which a policy's engine runs. If there is none, the host's, and a refusal.
 template <Engine E>
-Station& station_for(State& state, [[maybe_unused]] ArgumentError& refusal) {
+Channel& channel_for(State& state, [[maybe_unused]] ArgumentError& refusal) {
   admit_engine_to_host<E>();
   if constexpr (std::same_as<E, engine::Shared>) {
-    if (state.host->conditions.networked) refusal = {Cause::not_shared};
+    if (state.host->settings.conditions.networked) refusal = {Cause::not_shared};
   } else if constexpr (!DefaultEngine<E>) {
     for (const auto& [key, channel_set] : state.pinned)
       if (key == &type_key<E>) return channel_set->front();
@@ -73,13 +73,13 @@ template <class A>
 __attribute__((noinline)) void call_in_general(State& state, const A& a, const typename A::Reducer& reducer,
                                                const Label& label = {}, ErasedWork work = {}) {
   ArgumentError no_engine;
-  Station& station = station_for<typename A::Engine>(state, no_engine);
+  Channel& channel = channel_for<typename A::Engine>(state, no_engine);
   Operation op;
-  prepare(op, station, a, reducer, a.policy, station.tables);
-  locate<A>(op, station.tables);
+  prepare(op, channel, a, reducer, a.policy, channel.memory.tables);
+  locate<A>(op, channel.memory.tables);
   if (no_engine) op.refusal = no_engine;
   label.apply(op.signature);
-  state.run(station, op, work);
+  state.run(channel, op, work);
 }
 
 template <class A>

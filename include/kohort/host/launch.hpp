@@ -20,9 +20,9 @@ struct Launched {
   Body body;
 
   KOKKOS_FUNCTION void run(int team, ThreadGroup threads) const {
-    Station& station = launch_ticket.rank_status(team, threads);
-    body(station, threads, Part{team, launch_ticket.teams});
-    launch_ticket.alight(station, threads);
+    Channel& channel = launch_ticket.rank_status(team, threads);
+    body(channel, threads, Part{team, launch_ticket.teams});
+    launch_ticket.alight(channel, threads);
   }
 
   KOKKOS_FUNCTION void operator()(int block) const { run(block, ThreadGroup::of_block()); }
@@ -34,7 +34,7 @@ void queue_on_device(State& state, const char* label, int teams, int team_size, 
   launch_blocks<device_team_size>(*instance->space, label, teams, team_size, functor);
 }
 
-/// Has each of the launch's teams run `body(station, threads, part)`. On a device it returns at once.
+/// Has each of the launch's teams run `body(channel, threads, part)`. On a device it returns at once.
 template <class Space, class Body>
 void launch(State& state, const char* label, const LaunchTicket& launch_ticket, const Body& body,
             [[maybe_unused]] int team_size = device_team_size) {
@@ -53,17 +53,17 @@ enum class Destination : std::uint8_t { tables, workspace };
 
 /// Bytes that travel as a kernel's argument, which needs no allocation and can be captured in a graph.
 struct Upload {
-  Station* const* stations;
+  Channel* const* channels;
   Destination destination;
   std::size_t offset;
   std::size_t bytes;
   alignas(Quad) std::byte data[3072];
 
   KOKKOS_FUNCTION void run(int team, const ThreadGroup& threads) const {
-    const Station& station = *stations[team];
-    std::byte* const to =
-        (destination == Destination::tables ? reinterpret_cast<std::byte*>(station.tables) : station.workspace) +
-        offset;
+    const Channel& channel = *channels[team];
+    std::byte* const to = (destination == Destination::tables ? reinterpret_cast<std::byte*>(channel.memory.tables)
+                                                              : channel.memory.workspace) +
+                          offset;
     for (const std::size_t i : threads.spread(bytes)) to[i] = data[i];
   }
 

@@ -9,21 +9,21 @@ namespace kohort::detail {
 /// An operation that the host has prepared. Each team takes a stretch of the columns.
 struct SharedOperation {
   Operation op;
-  const std::size_t* tables;  ///< The host's, of which each station has a copy.
+  const std::size_t* tables;  ///< The host's, of which each channel has a copy.
   int teams;                  ///< Those that have a part.
 
-  /// The whole thread group gets the station's own copy, or null if it has nothing to do.
-  KOHORT_OUTLINE const Operation* adopt(Station& station, const ThreadGroup& threads, int team) const {
+  /// The whole thread group gets the channel's own copy, or null if it has nothing to do.
+  KOHORT_OUTLINE const Operation* adopt(Channel& channel, const ThreadGroup& threads, int team) const {
     if (team >= teams) {
-      if (threads.leads()) station.channel.history->pass(1, op.signature);
+      if (threads.leads()) channel.endpoint.history->pass(1, op.signature);
       return nullptr;
     }
-    Operation& own = station.operation;
+    Operation& own = channel.team.operation;
     if (threads.leads()) {
       own = op;
       own.call.group.mapping.tiers = &own.tiers;
-      rebase(own.call.in.cut, station);
-      rebase(own.call.out.cut, station);
+      rebase(own.call.in.cut, channel);
+      rebase(own.call.out.cut, channel);
       if (op.collective == Collective::all_to_all_v) {
         narrow(own.call.in.cut, team);
         narrow(own.call.out.cut, team);
@@ -49,10 +49,10 @@ struct SharedOperation {
   }
 
  private:
-  KOKKOS_FUNCTION void rebase(Cut& cut, const Station& station) const {
+  KOKKOS_FUNCTION void rebase(Cut& cut, const Channel& channel) const {
     if (cut.counts == nullptr) return;
-    cut.starts = station.tables + (cut.starts - tables);
-    cut.counts = station.tables + (cut.counts - tables);
+    cut.starts = channel.memory.tables + (cut.starts - tables);
+    cut.counts = channel.memory.tables + (cut.counts - tables);
   }
 
   /// Only the two ends of a block know its length, so each block is divided on its own.
@@ -70,8 +70,8 @@ struct SharedOperation {
 struct ErasedCollective {
   SharedOperation shared;
 
-  KOKKOS_FUNCTION void operator()(Station& station, ThreadGroup& threads, Part part) const {
-    if (const Operation* op = shared.adopt(station, threads, part.index)) station.execute(station, *op, threads, {});
+  KOKKOS_FUNCTION void operator()(Channel& channel, ThreadGroup& threads, Part part) const {
+    if (const Operation* op = shared.adopt(channel, threads, part.index)) channel.execute(channel, *op, threads, {});
   }
 };
 
@@ -81,9 +81,9 @@ struct TypedCollective {
   R reducer;
   A algorithm;
 
-  KOKKOS_FUNCTION void operator()(Station& station, ThreadGroup& threads, Part part) const {
-    if (const Operation* op = shared.adopt(station, threads, part.index))
-      execute(station, *op, threads, typed_hooks(station, *op, reducer), TypedSchedule<Tag, A>{algorithm, op->query},
+  KOKKOS_FUNCTION void operator()(Channel& channel, ThreadGroup& threads, Part part) const {
+    if (const Operation* op = shared.adopt(channel, threads, part.index))
+      execute(channel, *op, threads, typed_hooks(channel, *op, reducer), TypedSchedule<Tag, A>{algorithm, op->query},
               NoWork{});
   }
 };

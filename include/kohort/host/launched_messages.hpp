@@ -18,11 +18,11 @@ struct LaunchedMessages {
   }
   static constexpr std::size_t most = team_workspace_bytes / sizeof(Message) / 65;
 
-  KOKKOS_FUNCTION void operator()(Station& station, ThreadGroup& threads, Part) const {
-    auto* const uploaded = reinterpret_cast<Message*>(station.workspace);
+  KOKKOS_FUNCTION void operator()(Channel& channel, ThreadGroup& threads, Part) const {
+    auto* const uploaded = reinterpret_cast<Message*>(channel.memory.workspace);
     Message* const own = uploaded + static_cast<std::size_t>(count) * (1 + threads.rank());
     for (int i = 0; i < count; ++i) own[i] = uploaded[i];
-    deliver(station, own, count, threads, NoWork{});
+    deliver(channel, own, count, threads, NoWork{});
   }
 };
 

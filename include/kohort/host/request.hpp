@@ -56,14 +56,14 @@ class Sequence final : public Task {
       if (signal.outcome == Outcome::failed) return fail();
       if (signal.outcome == Outcome::blocked) {
         if (deferred.is_launched()) {
-          state_.listen(deferred.channel());
+          state_.listen(deferred.endpoint());
           return moved ? Outcome::moved : Outcome::blocked;
         }
-        if (!waiter_.watch(deferred.channel(), deferred.call_id(), signal.peer)) return fail();
-        if (waiter_.waited() > 20 * microsecond) state_.listen(deferred.channel());
+        if (!waiter_.watch(deferred.endpoint(), deferred.call_id(), signal.peer)) return fail();
+        if (waiter_.waited() > 20 * microsecond) state_.listen(deferred.endpoint());
         return moved ? Outcome::moved : Outcome::blocked;
       }
-      waiter_.reset(deferred.channel());
+      waiter_.reset(deferred.endpoint());
       if (signal.outcome != Outcome::done) continue;
       deferred.conclude(true);
       running_ = false;

@@ -4,7 +4,7 @@
 
 #include <cstdio>
 #include <kohort/bootstrap/options.hpp>
-#include <kohort/engine/channel.hpp>
+#include <kohort/engine/endpoint.hpp>
 #include <kohort/observe/report.hpp>
 #include <kohort/observe/trace.hpp>
 #include <memory>
@@ -24,34 +24,34 @@ class Observer {
 
   [[nodiscard]] bool active() const { return log_ || trace_; }
 
-  void record(const Channel& channel, const CallId& call_id, const char* algorithm, Nanoseconds began) {
+  void record(const Endpoint& endpoint, const CallId& call_id, const char* algorithm, Nanoseconds began) {
     const double microseconds = static_cast<double>(now() - began) / 1e3;
     const Signature& s = call_id.signature;
     const char* engine = s.get(Signature::engine()) == static_cast<unsigned>(EngineKind::user) ? "user"
-                         : channel.proxy_queue == nullptr                                      ? "shared"
-                         : channel.team >= 0                                                   ? "proxy"
+                         : endpoint.proxy_queue == nullptr                                     ? "shared"
+                         : endpoint.team >= 0                                                  ? "proxy"
                                                                                                : "mpi";
-    const char* outcome = channel.rank_status->failed() ? " failed" : "";
+    const char* outcome = endpoint.rank_status->failed() ? " failed" : "";
     const std::lock_guard lock(mutex_);
     if (log_)
       fmt::print(stderr, "kohort {}[rank {}{}] call {}: {} count={} type={} op={} algorithm={} engine={} {:.2f} us{}\n",
-                 name_.empty() ? "" : name_ + " ", channel.rank,
-                 channel.team >= 0 ? fmt::format(", team {}", channel.team) : "", call_id.call, op_code_name(s),
+                 name_.empty() ? "" : name_ + " ", endpoint.rank,
+                 endpoint.team >= 0 ? fmt::format(", team {}", endpoint.team) : "", call_id.call, op_code_name(s),
                  s.get(Signature::count()), type_name(s), reduction_name(s), algorithm, engine, microseconds, outcome);
     if (!trace_) return;
     const std::string communicator = json_escaped(name_);
-    const int track = 1 + channel.team + 1000 * serial_;
+    const int track = 1 + endpoint.team + 1000 * serial_;
     if (named_.insert(track).second) {
       trace_->add(fmt::format(R"({{"name":"process_name","ph":"M","pid":{},"args":{{"name":"process"}}}})", getpid()));
       trace_->add(fmt::format(
           R"({{"name":"thread_name","ph":"M","pid":{},"tid":{},"args":{{"name":"{} rank {} {}"}}}})", getpid(), track,
-          communicator, channel.rank, channel.team >= 0 ? fmt::format("team {}", channel.team) : "host"));
+          communicator, endpoint.rank, endpoint.team >= 0 ? fmt::format("team {}", endpoint.team) : "host"));
     }
     trace_->add(fmt::format(
         R"({{"name":"{}{}","cat":"kohort","ph":"X","ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{},"args":{{"communicator":"{}",)"
         R"("rank":{},"call":{},"count":{},"type":"{}","algorithm":"{}","engine":"{}"}}}})",
         op_code_name(s), outcome, static_cast<double>(began) / 1e3, microseconds, getpid(), track, communicator,
-        channel.rank, call_id.call, s.get(Signature::count()), type_name(s), json_escaped(algorithm), engine));
+        endpoint.rank, call_id.call, s.get(Signature::count()), type_name(s), json_escaped(algorithm), engine));
     // A job that hangs or is killed should leave most of its timeline.
     if (began > flushed_ + second || *outcome != 0) {
       trace_->flush();

@@ -43,11 +43,11 @@ class DeviceTables {
     });
   }
 
-  void serve(Station& model) const {
-    model.channel.locals = locals_;
-    model.channel.as_device = true;
-    model.tiers = shared_tiers_;
-    model.conditions.machine = machine_;
+  void serve(Channel& model) const {
+    model.endpoint.locals = locals_;
+    model.endpoint.as_device = true;
+    model.settings.tiers = shared_tiers_;
+    model.settings.conditions.machine = machine_;
   }
 
   /// For the host to read. Its tables are the device's.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kohort/call/operation.hpp>
+#include <kohort/call/channel.hpp>
 
 namespace kohort::detail {
 
@@ -12,23 +12,23 @@ struct Part {
 
 /// What the teams of a launched call do before and after it.
 struct LaunchTicket {
-  Station* const* stations = nullptr;
+  Channel* const* channels = nullptr;
   int teams = 0;
   /// The host calls since the last launch. Teams count them, so that a rank that refused one is out of step.
   std::uint64_t skipped = 0;
   std::uint64_t ticket = 0;
 
-  KOKKOS_FUNCTION Station& rank_status(int team, ThreadGroup& threads) const {
-    Station& station = *stations[team];
-    threads.attach(station.mailbox);
+  KOKKOS_FUNCTION Channel& rank_status(int team, ThreadGroup& threads) const {
+    Channel& channel = *channels[team];
+    threads.attach(channel.team.mailbox);
     if (threads.leads() && skipped > 0)
-      station.channel.history->pass(skipped, Signature().set(Signature::refused(), 1));
-    return station;
+      channel.endpoint.history->pass(skipped, Signature().set(Signature::refused(), 1));
+    return channel;
   }
 
-  KOKKOS_FUNCTION void alight(const Station& station, const ThreadGroup& threads) const {
+  KOKKOS_FUNCTION void alight(const Channel& channel, const ThreadGroup& threads) const {
     threads.sync();
-    if (threads.leads()) station.channel.history->land(ticket);
+    if (threads.leads()) channel.endpoint.history->land(ticket);
   }
 };
 

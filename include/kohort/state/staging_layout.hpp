@@ -1,10 +1,10 @@
 #pragma once
 
-// How much memory a set of stations gets, and where each part of it lies.
+// How much memory a set of channels gets, and where each part of it lies.
 
 #include <fmt/format.h>
 
-#include <kohort/call/operation.hpp>
+#include <kohort/call/channel.hpp>
 #include <kohort/core/error.hpp>
 #include <kohort/platform/platform.hpp>
 #include <optional>
@@ -20,23 +20,23 @@ struct StagingSizes {
   /// A quarter is scratch, and the rest rings, or a spillway if they leave enough. `crowd` is the most ranks on any
   /// host.
   KOHORT_LAZY
-  static StagingSizes divide(std::optional<std::size_t> given, int stations, int crowd) {
+  static StagingSizes divide(std::optional<std::size_t> given, int channels, int crowd) {
     // Larger slots gain nothing, and these fit a core's cache and MPI's eager limits.
     constexpr std::size_t largest_slot = std::size_t{32} << 10;
     static_assert(largest_slot <= Spillway::segment_bytes);
     constexpr std::size_t usual_smallest_slot = 512;
     const std::size_t total = given.value_or(greater(std::size_t{4} << 20, (std::size_t{512} << 10) * crowd));
-    const std::size_t each = lesser(total, std::size_t{1} << 40) / stations;
+    const std::size_t each = lesser(total, std::size_t{1} << 40) / channels;
     const std::size_t ring = each / 4 * 3 / (std::size_t{lanes} * crowd);
-    std::size_t slot = (ring - lesser(ring, Ring::footprint(0))) / ring_depth / cache_line * cache_line;
+    std::size_t slot = (ring - lesser(ring, SlotRing::footprint(0))) / ring_depth / cache_line * cache_line;
     if (slot == 0 && given)
       throw Error(ErrorCode::invalid_setting,
                   fmt::format("staging_bytes (KOHORT_STAGING_BYTES) is {}, and must be at least {} here", total,
-                              (Ring::footprint(cache_line) * lanes * crowd / 3 + 1) * 4 * stations));
+                              (SlotRing::footprint(cache_line) * lanes * crowd / 3 + 1) * 4 * channels));
     if (!given) slot = greater(slot, usual_smallest_slot);
     slot = lesser(slot, largest_slot);
     return {slot, greater(each / 4 / cache_line * cache_line, given ? 0 : std::size_t{16} << 10),
-            Spillway::size_within((ring - lesser(ring, Ring::footprint(slot))) * lanes * crowd)};
+            Spillway::size_within((ring - lesser(ring, SlotRing::footprint(slot))) * lanes * crowd)};
   }
 };
 
@@ -58,32 +58,32 @@ class Arena {
   std::size_t used_ = 0;
 };
 
-/// What a channel set is made from. A rank's window starts with a rank status, and holds for each station its history
+/// What a channel set is made from. A rank's window starts with a rank status, and holds for each channel its history
 /// and the rings on which it sends to its local peers, then its spillway. On a device the rings have a window of their
 /// own, where they are followed by the packets that this rank receives.
 struct StagingLayout {
-  Station model;
+  Channel model;
   StagingSizes sizes;
   Platform* platform;
-  int stations = 1;
+  int channels = 1;
   bool in_kernel = false;
   bool shares_data = true;          ///< If not, even local peers' messages go through the relay.
   bool relays_from_device = false;  ///< If not, a relay's rings are in pinned memory.
-  const Station* host = nullptr;    ///< For a pinned engine, whose calls take their turns among the host's.
+  const Channel* host = nullptr;    ///< For a pinned engine, whose calls take their turns among the host's.
 
-  [[nodiscard]] bool as_device() const { return model.channel.as_device; }
+  [[nodiscard]] bool as_device() const { return model.endpoint.as_device; }
   [[nodiscard]] std::size_t rings() const {
-    return shares_data ? std::size_t{lanes} * model.channel.locals->local_peer_count : 0;
+    return shares_data ? std::size_t{lanes} * model.endpoint.locals->local_peer_count : 0;
   }
   [[nodiscard]] std::size_t ring_bytes() const {
-    return round_up(rings() * Ring::footprint(sizes.slot_bytes), sizeof(Packets));
+    return round_up(rings() * SlotRing::footprint(sizes.slot_bytes), sizeof(Packets));
   }
   [[nodiscard]] std::size_t spillway_bytes() const { return shares_data && !as_device() ? sizes.spillway_bytes : 0; }
-  [[nodiscard]] std::size_t station_bytes() const {
+  [[nodiscard]] std::size_t channel_bytes() const {
     return sizeof(History) + (as_device() ? 0 : ring_bytes()) + spillway_bytes();
   }
-  [[nodiscard]] std::size_t window_bytes() const { return sizeof(RankStatus) + stations * station_bytes(); }
-  [[nodiscard]] std::size_t device_station_bytes() const {
+  [[nodiscard]] std::size_t window_bytes() const { return sizeof(RankStatus) + channels * channel_bytes(); }
+  [[nodiscard]] std::size_t device_channel_bytes() const {
     return ring_bytes() + rings() * ring_depth * sizeof(Packets);
   }
 };

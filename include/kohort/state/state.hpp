@@ -35,7 +35,7 @@ class State : public Services {
 
   int rank = 0;
   int size = 1;
-  Station* host = nullptr;
+  Channel* host = nullptr;
   std::shared_ptr<ProgressQueue<>> progress_queue;
 
   Settings<> settings;
@@ -79,16 +79,16 @@ class State : public Services {
   /// Refuses a call, which still takes its turn, and throws.
   virtual void throw_refusal(const Signature& signature, const ArgumentError& refusal) = 0;
   /// Gives MPI a turn. True if a notice came.
-  virtual bool listen(const Channel& channel) = 0;
+  virtual bool listen(const Endpoint& endpoint) = 0;
 
   /// Blocking host calls.
-  virtual void run(Station& station, const Operation& op, ErasedWork work) = 0;
-  virtual void deliver(Station& station, std::span<Message> messages, ArgumentError refusal, ErasedWork work) = 0;
+  virtual void run(Channel& channel, const Operation& op, ErasedWork work) = 0;
+  virtual void deliver(Channel& channel, std::span<Message> messages, ArgumentError refusal, ErasedWork work) = 0;
 
   virtual void provide_workspace() = 0;
 
   /// Whether a host call becomes a kernel. If so, `launch` queues it and returns its ticket.
-  [[nodiscard]] virtual bool launches(const Station& station, const Operation& op) const = 0;
+  [[nodiscard]] virtual bool launches(const Channel& channel, const Operation& op) const = 0;
   virtual std::uint64_t launch(const Operation& op) = 0;
   virtual std::uint64_t launch(std::span<const Message> messages) = 0;
   /// Runs `queue`, which launches a kernel, as a blocking host call.
@@ -113,7 +113,7 @@ class State : public Services {
     if (!own_port)
       throw Error(ErrorCode::unavailable,
                   "a call on device Views needs a communicator of that device's execution space");
-    return static_cast<int>(own_port->stations().size());
+    return static_cast<int>(own_port->channels().size());
   }
 
   [[nodiscard]] bool has_landed(std::uint64_t ticket, int teams) const {
@@ -151,49 +151,50 @@ class State : public Services {
   }
 
   template <class Visit>
-  void for_each_station(Visit&& visit) const {
+  void for_each_channel(Visit&& visit) const {
     visit(*host);
     for (const auto& entry : pinned) visit(entry.channel_set->front());
-    for (Station* station : own_port ? own_port->stations() : std::span<Station* const>()) visit(*station);
+    for (Channel* channel : own_port ? own_port->channels() : std::span<Channel* const>()) visit(*channel);
     for (const auto& port : ports)
-      for (Station* station : port ? port->stations() : std::span<Station* const>()) visit(*station);
+      for (Channel* channel : port ? port->channels() : std::span<Channel* const>()) visit(*channel);
   }
 
-  /// A station with the settings that all of this communicator's have.
-  [[nodiscard]] Station model(const Conditions& conditions, bool spins) {
-    Station station;
+  /// A channel with the settings that all of this communicator's have.
+  [[nodiscard]] Channel model(const Conditions& conditions, bool spins) {
+    Channel channel;
     // Spinning lasts some tens of microseconds. Where threads outnumber cores, it only delays the peer.
-    station.channel = {.rank = rank, .size = size, .spins = spins ? 768U : 0U, .locals = &locals};
-    station.tiers = &tiers;
-    station.conditions = conditions;
-    station.conditions.ordered = settings.options.ordered;
-    station.conditions.machine = settings.machine();
-    station.check = settings.options.check;
-    return station;
+    channel.endpoint = {.rank = rank, .size = size, .spins = spins ? 768U : 0U, .locals = &locals};
+    channel.settings.tiers = &tiers;
+    channel.settings.conditions = conditions;
+    channel.settings.conditions.ordered = settings.options.ordered;
+    channel.settings.conditions.machine = settings.machine();
+    channel.settings.check = settings.options.check;
+    return channel;
   }
 
-  /// Opens or closes the inline path of a station, after anything that it depends on has changed.
-  void refresh(Station& station) const {
-    const bool on_host = station.channel.team < 0;
-    station.observed = observed && !station.channel.launched && !(on_gpu && !on_host);
-    station.requested = on_host ? settings.requested.data() : nullptr;
-    const bool open = station.engine == EngineKind::automatic && !station.check && !observed && !station.suspended &&
-                      !(profiled && on_host);
-    station.channel.inline_below = open ? lesser(station.channel.slot_bytes, short_message_bytes) + 1 : 0;
-    const bool direct = station.channel.proxy_queue == nullptr && !station.channel.as_device;
+  /// Opens or closes the inline path of a channel, after anything that it depends on has changed.
+  void refresh(Channel& channel) const {
+    const bool on_host = channel.endpoint.team < 0;
+    channel.settings.observed = observed && !channel.endpoint.launched && !(on_gpu && !on_host);
+    channel.settings.requested = on_host ? settings.requested.data() : nullptr;
+    const bool open = channel.settings.engine == EngineKind::automatic && !channel.settings.check && !observed &&
+                      !channel.suspended && !(profiled && on_host);
+    channel.endpoint.inline_below = open ? lesser(channel.endpoint.slot_bytes, short_message_bytes) + 1 : 0;
+    const bool direct = channel.endpoint.proxy_queue == nullptr && !channel.endpoint.as_device;
     const bool uses_threads = on_host && own_port && !on_gpu;
-    station.channel.pair_below = !direct ? 0 : uses_threads ? least_for_threads() : ~std::size_t{0};
+    channel.endpoint.pair_below = !direct ? 0 : uses_threads ? least_for_threads() : ~std::size_t{0};
     // A table is measured on host buffers, with ranks of a host sharing memory.
-    const bool tuned =
-        on_host && !on_gpu && station.engine == EngineKind::automatic && !station.conditions.groups_networked;
-    station.tuning = tuned ? settings.tuning.for_layout(size, placement->hosts()) : Tuning{};
-    const bool networked = station.conditions.networked;
+    const bool tuned = on_host && !on_gpu && channel.settings.engine == EngineKind::automatic &&
+                       !channel.settings.conditions.groups_networked;
+    channel.settings.tuning = tuned ? settings.tuning.for_layout(size, placement->hosts()) : Tuning{};
+    const bool networked = channel.settings.conditions.networked;
     const std::size_t usual = is_obvious(size, networked) ? algorithm::Direct::one_shot_below(size, networked) : 0;
     for (int c = 0; c < collective_count; ++c) {
       const int asked = on_host ? settings.requested[c].call : -1;
-      station.obvious_below[c] = asked < 0    ? station.tuning.first_candidate_below(static_cast<Collective>(c), usual)
-                                 : asked == 0 ? ~std::size_t{0}
-                                              : 0;
+      channel.settings.obvious_below[c] =
+          asked < 0    ? channel.settings.tuning.first_candidate_below(static_cast<Collective>(c), usual)
+          : asked == 0 ? ~std::size_t{0}
+                       : 0;
     }
   }
 };

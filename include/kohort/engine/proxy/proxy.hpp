@@ -1,7 +1,7 @@
 #pragma once
 
 #include <exception>
-#include <kohort/engine/channel.hpp>
+#include <kohort/engine/endpoint.hpp>
 #include <memory>
 #include <thread>
 #include <utility>
@@ -15,8 +15,8 @@ KOHORT_LAZY
 class Proxy {
  public:
   /// The channels are copies, because the originals may be in a device's memory.
-  Proxy(Relay& relay, std::vector<Channel> channels)
-      : relay_(relay), channels_(std::move(channels)), thread_([this] { run(); }) {}
+  Proxy(Relay& relay, std::vector<Endpoint> endpoints)
+      : relay_(relay), endpoints_(std::move(endpoints)), thread_([this] { run(); }) {}
   Proxy(const Proxy&) = delete;
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy() {
@@ -26,11 +26,11 @@ class Proxy {
 
  private:
   void run() {
-    const Channel& first = channels_.front();
+    const Endpoint& first = endpoints_.front();
     try {
       for (Nanoseconds active = now(); load_acquire(stopping_) == 0 && !first.rank_status->failed();) {
         bool moved = false;
-        for (const Channel& channel : channels_) moved = relay_.accept(*channel.proxy_queue) || moved;
+        for (const Endpoint& endpoint : endpoints_) moved = relay_.accept(*endpoint.proxy_queue) || moved;
         if (relay_.advance() || moved) active = now();
         else stand_aside(now() - active);
       }
@@ -40,7 +40,7 @@ class Proxy {
   }
 
   Relay& relay_;
-  std::vector<Channel> channels_;
+  std::vector<Endpoint> endpoints_;
   std::uint32_t stopping_ = 0;
   std::thread thread_;
 };

@@ -2,13 +2,13 @@
 
 #include <cstdint>
 #include <functional>
-#include <kohort/engine/link.hpp>
+#include <kohort/engine/connection.hpp>
 
 namespace kohort::detail {
 
 /// Asks the relay to carry one slot of a ring.
 struct ProxyOp {
-  Ring ring;
+  SlotRing ring;
   std::uint32_t sequence = 0;
   std::uint32_t bytes = 0;  ///< From the start of the header: how many to send, or how many fit.
   int peer = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <kohort/engine/ring.hpp>
+#include <kohort/engine/slot_ring.hpp>
 #include <utility>
 
 namespace kohort::detail {

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <kohort/engine/link.hpp>
+#include <kohort/engine/connection.hpp>
 #include <kohort/platform/segment.hpp>
 #include <utility>
 
@@ -26,7 +26,7 @@ class Spillway {
   Spillway(std::byte* base, std::size_t bytes) : base_(base), segments_(bytes / segment_bytes) {}
 
   /// Room for a link's next piece. Null if the segment whose turn it is has not been read.
-  [[nodiscard]] std::byte* take(Link& link, std::size_t bytes) {
+  [[nodiscard]] std::byte* take(Connection& link, std::size_t bytes) {
     if (holds_[current_].link != &link || used_ + bytes > segment_bytes) {
       if (!std::exchange(populated_, true)) Segment::populate(base_, segments_ * segment_bytes);
       if (++current_ == segments_) current_ = 0;
@@ -51,7 +51,7 @@ class Spillway {
  private:
   /// The last piece in a segment. All of its pieces are one link's.
   struct Hold {
-    Link* link = nullptr;
+    Connection* link = nullptr;
     std::uint64_t piece = 0;
   };
 

@@ -6,17 +6,17 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <kohort/engine/ring.hpp>
 #include <kohort/engine/shared/slot_buffers.hpp>
 #include <kohort/engine/shared/slot_stores.hpp>
+#include <kohort/engine/slot_ring.hpp>
 #include <kohort/platform/atomic.hpp>
 
 namespace kohort::detail {
 
 /// One rank's end of the two rings. Only 32 bits of each count are shared, and they may wrap.
-struct Link {
-  Ring out;
-  Ring in;
+struct Connection {
+  SlotRing out;
+  SlotRing in;
   Header* outgoing = &out.slot(1);  ///< The slots that follow `sent` and `received`, worked out ahead of need.
   Header* incoming = &in.slot(1);
   std::uint64_t sent = 0;

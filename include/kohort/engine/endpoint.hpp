@@ -19,18 +19,19 @@ inline constexpr int lanes = schedule_lanes + 1;
 /// Messages up to this size always travel in a slot of their own, which the inline path relies on.
 inline constexpr std::size_t short_message_bytes = 4096;
 
-struct Channel;
+struct Endpoint;
 
 /// What a waiting rank asks of its communicator. Host code only.
 class Services {
  public:
   virtual ~Services() = default;
   /// Drives whatever else a peer may be waiting for. True if anything moved.
-  virtual bool idle(const Channel& channel) = 0;
+  virtual bool idle(const Endpoint& endpoint) = 0;
   /// Looks for a reason why `peer` keeps this call waiting.
-  virtual bool diagnose(const Channel& channel, const CallId& call_id, int peer, Nanoseconds waited, Fault& fault) = 0;
+  virtual bool diagnose(const Endpoint& endpoint, const CallId& call_id, int peer, Nanoseconds waited,
+                        Fault& fault) = 0;
   /// Records a finished call, for the log and the trace.
-  virtual void observe(const Channel& channel, const CallId& call_id, const char* algorithm, Nanoseconds began) = 0;
+  virtual void observe(const Endpoint& endpoint, const CallId& call_id, const char* algorithm, Nanoseconds began) = 0;
 };
 
 /// A rank whose memory we can map. Each rank is its own local peer.
@@ -52,8 +53,8 @@ struct LocalPeers {
   std::uint32_t* failure_claim = nullptr;  ///< On a GPU, for RankStatus::fail_in_kernel.
 };
 
-/// An ordered stream of calls among all ranks: the host's, or one team's. One thread at a time drives it.
-struct Channel {
+/// One rank's end of a channel: its connections to the others, and what it shows them.
+struct Endpoint {
   int rank = 0;
   int size = 1;
   int team = -1;
@@ -64,7 +65,8 @@ struct Channel {
   std::size_t slot_bytes = 0;
   bool launched = false;   ///< It serves host calls, which are counted and logged on the host's channel.
   bool as_device = false;  ///< It sends packets, and a Watchdog looks into its long waits.
-  Link* links = nullptr;   ///< By lane, then rank. The ring of a rank's link to itself holds multicast slots.
+  Connection* connections =
+      nullptr;  ///< By lane, then rank. The ring of a rank's link to itself holds multicast slots.
   LocalPeers* locals = nullptr;
   RankStatus* rank_status = nullptr;
   History* history = nullptr;
@@ -82,12 +84,12 @@ struct Channel {
   std::uint64_t messages = 0;
   Nanoseconds* waited = nullptr;  ///< By rank.
 
-  [[nodiscard]] KOHORT_INLINE Link& link(int lane, int peer) const {
-    return links[static_cast<std::size_t>(lane) * size + peer];
+  [[nodiscard]] KOHORT_INLINE Connection& connection(int lane, int peer) const {
+    return connections[static_cast<std::size_t>(lane) * size + peer];
   }
 
   /// As Link::room, but a piece that flows one way goes to the spillway.
-  KOHORT_INLINE std::byte* room(Link& to, std::size_t piece_bytes, bool may_offer = true) const {
+  KOHORT_INLINE std::byte* room(Connection& to, std::size_t piece_bytes, bool may_offer = true) const {
     std::byte* const own = to.room(piece_bytes, may_offer);
 #if !KOHORT_DEVICE_PASS
     if (spillway != nullptr && to.flows_one_way(piece_bytes, may_offer))

@@ -76,11 +76,11 @@ struct alignas(cache_line) Header {
 static_assert(sizeof(Header) == cache_line);
 static_assert(sizeof(Header) - offsetof(Header, envelope) == Packets::count * sizeof(std::uint32_t));
 
-class Ring {
+class SlotRing {
  public:
-  Ring() = default;
+  SlotRing() = default;
   /// A relay keeps the count apart from the slots, which it never touches itself.
-  KOHORT_INLINE Ring(std::byte* base, std::size_t slot_bytes, std::uint32_t* count = nullptr)
+  KOHORT_INLINE SlotRing(std::byte* base, std::size_t slot_bytes, std::uint32_t* count = nullptr)
       : base_(base),
         pitch_(sizeof(Header) + slot_bytes),
         taken_(count != nullptr ? count : reinterpret_cast<std::uint32_t*>(base)) {}

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <kohort/call/operation.hpp>
+
+namespace kohort::detail {
+
+/// For the tiles of fused calls.
+inline constexpr std::size_t host_workspace_bytes = std::size_t{40} << 20;
+inline constexpr std::size_t team_workspace_bytes = std::size_t{8} << 20;
+
+/// What decides how a call runs. Calls only read it.
+struct CallSettings {
+  const Tiers* tiers = nullptr;
+  Conditions conditions;
+  const Requested* requested = nullptr;       ///< By collective; null in kernels.
+  EngineKind engine = EngineKind::automatic;  ///< Not automatic for the connections of a pinned engine.
+  Tuning tuning;
+  /// By collective: for fewer bytes, the default policy is known to pick OneShot.
+  std::size_t obvious_below[collective_count] = {};
+  bool check = false;
+  bool observed = false;
+};
+
+/// The memory that a call works in.
+struct CallMemory {
+  RecordedStep* steps = nullptr;  ///< A window for each lane.
+  std::byte* scratch = nullptr;
+  std::size_t scratch_bytes = 0;
+  std::byte* workspace = nullptr;
+  std::size_t* tables = nullptr;  ///< Room for two Tables.
+};
+
+/// What a team's threads share during a call.
+struct TeamState {
+  Operation operation;
+  Signal mailbox[2];
+  int step_totals[schedule_lanes] = {};
+  ErrorCode last = ErrorCode::none;
+  Fault refusal;  ///< A kernel's first, until `fence` reports it.
+};
+
+/// An ordered stream of calls among all ranks: the host's, or one team's. One thread group at a time drives it.
+struct Channel {
+  static constexpr int window = 32;
+
+  Endpoint endpoint;
+  CallSettings settings;
+  CallMemory memory;
+  bool suspended = false;
+  bool occupied = false;  ///< The work of a call is running, and no other call can start.
+  /// Runs an operation on the host, blocking. False if the communicator failed.
+  bool (*execute)(Channel&, const Operation&, ThreadGroup&, ErasedWork) = nullptr;
+  TeamState team;
+};
+
+/// Records that a call was refused. It takes its turn, so that peers who made it can tell.
+KOHORT_OUTLINE Fault refuse(const Endpoint& endpoint, Signature signature, const ArgumentError& refusal) {
+  CallId call_id{0, signature.set(Signature::refused(), 1)};
+  if (op_code_in(signature) != OpCode::message && refusal.cause < Cause::nested) {
+    call_id.call = endpoint.history->begin(call_id.signature);
+    endpoint.history->finish(call_id.call);
+  }
+  Fault fault = endpoint.fault(refusal.cause, call_id, endpoint.rank);
+  fault.expected = refusal.expected;
+  fault.found = refusal.found;
+  return fault;
+}
+
+}  // namespace kohort::detail
