@@ -1,4 +1,4 @@
-/* The shared-memory protocols of engine/link.hpp and engine/courier.hpp, on weak memory.
+/* The shared-memory protocols of engine/shared/shared_link.hpp and engine/connection.hpp, on weak memory.
 
    Rank 0 sends PIECES pieces. Each is staged or, by the scenario, one of:
      exchanges   staged and answered by rank 1, whose header carries an acknowledgement
@@ -14,19 +14,6 @@
 #define WRAP 4    /* stands for 2^32 */
 #define PIECES 5  /* enough to wrap, and to go on from there */
 
-/* ---- Memory ----
-
-   A rank's stores and its reads of data wait in a window, and take effect in any order, except that none
-   passes an earlier access to its address and a release passes nothing. A read of a flag, a credit or a
-   header takes effect at once, so later accesses follow it: an acquire. */
-
-#define WINDOW 4
-mtype = { plain, release, read, staged, answered, multicast, lent, offered, offered_answered };
-
-typedef Access { mtype kind; byte address; byte value };
-typedef Window { Access at[WINDOW]; byte length };
-Window window[3];
-
 /* Ring 0 leads from rank 0 to rank 1, ring 1 from rank 0 to rank 2, and ring 2 from rank 1 to rank 0. */
 #define SLOT(ring, n) ((ring) * DEPTH + (n) % DEPTH)
 #define SEQUENCE(ring, n) (4 * SLOT(ring, n))
@@ -37,51 +24,14 @@ Window window[3];
 #define MULTICAST_SLOT(n) (12 * DEPTH + 3 + (n) % DEPTH)
 #define BUFFER (13 * DEPTH + 3)
 #define SLOT_BUFFER(slot) (BUFFER + 1 + (slot))
-byte memory[SLOT_BUFFER(3 * DEPTH)];
 
-#define OWN window[rank]
-#define APART(i, j) (j >= i || OWN.at[j].address != OWN.at[i].address)
-#define READY(i) (i < OWN.length && (i == 0 || OWN.at[i].kind != release) && APART(i, 0) && APART(i, 1) && APART(i, 2))
+#define RANKS 3
+#define RINGS 3
+#define MEMORY_WORDS SLOT_BUFFER(3 * DEPTH)
+#include "memory.pml"
+#include "connection.pml"
 
-inline put(position, new_kind, new_address, new_value) {
-  OWN.at[position].kind = new_kind;
-  OWN.at[position].address = new_address;
-  OWN.at[position].value = new_value
-}
-
-/* A read's value is the one that it must find. */
-inline issue(what, where, content) {
-  d_step { OWN.length < WINDOW -> put(OWN.length, what, where, content); OWN.length++ }
-}
-
-inline perform(index) {
-  d_step {
-    READY(index) ->
-    if
-    :: OWN.at[index].kind == read -> assert(memory[OWN.at[index].address] == OWN.at[index].value)
-    :: else -> memory[OWN.at[index].address] = OWN.at[index].value
-    fi;
-    OWN.length--;
-    k = index;
-    do
-    :: k < OWN.length -> put(k, OWN.at[k + 1].kind, OWN.at[k + 1].address, OWN.at[k + 1].value); k++
-    :: else -> break
-    od;
-    put(k, 0, 0, 0);
-    k = 0
-  }
-}
-
-proctype Hardware(byte rank) {
-  byte k;
-end:
-  do
-  :: perform(0)
-  :: perform(1)
-  :: perform(2)
-  :: perform(3)
-  od
-}
+mtype = { staged, answered, multicast, lent, offered, offered_answered };
 
 #ifdef NO_FLAG_RELEASE
 #define FLAG_ORDER plain
@@ -95,35 +45,10 @@ end:
 #define CREDIT_ORDER release
 #endif
 
-/* ---- Link ---- */
+/* ---- Connection ---- */
 
-/* By ring. The first two are its sender's, and the last its receiver's. */
-byte sent[3], acknowledged[3], received[3];
 /* What each slot's piece must read as. Only the assertion uses it. */
 byte truth[3 * DEPTH];
-
-#define OUTSTANDING(ring, taken) ((sent[ring] % WRAP + WRAP - (taken)) % WRAP)
-#define IS_NEWS(ring, taken) (OUTSTANDING(ring, taken) < sent[ring] - acknowledged[ring])
-
-inline acknowledge(link, taken) {
-  d_step {
-    if
-    :: IS_NEWS(link, taken) -> acknowledged[link] = sent[link] - OUTSTANDING(link, taken)
-    :: else
-    fi;
-    assert(acknowledged[link] <= received[link])
-  }
-}
-
-/* A poll that learns nothing is left out, so a wait that cannot end shows as an invalid end state. */
-inline await_taken(ring, count) {
-  atomic {
-    do
-    :: acknowledged[ring] >= count -> break
-    :: acknowledged[ring] < count && IS_NEWS(ring, memory[TAKEN(ring)]) -> acknowledge(ring, memory[TAKEN(ring)])
-    od
-  }
-}
 
 /* By slot, and its sender's own. */
 byte buffer_of[3 * DEPTH];
@@ -138,7 +63,7 @@ inline collect(slot) {
   }
 }
 
-/* Link::can_send. */
+/* Connection::can_send. */
 inline await_room(way) {
   await_taken(way, sent[way] + 1 - DEPTH);
   collect(SLOT(way, sent[way] + 1))
@@ -155,7 +80,7 @@ inline publish(ring, payload, carriage, piggyback, meaning) {
   truth[SLOT(ring, sent[ring])] = meaning
 }
 
-/* Courier::peek, the read of the piece, and the release with the acknowledgement of InlineSteps. */
+/* What SharedLink::wait finds, the read of that piece, and SharedLink::release with its acknowledgement. */
 inline take(ring, opposite) {
   if
   :: memory[CARRIAGE(ring, received[ring] + 1)] == multicast || memory[CARRIAGE(ring, received[ring] + 1)] == lent ->
@@ -178,9 +103,7 @@ inline offer(link, value, manner, credits) {
   publish(link, buffer_of[SLOT(link, sent[link] + 1)], manner, credits, value)
 }
 
-
-
-/* Link::release for a piece that was offered. */
+/* Connection::release for a piece that was offered. */
 inline take_offer(ring, opposite) {
   kept = memory[PAYLOAD(ring, received[ring] + 1)];
   issue(read, kept, truth[SLOT(ring, received[ring] + 1)]);
