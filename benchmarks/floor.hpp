@@ -191,7 +191,7 @@ class Floor {
         std::byte* room = link_.room(n * sizeof(T));
         if (link_.flows_one_way(n * sizeof(T))) room = link_.divert(spillway_->take(link_, n * sizeof(T)));
         copy(room, x.send + i, n * sizeof(T));
-        link_.publish({}, 0, link_.stage(n * sizeof(T)));
+        link_.publish({}, link_.stage(n * sizeof(T)));
       }
       if (x.copy_to != nullptr) copy(x.copy_to + i, x.copy_from + i, n * sizeof(T), streaming);
       if (x.into == nullptr) continue;

@@ -151,13 +151,13 @@ prepare_to_compile() {
   for folder in $(mpicxx --showme:incdirs); do flags+=(-isystem "$folder"); done
 }
 
-# Prints the registers and spills of the all-reduce kernels, and checks their PTX.
+# Prints the footprints of kernels that make one call, and checks their PTX.
 inspect_cuda_kernels() {
   local nvcc flags out
   prepare_to_compile
-  "$nvcc" "${flags[@]}" -ptx "$root/tests/standalone/device_all_reduce.cpp" -o "$out/all_reduce.ptx"
-  "$(dirname "$(realpath "$nvcc")")/ptxas" -arch=sm_90 -v "$out/all_reduce.ptx" -o "$out/all_reduce.cubin" 2>"$out/all_reduce.txt"
-  "$root/tests/standalone/check_ptx.sh" "$out/all_reduce.ptx" "$out/all_reduce.txt"
+  "$nvcc" "${flags[@]}" -ptx "$root/tests/standalone/device_kernels.cpp" -o "$out/kernels.ptx"
+  "$(dirname "$(realpath "$nvcc")")/ptxas" -arch=sm_90 -v "$out/kernels.ptx" -o "$out/kernels.cubin" 2>"$out/kernels.txt"
+  "$root/tests/standalone/check_ptx.sh" "$out/kernels.ptx" "$out/kernels.txt" "$out/kernels.cubin"
 }
 
 compile_for_cuda() {

@@ -1,7 +1,7 @@
 # Only the solver is timed, so the others are compiled for a quick build.
 add_compile_options($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,poisson>>:-O1>)
 
-foreach(name all_gather own_algorithm fused_norm survivors error_feedback)
+foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE kohort::kohort)
 endforeach()

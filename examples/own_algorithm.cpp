@@ -10,7 +10,7 @@
 struct Star {
   static constexpr const char* name = "star";
 
-  KOKKOS_FUNCTION void schedule(kohort::AllReduce, const kohort::Call& c, kohort::Steps& step) const {
+  KOKKOS_FUNCTION void schedule(kohort::AllReduce, const kohort::Call& c, auto& step) const {
     const kohort::Group& g = c.group;
     if (g.rank == 0) {
       step({.from = g.all(), .with = c.in, .into = c.out});

@@ -72,7 +72,7 @@ test_objects(test_spawning OPTIMIZED harness/spawn_main.cpp)
 test_objects(tests_of_arithmetic OPTIMIZED algorithms_test.cpp checker_test.cpp numbers_test.cpp)
 test_objects(tests_on_one_host
   connect_test.cpp engine_test.cpp environment_test.cpp lost_peers_test.cpp
-  observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
+  links_test.cpp observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
   device_parts_test.cpp tuning/tuning_test.cpp)
 
 add_executable(kohort-tests)
@@ -146,7 +146,7 @@ if(TARGET kohort::mpi)
 endif()
 
 if(KOHORT_BUILD_EXAMPLES)
-  foreach(name all_gather own_algorithm fused_norm survivors error_feedback int8_layer mlp_block mixture_of_experts stencil)
+  foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback int8_layer mlp_block mixture_of_experts stencil)
     kohort_test(example-${name} example ${name})
   endforeach()
   if(TARGET quant_all_reduce)

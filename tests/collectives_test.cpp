@@ -128,6 +128,16 @@ TEST_CASE("random calls back to back, with one slow rank", "[any][property]") {
   on_ranks({2, 4}, body(600), tiny_staging(4));
 }
 
+TEST_CASE("each piece for several peers is new, whichever of them is on another host", "[any][collectives]") {
+  on_ranks({4},
+           [](Comm& comm) {
+             Trials trials(comm);
+             for (const std::size_t count : {1000, 1000, 10000})
+               trials.run({.collective = kohort::Collective::all_gather, .count = count});
+           },
+           {.algorithm = "one_shot"});
+}
+
 TEST_CASE("the checking option changes no result", "[any][collectives]") {
   on_ranks({1, 3}, [](Comm& comm) { sweep(comm, {0, 7, 70001}); }, {.check = true});
 }

@@ -37,7 +37,6 @@ struct MockVendor {
   static Code reach(int) { return already_reached; }
   static Code processors(int, int& count) { return answer(count, 10); }
   static Code registers_each(int, int& count) { return answer(count, 65536); }
-  static Code shares_managed(int, int& does) { return answer(does, 1); }
   static Code can_flush(int, int& can) { return answer(can, 1); }
   static Code flush_remote_writes() { return turn(); }
   static Code allocate(void*& data, std::size_t bytes) {
@@ -45,9 +44,9 @@ struct MockVendor {
     held.insert(data = std::memset(std::malloc(bytes), 0x5A, bytes));
     return success;
   }
-  static Code allocate_managed(void*& data, std::size_t bytes) { return allocate(data, bytes); }
   static Code release(void* data) { return drop(data), std::free(data), success; }
   static Code zero(void* data, std::size_t bytes) { return std::memset(data, 0, bytes), turn(); }
+  static Code copy(void* to, const void* from, std::size_t bytes) { return std::memcpy(to, from, bytes), turn(); }
   static Code pin(void* data, std::size_t) { return held.contains(data) ? already_pinned : hold(data); }
   static Code device_address(void*& address, void* pinned) { return address = pinned, turn(); }
   static Code unpin(void* data) { return drop(data); }
@@ -56,12 +55,25 @@ struct MockVendor {
   static Code unmap(void* data) { return drop(data); }
 };
 
+/// A block of three threads, which one thread of the host plays in turn.
+struct PlayedBlock {
+  static inline int playing = 0;
+  static int rank() { return playing; }
+  static int size() { return 3; }
+
+  static void run(const std::function<void()>& body) {
+    for (playing = 0; playing < size(); ++playing) body();
+  }
+};
+
 void use_platform() {
   using detail::Residence;
   detail::GpuPlatform<MockVendor> platform(-1);
-  for (const Residence residence : {Residence::device, Residence::local, Residence::pinned}) {
+  for (const Residence residence : {Residence::device, Residence::pinned}) {
     const auto block = platform.allocate(residence, 100);
-    CHECK(block->data()[99] == std::byte{0});
+    auto last = std::byte{1};
+    platform.copy(&last, block->data() + 99, 1);
+    CHECK(last == std::byte{0});
   }
   const auto window = platform.allocate(Residence::window, 100);
   detail::Block::Handle handle = window->handle();
@@ -129,18 +141,79 @@ TEST_CASE("A GPU's copies and folds are right at every alignment", "[device]") {
   CHECK(wrong == 0);
 }
 
-TEST_CASE("A header's packets count only when all have arrived", "[device]") {
-  std::byte sent[56], received[56];
-  std::iota(reinterpret_cast<unsigned char*>(sent), reinterpret_cast<unsigned char*>(sent) + 56, 1);
-  detail::Packets old{}, fresh{};
-  old.send(sent, 0xFFFFFFF8);
-  fresh.send(sent, 0);
-  for (int late = 0; late < detail::Packets::count; ++late) {
-    detail::Packets torn = fresh;
-    torn.words[late] = old.words[late];
-    CHECK(!torn.receive(received, 0));
+TEST_CASE("The inline executor's copies and folds are right at every alignment, as packets and plain", "[device]") {
+  using detail::Slot;
+  const auto bytes_of = [](auto* data) { return reinterpret_cast<std::byte*>(data); };
+  std::size_t wrong = 0;
+  for (std::size_t skews = 0; skews < 2 * 9 * 9; ++skews)
+    for (const unsigned n : {0, 1, 8, 11, 333}) {
+      const std::size_t to = skews / 9 % 9, from = skews % 9;
+      alignas(16) std::int16_t theirs[350], own[350], copy[350] = {}, sums[350] = {}, wire[700] = {};
+      std::iota(theirs, theirs + 350, 1);
+      std::iota(own, own + 350, 1000);
+      const Slot slot(bytes_of(wire), skews < 9 * 9 ? 0 : 7);
+      PlayedBlock::run([&] { detail::copy_flat<PlayedBlock>(slot, bytes_of(theirs + from), 2 * n); });
+      PlayedBlock::run([&] {
+        detail::copy_flat<PlayedBlock>(bytes_of(copy + to), slot, 2 * n);
+        detail::fold_flat<PlayedBlock>(detail::Reducer<std::int16_t, detail::Average>{}, bytes_of(sums + to),
+                                       {&slot, bytes_of(own + from), 2, 0}, 2 * n, 2);
+      });
+      for (std::size_t i = 0; i < 350; ++i) {
+        const bool inside = i >= to && i < to + n;
+        wrong += copy[i] != (inside ? theirs[i - to + from] : 0) ? 1 : 0;
+        wrong += sums[i] != (inside ? (theirs[i - to + from] + own[i - to + from]) / 2 : 0) ? 1 : 0;
+      }
+    }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("No packet is left until its flag comes round again", "[device]") {
+  using namespace detail;
+  constexpr std::size_t slot_bytes = 256;
+  const auto memory =
+      Segment::make_private(SlotRing::footprint(slot_bytes) + ring_depth * PacketLink::pitch(slot_bytes));
+  const SlotRing ring(memory->data(), slot_bytes);
+  std::byte* const packets = memory->data() + SlotRing::footprint(slot_bytes);
+  Connection to_itself{.out = ring, .in = ring, .packets_out = packets, .packets_in = packets};
+  const Endpoint endpoint{
+      .slot_bytes = slot_bytes, .packet_pitch = PacketLink::pitch(slot_bytes), .connections = &to_itself};
+  const PacketLink link(endpoint, 0);
+  // Whether the piece's second quad seemed to be there before it was stored.
+  const auto pass = [&](std::size_t quads) {
+    const Piece piece{.envelope = {to_itself.sent, {}}, .bytes = quads * sizeof(Quad)};
+    const Slot slot = link.acquire(0, piece);
+    const PacketData data(slot.data, slot.packet_flag);
+    std::uint64_t ignored = 0;
+    const bool stale = data.pairs[2].missing(ignored, slot.packet_flag) == 0;
+    for (std::size_t i = 0; i < quads; ++i) data.store(i, {{1, 2, 3, 4}});
+    CHECK(link.wait(0, piece).data == nullptr);
+    link.post(0, piece);
+    CHECK(link.wait(0, piece).envelope == piece.envelope);
+    link.release(0, piece);
+    return stale;
+  };
+  const auto skip_to = [&](std::uint64_t count) {
+    ring.taken() = static_cast<std::uint32_t>(to_itself.sent = to_itself.received = to_itself.acknowledged = count);
+  };
+  CHECK_FALSE(pass(2));
+  for (const std::uint64_t count : {1ULL << 30, 1ULL << 31}) {
+    skip_to(count - 2 * ring_depth);
+    while (to_itself.sent < count) pass(1);
   }
-  CHECK((fresh.receive(received, 0) && std::equal(sent, sent + 56, received)));
+  CHECK_FALSE(pass(2));
+}
+
+TEST_CASE("A pair of packets counts only when both have arrived", "[device]") {
+  detail::PacketPair old{}, fresh{};
+  old.send(0x1111111122222222, 0xFFFFFFF8);
+  fresh.send(0x0123456789ABCDEF, 0x80000000);
+  std::uint64_t data = 0;
+  for (int late = 0; late < 2; ++late) {
+    detail::PacketPair torn = fresh;
+    torn.packets[late] = old.packets[late];
+    CHECK(torn.missing(data, 0x80000000) != 0);
+  }
+  CHECK((fresh.missing(data, 0x80000000) == 0 && data == 0x0123456789ABCDEF));
 }
 
 TEST_CASE("A rank's threads share its large calls", "[device]") {

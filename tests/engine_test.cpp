@@ -25,10 +25,10 @@ std::vector<int> counting(std::size_t count, int first) {
 
 }  // namespace
 
-TEST_CASE("two ranks meet, whichever path each takes", "[engine]") {
-  on_ranks({2}, [](Comm& comm) {
+TEST_CASE("ranks meet, whichever executor each takes", "[engine]") {
+  on_ranks({2, 3}, [](Comm& comm) {
     Trials trials(comm, 16 << 20, 1);
-    // Buffers are offered; the inline path ends; a slot; half a ring and two shots; loans.
+    // Buffers are offered; short calls end; a slot; half a ring and two shots; loans.
     for (const std::size_t bytes : {1024, 4096, 32768, 131072, 524288})
       for (const std::size_t count : {bytes / 8 - 1, bytes / 8, bytes / 8 + 1})
         for (const Trial& other : {Trial{}, Trial{.way = Way::request}, Trial{.in_place = true, .in_stride = 2},

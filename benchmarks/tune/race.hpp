@@ -59,7 +59,7 @@ class AlgorithmRace {
   void pin(int algorithm) const {
     kohort::detail::State& state = kohort::detail::Access::state(*arena_.comm);
     state.settings.requested[collective_] = {.call = static_cast<std::int8_t>(algorithm)};
-    state.refresh(*state.host);
+    refresh_settings(*state.host, state, state.on_gpu);
   }
 
   Arena& arena_;

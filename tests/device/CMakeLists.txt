@@ -22,14 +22,14 @@ function(device_unit name options)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON)
 endfunction()
 
-device_unit(device_calls "${quickly}" calls_test.cpp reductions_test.cpp ../harness/trial.cpp ../harness/device_memory.cpp)
+device_unit(device_calls "${quickly}" calls_test.cpp executor_test.cpp reductions_test.cpp ../harness/trial.cpp ../harness/device_memory.cpp)
 device_unit(device_fused "${quickly}" fused_test.cpp quantized_test.cpp)
 device_unit(device_spawn "${quickly}" ../harness/spawn_main.cpp)
 
 add_executable(kohort-device-tests)
 target_link_libraries(kohort-device-tests PRIVATE device_calls device_fused device_spawn test_session)
 add_custom_target(device-tests DEPENDS kohort-device-tests)
-set(tags collectives reductions messages failures quantized fused)
+set(tags collectives executor reductions messages failures quantized fused)
 
 if(Kokkos_ENABLE_CUDA)
   device_unit(device_runtime "" counts_test.cpp devices_test.cpp kokkos_test.cpp streams_test.cpp)
@@ -40,6 +40,14 @@ endif()
 list(APPEND environment KOHORT_SHARE_GPU=1)
 foreach(tag ${tags})
   kohort_test(device-${tag} device kohort-device-tests "[${tag}]")
+endforeach()
+
+# A user's own algorithm, topology and link.
+foreach(name own_algorithm own_topology own_link)
+  if(TARGET ${name})
+    add_dependencies(device-tests ${name})
+    kohort_test(device-${name} device ${name})
+  endif()
 endforeach()
 
 if(TARGET kohort::mpi)

@@ -41,25 +41,36 @@ TEST_CASE("A short sum keeps to its budgets", "[counts]") {
   if (skipped_on_a_gpu()) return;
   on_ranks({2},
            [](Comm& comm) {
-             const auto port = comm.open_port({.team_size = 32});
-             const auto sum = SumOfDoubles::on(comm, 1);
-             const auto launched = counts_without_waiting(comm, [&] { sum(comm); });
-             const auto in_kernel = counts_without_waiting(
-                 comm, [&] { Kokkos::parallel_for("sum", port.policy(), TeamCalls<SumOfDoubles>{port, sum}); });
-             EXPECT_EQ(sum.wrong(comm), 0U);
-             if (comm.rank() != 0) return;
-             const auto on_the_bus = [](const emulator::Tally& tally) {
-               return tally.loads[Memory::pinned] + tally.stores[Memory::pinned];
+             const auto port = comm.open_port({.team_size = 256});
+             const auto expect_budgets = [&](const char* call, std::size_t count, bool launched,
+                                             std::uint64_t instructions) {
+               const auto sum = SumOfDoubles::on(comm, count);
+               const auto make = [&] {
+                 if (launched) sum(comm);
+                 else Kokkos::parallel_for("sum", port.policy(), TeamCalls<SumOfDoubles>{port, sum});
+               };
+               make();  // the first accounts for the calls of connecting
+               comm.fence();
+               const emulator::Counts counts = counts_without_waiting(comm, make);
+               EXPECT_EQ(sum.wrong(comm), 0U);
+               if (comm.rank() != 0) return;
+               const emulator::Tally& all = counts.all;
+               const auto accesses = [&](Memory memory) {
+                 return all.loads[memory] + all.stores[memory] + all.atomics[memory];
+               };
+               fmt::print("{}\n", call);
+               expect_within(
+                   {{"launches", counts.launches, 1},
+                    {"instructions of the busiest thread", counts.busiest.instructions, instructions},
+                    {"barriers", counts.busiest.barriers, 9},
+                    {"fences and releases", all.fences + all.releases, 0},
+                    {"loads from the peer", all.loads[Memory::peer], 0},
+                    {"accesses to the stack", accesses(Memory::local), 0},
+                    {"accesses to pinned or managed memory", accesses(Memory::pinned) + accesses(Memory::managed), 0}});
              };
-             expect_within({{"from the host: launches", launched.launches, 1},
-                            {"from the host: leader's instructions", launched.busiest.instructions, 5500},
-                            {"from the host: barriers", launched.busiest.barriers, 9},
-                            {"from the host: fences", launched.all.fences, 0},
-                            {"from the host: accesses to pinned memory", on_the_bus(launched.all), 85},
-                            {"from a team: leader's instructions", in_kernel.busiest.instructions, 1350},
-                            {"from a team: barriers", in_kernel.busiest.barriers, 3},
-                            {"from a team: fences", in_kernel.all.fences, 0},
-                            {"from a team: accesses to pinned memory", on_the_bus(in_kernel.all), 7}});
+             expect_budgets("8 B in a kernel", 1, false, 530);
+             expect_budgets("4 KiB in a kernel", 512, false, 800);
+             expect_budgets("8 B from the host", 1, true, 600);
            },
            {.teams = 1});
 }

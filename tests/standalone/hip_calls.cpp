@@ -9,28 +9,39 @@ using Line = Kokkos::View<float*>;
 using Matrix = Kokkos::View<float**>;
 using Direct = Policy<topology::Flat, algorithm::Direct>;
 
+/// A kernel for each call.
+template <int Which>
+struct OneCall {
+  Port<> port;
+  Line in, out;
+  Kokkos::View<std::size_t*> counts;
+
+  KOKKOS_FUNCTION void operator()(const Port<>::Team& team) const {
+    const auto me = port(team);
+    if constexpr (Which == 0) barrier(me, Direct{});
+    if constexpr (Which == 1) broadcast(me, out, 0, Direct{});
+    if constexpr (Which == 2) kohort::reduce(me, in, out, sum, 0, Direct{});
+    if constexpr (Which == 3) all_reduce(me, out, sum, Direct{});
+    if constexpr (Which == 4) reduce_scatter(me, in, out, sum, Direct{});
+    if constexpr (Which == 5) gather(me, in, out, 0, Direct{});
+    if constexpr (Which == 6) scatter(me, in, out, 0, Direct{});
+    if constexpr (Which == 7) all_gather(me, in, out, Direct{});
+    if constexpr (Which == 8) all_to_all(me, out, Direct{});
+    if constexpr (Which == 9) kohort::inclusive_scan(me, in, out, sum, Direct{});
+    if constexpr (Which == 10) kohort::exclusive_scan(me, out, sum, Direct{});
+    if constexpr (Which == 11) reduce_scatter_v(me, in, out, counts, sum, Direct{});
+    if constexpr (Which == 12) gather_v(me, in, out, counts, 0, Direct{});
+    if constexpr (Which == 13) scatter_v(me, in, out, counts, 0, Direct{});
+    if constexpr (Which == 14) all_gather_v(me, in, out, counts, Direct{});
+    if constexpr (Which == 15) all_to_all_v(me, in, out, counts, Direct{});
+    if constexpr (Which == 16) send_recv(me, in, 0, out, 0);
+  }
+};
+
 void collectives(const Port<>& port, const Line& in, const Line& out, const Kokkos::View<std::size_t*>& counts) {
-  Kokkos::parallel_for(
-      "collectives", port.policy(), KOKKOS_LAMBDA(const Port<>::Team& team) {
-        const auto me = port(team);
-        barrier(me, Direct{});
-        broadcast(me, out, 0, Direct{});
-        kohort::reduce(me, in, out, sum, 0, Direct{});
-        all_reduce(me, out, sum, Direct{});
-        reduce_scatter(me, in, out, sum, Direct{});
-        gather(me, in, out, 0, Direct{});
-        scatter(me, in, out, 0, Direct{});
-        all_gather(me, in, out, Direct{});
-        all_to_all(me, out, Direct{});
-        kohort::inclusive_scan(me, in, out, sum, Direct{});
-        kohort::exclusive_scan(me, out, sum, Direct{});
-        reduce_scatter_v(me, in, out, counts, sum, Direct{});
-        gather_v(me, in, out, counts, 0, Direct{});
-        scatter_v(me, in, out, counts, 0, Direct{});
-        all_gather_v(me, in, out, counts, Direct{});
-        all_to_all_v(me, in, out, counts, Direct{});
-        send_recv(me, in, 0, out, 0);
-      });
+  [&]<int... Which>(std::integer_sequence<int, Which...>) {
+    (Kokkos::parallel_for("collective", port.policy(), OneCall<Which>{port, in, out, counts}), ...);
+  }(std::make_integer_sequence<int, 17>());
 }
 
 void fused(const Port<>& port, const Matrix& x, const Line& line, const Kokkos::View<std::int8_t**>& codes) {

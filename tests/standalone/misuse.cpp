@@ -10,6 +10,14 @@ struct Opaque {
   int bits;
 };
 
+struct Nowhere {
+  static std::size_t capacity();
+  static std::byte* acquire(int, const Piece&);
+  static void post(int, const Piece&);
+  static Arrival wait(int, const Piece&);
+  static void release(int, const Piece&);
+};
+
 void misuse(Communicator<>& comm, const Port<>& port, const Port<>::Team& team) {
   std::vector<float> floats(4);
   std::vector<double> doubles(4);
@@ -24,6 +32,9 @@ void misuse(Communicator<>& comm, const Port<>& port, const Port<>::Team& team) 
   using ByProxy = Policy<topology::Flat, algorithm::Ring, engine::Proxy>;
   using ByMpi = Policy<topology::Flat, algorithm::Ring, engine::Mpi>;
 
+  using ByLink = Policy<topology::Flat, algorithm::Ring, Nowhere>;
+  using BothWays = Policy<topology::Flat, algorithm::BidirectionalRing, Nowhere>;
+
   // clang-format off
   all_reduce(comm, floats, doubles, sum);         // kohort: the input and the output must have the same element type
   all_reduce(comm, constant, sum);                // kohort: the output must not be const
@@ -35,6 +46,9 @@ void misuse(Communicator<>& comm, const Port<>& port, const Port<>::Team& team) 
   all_reduce(comm, floats, ordered(sum), Ring{}); // kohort: an ordered reduction needs an algorithm that folds in rank order
   all_reduce(comm, floats, sum, ByProxy{});       // kohort: engine::Proxy serves calls in kernels
   all_reduce(port(team), view, sum, ByMpi{});     // kohort: a call in a kernel cannot drive this engine
+  all_reduce(comm, floats, sum, ByLink{});        // kohort: a link serves calls in kernels
+  all_reduce(port(team), view, sum, BothWays{});  // kohort: a link needs an algorithm that takes `auto& step`
+  send(port(team), view, 0, ByLink{});            // kohort: a link serves only a team's blocking collectives
   all_reduce(port(team), floats, sum, Ring{});    // kohort: a call in a kernel takes Views or values
   all_reduce(comm, view, compressed<Half>(sum));  // kohort: only float, double, Half and BFloat16 elements can be compressed
   kohort::reduce(comm, floats, compressed<Half>(sum), 0);       // kohort: only all_reduce, reduce_scatter, all_gather and all_to_all

@@ -36,7 +36,8 @@ struct BinomialTree {
   KOKKOS_FUNCTION static constexpr Needs needs(Gather, const Query& query) { return {.scratch = query.ranks}; }
   KOKKOS_FUNCTION static constexpr Needs needs(Scatter, const Query& query) { return {.scratch = query.ranks}; }
 
-  KOKKOS_FUNCTION void schedule(Broadcast, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(Broadcast, const Call& c, S& step) const {
     const Group& g = c.group;
     const detail::BinomialNode node(c);
     if (node.parent >= 0) detail::receive(step, g, node.parent, c.out);
@@ -44,7 +45,8 @@ struct BinomialTree {
       detail::send(step, g, g.wrap(g.rank + distance), c.out);
   }
 
-  KOKKOS_FUNCTION void schedule(Reduce, Call c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(Reduce, Call c, S& step) const {
     const Group& g = c.group;
     const detail::BinomialNode node(c);
     if (g.size == 1) detail::copy(step, c.in, c.out);
@@ -57,13 +59,15 @@ struct BinomialTree {
     if (node.parent >= 0) detail::send(step, g, node.parent, so_far);
   }
 
-  KOKKOS_FUNCTION void schedule(AllReduce, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(AllReduce, const Call& c, S& step) const {
     const Call rooted = c.part(c.group, c.in, c.out, 0, c.out);
     emit(Reduce{}, *this, rooted, step);
     emit(Broadcast{}, *this, rooted, step);
   }
 
-  KOKKOS_FUNCTION void schedule(Gather, Call c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(Gather, Call c, S& step) const {
     const Group& g = c.group;
     const detail::BinomialNode node(c);
     const Chunks subtree = node.parent < 0 ? c.out : c.workspace(c.out);
@@ -73,7 +77,8 @@ struct BinomialTree {
     if (node.parent >= 0) detail::send(step, g, node.parent, subtree(g.rank, node.reach));
   }
 
-  KOKKOS_FUNCTION void schedule(Scatter, Call c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(Scatter, Call c, S& step) const {
     const Group& g = c.group;
     const detail::BinomialNode node(c);
     const Chunks subtree = node.parent < 0 ? c.in : c.workspace(c.in);

@@ -13,7 +13,8 @@ struct Bruck {
   KOKKOS_FUNCTION static constexpr Needs needs(AllToAll, const Query& query) { return {.scratch = query.ranks}; }
 
   /// A rank holds the chunks from its own on, and doubles them.
-  KOKKOS_FUNCTION void schedule(AllGather, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(AllGather, const Call& c, S& step) const {
     const Group& g = c.group;
     detail::copy(step, c.in, c.out(g.rank));
     for (int held = 1; held < g.size; held *= 2) {
@@ -24,7 +25,8 @@ struct Bruck {
   }
 
   /// A rank holds partial sums of the chunks from its own on, and hands the far half to their first owner.
-  KOKKOS_FUNCTION void schedule(ReduceScatter, Call c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(ReduceScatter, Call c, S& step) const {
     const Group& g = c.group;
     const Chunks partial = c.workspace(c.in);
     if (g.size == 1) detail::copy(step, c.in, c.out);
@@ -38,12 +40,14 @@ struct Bruck {
     }
   }
 
-  KOKKOS_FUNCTION void schedule(AllReduce, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(AllReduce, const Call& c, S& step) const {
     detail::all_reduce_by_parts(*this, *this, c, step);
   }
 
   /// The block that must travel a distance d hops once for each bit of d.
-  KOKKOS_FUNCTION void schedule(AllToAll, Call c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(AllToAll, Call c, S& step) const {
     const Group& g = c.group;
     const Chunks by_distance = c.scratch(c.in);
     detail::copy(step, c.in(g.rank, g.size), by_distance);
@@ -54,7 +58,8 @@ struct Bruck {
     detail::copy(step, by_distance, c.out.descending(g.rank, g.size));
   }
 
-  KOKKOS_FUNCTION void schedule(Barrier, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(Barrier, const Call& c, S& step) const {
     for (int distance = 1; distance < c.group.size; distance *= 2)
       step({.to = c.group.next(distance), .from = c.group.prev(distance)});
   }

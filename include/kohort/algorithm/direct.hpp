@@ -7,63 +7,62 @@
 namespace kohort::algorithm {
 
 /// Every collective in one step: each rank sends straight to those that need its data.
-/// The schedules take any consumer of steps, because short calls run them inline.
 struct OneShot {
   static constexpr const char* name = "one_shot";
   static constexpr bool ordered = true;
 
-  template <std::invocable<Step> S>
+  template <StepConsumer S>
   KOHORT_INLINE void schedule(Barrier, const Call& c, S& step) const {
     step({.to = c.group.all(), .from = c.group.all()});
   }
 
-  template <std::invocable<Step> S>
+  template <StepConsumer S>
   KOHORT_INLINE void schedule(Broadcast, const Call& c, S& step) const {
     if (c.group.rank == c.root) step({.to = c.group.all(), .send = c.out});
     else step({.from = c.group.peer(c.root), .into = c.out});
   }
 
-  template <std::invocable<Step> S>
+  template <StepConsumer S>
   KOHORT_INLINE void schedule(Reduce, const Call& c, S& step) const {
     if (c.group.rank == c.root) step({.from = c.group.all(), .with = c.in, .into = c.out});
     else step({.to = c.group.peer(c.root), .send = c.in});
   }
 
-  template <std::invocable<Step> S>
+  template <StepConsumer S>
   KOHORT_INLINE void schedule(AllReduce, const Call& c, S& step) const {
     step({.to = c.group.all(), .send = c.in, .from = c.group.all(), .with = c.in, .into = c.out});
   }
 
-  template <std::invocable<Step> S>
+  template <StepConsumer S>
   KOHORT_INLINE void schedule(ReduceScatter, const Call& c, S& step) const {
     const Group& g = c.group;
     step({.to = g.all(), .send = c.in.each(), .from = g.all(), .with = c.in(g.rank), .into = c.out});
   }
 
-  template <detail::OneOf<Gather, GatherV> Tag, std::invocable<Step> S>
+  template <detail::OneOf<Gather, GatherV> Tag, StepConsumer S>
   KOHORT_INLINE void schedule(Tag, const Call& c, S& step) const {
     if (c.group.rank == c.root) step({.from = c.group.all(), .with = c.in, .into = c.out.each()});
     else step({.to = c.group.peer(c.root), .send = c.in});
   }
 
-  template <detail::OneOf<Scatter, ScatterV> Tag, std::invocable<Step> S>
+  template <detail::OneOf<Scatter, ScatterV> Tag, StepConsumer S>
   KOHORT_INLINE void schedule(Tag, const Call& c, S& step) const {
     if (c.group.rank == c.root) step({.to = c.group.all(), .send = c.in.each(), .with = c.in(c.root), .into = c.out});
     else step({.from = c.group.peer(c.root), .into = c.out});
   }
 
-  template <std::invocable<Step> S>
+  template <StepConsumer S>
   KOHORT_INLINE void schedule(AllGather, const Call& c, S& step) const {
     step({.to = c.group.all(), .send = c.in, .from = c.group.all(), .with = c.in, .into = c.out.each()});
   }
 
-  template <detail::OneOf<AllToAll, AllToAllV> Tag, std::invocable<Step> S>
+  template <detail::OneOf<AllToAll, AllToAllV> Tag, StepConsumer S>
   KOHORT_INLINE void schedule(Tag, const Call& c, S& step) const {
     const Group& g = c.group;
     step({.to = g.all(), .send = c.in.each(), .from = g.all(), .with = c.in(g.rank), .into = c.out.each()});
   }
 
-  template <detail::OneOf<InclusiveScan, ExclusiveScan> Tag, std::invocable<Step> S>
+  template <detail::OneOf<InclusiveScan, ExclusiveScan> Tag, StepConsumer S>
   KOHORT_INLINE void schedule(Tag, const Call& c, S& step) const {
     const Group& g = c.group;
     constexpr bool inclusive = std::same_as<Tag, InclusiveScan>;
@@ -86,13 +85,16 @@ struct TwoShot {
   }
   KOKKOS_FUNCTION static constexpr Needs needs(Reduce, const Query&) { return {.scratch = 1}; }
 
-  KOKKOS_FUNCTION void schedule(AllReduce, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_INLINE void schedule(AllReduce, const Call& c, S& step) const {
     detail::all_reduce_by_parts(OneShot{}, OneShot{}, c, step);
   }
-  KOKKOS_FUNCTION void schedule(Broadcast, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_INLINE void schedule(Broadcast, const Call& c, S& step) const {
     detail::broadcast_by_parts(OneShot{}, OneShot{}, c, step);
   }
-  KOKKOS_FUNCTION void schedule(Reduce, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_INLINE void schedule(Reduce, const Call& c, S& step) const {
     detail::reduce_by_parts(OneShot{}, OneShot{}, c, step);
   }
 };
@@ -120,3 +122,10 @@ struct Direct {
 };
 
 }  // namespace kohort::algorithm
+
+namespace kohort::detail {
+
+template <OneOf<algorithm::OneShot, algorithm::TwoShot> A>
+inline constexpr bool is_trusted<A> = true;
+
+}  // namespace kohort::detail

@@ -27,14 +27,15 @@ struct Hypercube {
   [[nodiscard]] KOKKOS_FUNCTION int rank_at(int c) const { return c + lesser(c, doubled); }
 
   /// The chunks of the ranks in the sub-cube of `size` corners that holds corner `c`.
-  [[nodiscard]] KOHORT_OUTLINE Chunks span(const Chunks& chunks, int c, int size) const {
+  [[nodiscard]] KOHORT_INLINE_ON_DEVICE Chunks span(const Chunks& chunks, int c, int size) const {
     const int first = c & ~(size - 1);
     return chunks(rank_at(first), rank_at(first + size) - rank_at(first));
   }
 };
 
 /// All that a rank outside the cube does.
-KOKKOS_INLINE_FUNCTION void hand_over(const Call& c, Steps& step) {
+template <StepConsumer S>
+KOHORT_PATH_INLINE void hand_over(const Call& c, S& step) {
   send(step, c.group, c.group.rank - 1, c.in);
   receive(step, c.group, c.group.rank - 1, c.out);
 }
@@ -47,7 +48,8 @@ namespace algorithm {
 struct RecursiveDoubling {
   static constexpr const char* name = "recursive_doubling";
 
-  KOKKOS_FUNCTION void schedule(AllReduce, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(AllReduce, const Call& c, S& step) const {
     const Group& g = c.group;
     const detail::Hypercube cube(g);
     if (g.size == 1) detail::copy(step, c.in, c.out);
@@ -61,7 +63,8 @@ struct RecursiveDoubling {
     if (cube.paired) detail::send(step, g, g.rank + 1, c.out);
   }
 
-  KOKKOS_FUNCTION void schedule(AllGather, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(AllGather, const Call& c, S& step) const {
     const Group& g = c.group;
     const detail::Hypercube cube(g);
     detail::copy(step, c.in, c.out(g.rank));
@@ -79,13 +82,15 @@ struct RecursiveDoubling {
     if (cube.paired) detail::send(step, g, g.rank + 1, c.out(g.rank + 2, g.size - 1));
   }
 
-  KOKKOS_FUNCTION void schedule(InclusiveScan, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(InclusiveScan, const Call& c, S& step) const {
     if (c.group.size == 1) detail::copy(step, c.in, c.out);
     scan(c.group, 0, c.in, c.out, step);
   }
 
   /// A shift by one rank, then an inclusive scan without rank 0.
-  KOKKOS_FUNCTION void schedule(ExclusiveScan, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(ExclusiveScan, const Call& c, S& step) const {
     const Group& g = c.group;
     step({.to = g.peers(g.rank + 1, g.rank + 1 < g.size ? 1 : 0),
           .send = c.in,
@@ -95,7 +100,8 @@ struct RecursiveDoubling {
   }
 
  private:
-  KOKKOS_FUNCTION static void scan(const Group& g, int first, const Chunks& in, const Chunks& out, Steps& step) {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE static void scan(const Group& g, int first, const Chunks& in, const Chunks& out, S& step) {
     for (int distance = 1; distance < g.size - first; distance *= 2) {
       const Chunks& mine = distance == 1 ? in : out;
       step({.to = g.peers(g.rank + distance, g.rank + distance < g.size ? 1 : 0),
@@ -113,7 +119,8 @@ struct HalvingDoubling {
 
   KOKKOS_FUNCTION static constexpr Needs needs(ReduceScatter, const Query& query) { return {.scratch = query.ranks}; }
 
-  KOKKOS_FUNCTION void schedule(ReduceScatter, Call c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(ReduceScatter, Call c, S& step) const {
     const Group& g = c.group;
     const detail::Hypercube cube(g);
     if (g.size == 1) detail::copy(step, c.in, c.out);
@@ -133,11 +140,13 @@ struct HalvingDoubling {
     }
   }
 
-  KOKKOS_FUNCTION void schedule(AllGather tag, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(AllGather tag, const Call& c, S& step) const {
     emit(tag, RecursiveDoubling{}, c, step);
   }
 
-  KOKKOS_FUNCTION void schedule(AllReduce, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(AllReduce, const Call& c, S& step) const {
     detail::all_reduce_by_parts(*this, RecursiveDoubling{}, c, step);
   }
 };

@@ -9,8 +9,8 @@ namespace kohort::algorithm {
 struct Pairwise {
   static constexpr const char* name = "pairwise";
 
-  template <detail::OneOf<AllToAll, AllToAllV> Tag>
-  KOKKOS_FUNCTION void schedule(Tag, const Call& c, Steps& step) const {
+  template <detail::OneOf<AllToAll, AllToAllV> Tag, StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(Tag, const Call& c, S& step) const {
     const Group& g = c.group;
     for (int s = 0; s < g.size; ++s) {
       const int partner = g.wrap(s - g.rank);
@@ -19,7 +19,8 @@ struct Pairwise {
     }
   }
 
-  KOKKOS_FUNCTION void schedule(AllGather, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(AllGather, const Call& c, S& step) const {
     const Group& g = c.group;
     for (int s = 0; s < g.size; ++s) {
       const int partner = g.wrap(s - g.rank);
@@ -28,7 +29,8 @@ struct Pairwise {
     }
   }
 
-  KOKKOS_FUNCTION void schedule(ReduceScatter, const Call& c, Steps& step) const {
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(ReduceScatter, const Call& c, S& step) const {
     const Group& g = c.group;
     detail::copy(step, c.in(g.rank), c.out);
     for (int s = 0; s < g.size; ++s) {

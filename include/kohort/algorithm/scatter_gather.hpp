@@ -17,14 +17,16 @@ struct ScatterGather {
 
   KOKKOS_FUNCTION static constexpr Needs needs(Reduce, const Query&) { return {.scratch = 1}; }
 
-  KOKKOS_FUNCTION void schedule(Broadcast, const Call& c, Steps& step) const
-    requires detail::serves<Rooted, Scatter> && detail::serves<Symmetric, AllGather>
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(Broadcast, const Call& c, S& step) const
+    requires detail::Emits<Rooted, Scatter, S> && detail::Emits<Symmetric, AllGather, S>
   {
     detail::broadcast_by_parts(rooted, symmetric, c, step);
   }
 
-  KOKKOS_FUNCTION void schedule(Reduce, const Call& c, Steps& step) const
-    requires detail::serves<Rooted, Gather> && detail::serves<Symmetric, ReduceScatter>
+  template <StepConsumer S>
+  KOHORT_PATH_INLINE void schedule(Reduce, const Call& c, S& step) const
+    requires detail::Emits<Rooted, Gather, S> && detail::Emits<Symmetric, ReduceScatter, S>
   {
     detail::reduce_by_parts(symmetric, rooted, c, step);
   }

@@ -45,6 +45,11 @@ struct Access {
     return owner.contents_;
   }
 
+  template <class Steps, class Step>
+  KOHORT_INLINE static void finish(Steps& steps, const Step& step) {
+    steps.finish(step);
+  }
+
   template <class TeamPort>
   KOHORT_INLINE static auto& channel(const TeamPort& port) {
     return *port.channel;

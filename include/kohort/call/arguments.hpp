@@ -51,35 +51,37 @@ KOKKOS_FUNCTION detail::Displaced<C, D> displaced(const C& counts, const D& disp
 namespace detail {
 
 /// Copies `n` integers, from the `first` on, `stride` apart. A negative one becomes too large for any buffer.
-template <Integers B>
-KOKKOS_FUNCTION ArgumentError read_integers(const B& buffer, std::size_t expected, std::size_t* to, std::size_t n,
-                                            std::size_t first = 0, std::size_t stride = 1) {
+template <Integers B, class Threads>
+KOHORT_INLINE ArgumentError read_integers(const Threads& threads, const B& buffer, std::size_t expected,
+                                          std::size_t* to, std::size_t n, std::size_t first = 0,
+                                          std::size_t stride = 1) {
   if (size_of(buffer) != expected) return {Cause::counts_size, expected, size_of(buffer)};
-  if (is_flat(buffer)) {
-    for (std::size_t i = 0; i < n; ++i) to[i] = static_cast<std::size_t>(data_of(buffer)[first + i * stride]);
-    return {};
-  }
-  Memory memory;
+  BasicMemory<axes_needed<B>> memory;
   describe(memory, buffer);
-  for (std::size_t i = 0; i < n; ++i)
+  KOHORT_ROLLED_ON_DEVICE
+  for (std::size_t i = threads.rank(); i < n; i += threads.size())
     to[i] = static_cast<std::size_t>(
         *reinterpret_cast<const ElementOf<B>*>(memory.address((first + i * stride) * memory.element_bytes)));
+  threads.sync();
   return {};
 }
 
-template <class C>
-KOKKOS_FUNCTION ArgumentError read_table(const C& counts, const Table& table, std::size_t rank, std::size_t ranks) {
+template <class C, class Threads>
+KOHORT_INLINE ArgumentError read_table(const Threads& threads, const C& counts, const Table& table, std::size_t rank,
+                                       std::size_t ranks) {
   ArgumentError refusal;
   if constexpr (is_displaced<C>) {
-    refusal = read_integers(counts.counts, ranks, table.counts, ranks);
-    return refusal ? refusal : read_integers(counts.displacements, ranks, table.starts, ranks);
+    refusal = read_integers(threads, counts.counts, ranks, table.counts, ranks);
+    return refusal ? refusal : read_integers(threads, counts.displacements, ranks, table.starts, ranks);
   } else {
-    if constexpr (Integers<C>) refusal = read_integers(counts, ranks, table.counts, ranks);
+    if constexpr (Integers<C>) refusal = read_integers(threads, counts, ranks, table.counts, ranks);
     else
-      refusal = read_integers(counts.matrix, ranks * ranks, table.counts, ranks, counts.received ? rank : rank * ranks,
-                              counts.received ? ranks : 1);
-    for (std::size_t r = 0; !refusal && r < ranks; ++r)
-      table.starts[r] = r == 0 ? 0 : table.starts[r - 1] + table.counts[r - 1];
+      refusal = read_integers(threads, counts.matrix, ranks * ranks, table.counts, ranks,
+                              counts.received ? rank : rank * ranks, counts.received ? ranks : 1);
+    KOHORT_ROLLED_ON_DEVICE
+    for (std::size_t r = 0, start = 0; !refusal && threads.leads() && r < ranks; start += table.counts[r++])
+      table.starts[r] = start;
+    threads.sync();
     return refusal;
   }
 }
@@ -101,6 +103,7 @@ struct Arguments {
   using Out = std::remove_reference_t<OutType>;
   using In = std::conditional_t<in_place, Out, InType>;
   using Element = ElementOf<Out>;
+  using Memory = BasicMemory<greater(axes_needed<std::remove_cv_t<In>>, axes_needed<std::remove_cv_t<Out>>)>;
   static constexpr Form form = form_of(Tag::id);
   static constexpr bool ordered = is_ordered<Op>;
   static constexpr bool coded = false;

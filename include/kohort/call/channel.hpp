@@ -1,6 +1,7 @@
 #pragma once
 
 #include <kohort/call/operation.hpp>
+#include <kohort/engine/waiter.hpp>
 
 namespace kohort::detail {
 
@@ -17,6 +18,9 @@ struct CallSettings {
   Tuning tuning;
   /// By collective: for fewer bytes, the default policy is known to pick OneShot.
   std::size_t obvious_below[collective_count] = {};
+  /// By collective: for fewer bytes, one shot is quicker than two.
+  std::size_t one_shot_below[collective_count] = {};
+  std::size_t short_below = 0;  ///< A block or a message of fewer bytes is one piece, and nothing watches it.
   bool check = false;
   bool observed = false;
 };
@@ -32,11 +36,17 @@ struct CallMemory {
 
 /// What a team's threads share during a call.
 struct TeamState {
-  Operation operation;
+  static constexpr std::size_t value_bytes = 256;
+
   Signal mailbox[2];
-  int step_totals[schedule_lanes] = {};
   ErrorCode last = ErrorCode::none;
-  Fault refusal;  ///< A kernel's first, until `fence` reports it.
+  std::uint64_t landed = 0;        ///< The ticket of the last launched kernel that has ended.
+  Waiter waiter;                   ///< The inline executor's, which it needs only once a wait is long.
+  std::uint32_t waiter_owner = 0;  ///< On a GPU, 1 more than the thread that is using it.
+  Nanoseconds waiter_polled = 0;   ///< When that thread last did.
+  alignas(cache_line) std::byte values[2][value_bytes];  ///< A GPU's output and input, where those are values.
+  Operation operation;
+  int step_totals[schedule_lanes] = {};
 };
 
 /// An ordered stream of calls among all ranks: the host's, or one team's. One thread group at a time drives it.
@@ -46,6 +56,7 @@ struct Channel {
   Endpoint endpoint;
   CallSettings settings;
   CallMemory memory;
+  std::uint32_t failed = 0;  ///< On a GPU, a copy of the rank's status, which is slow to read there.
   bool suspended = false;
   bool occupied = false;  ///< The work of a call is running, and no other call can start.
   /// Runs an operation on the host, blocking. False if the communicator failed.
@@ -54,13 +65,13 @@ struct Channel {
 };
 
 /// Records that a call was refused. It takes its turn, so that peers who made it can tell.
-KOHORT_OUTLINE Fault refuse(const Endpoint& endpoint, Signature signature, const ArgumentError& refusal) {
+KOHORT_INLINE Incident refuse(const Endpoint& endpoint, Signature signature, const ArgumentError& refusal) {
   CallId call_id{0, signature.set(Signature::refused(), 1)};
   if (op_code_in(signature) != OpCode::message && refusal.cause < Cause::nested) {
     call_id.call = endpoint.history->begin(call_id.signature);
     endpoint.history->finish(call_id.call);
   }
-  Fault fault = endpoint.fault(refusal.cause, call_id, endpoint.rank);
+  Incident fault = endpoint.fault(refusal.cause, call_id, endpoint.rank);
   fault.expected = refusal.expected;
   fault.found = refusal.found;
   return fault;

@@ -8,34 +8,39 @@ namespace kohort::detail {
 
 /// Views of two or more axes must agree in shape: the same axes after the first, or the larger one has an extra
 /// first axis with an entry for each rank. A flat buffer fits any shape.
-KOKKOS_INLINE_FUNCTION ArgumentError check_shapes(const Memory& block, const Memory& whole, bool same_size,
-                                                  std::size_t ranks) {
-  if (block.axes < 2 || whole.axes < 2) return {};
+template <class M>
+KOHORT_PATH_INLINE ArgumentError check_shapes(const M& block, const M& whole, bool same_size, std::size_t ranks) {
+  if (M::max_axes < 2 || block.axes < 2 || whole.axes < 2) return {};
   const int extra = whole.axes - block.axes;
   if (extra != 0 && (extra != 1 || same_size))
     return {Cause::axes, static_cast<std::uint64_t>(block.axes), static_cast<std::uint64_t>(whole.axes)};
   if (extra == 1 && whole.extent[0] != ranks) return {Cause::shape, ranks, whole.extent[0]};
-  for (int axis = extra == 0 && !same_size ? 1 : 0; axis < block.axes; ++axis)
-    if (block.extent[axis] != whole.extent[axis + extra])
-      return {Cause::shape, block.extent[axis], whole.extent[axis + extra]};
+  KOHORT_UNROLL_ON_DEVICE
+  for (int axis = 0; axis < M::max_axes; ++axis) {
+    if (axis >= block.axes || (axis == 0 && extra == 0 && !same_size)) continue;
+    const std::size_t other = extra == 0 ? whole.extent[axis] : whole.extent[lesser(axis + 1, M::max_axes - 1)];
+    if (block.extent[axis] != other) return {Cause::shape, block.extent[axis], other};
+  }
   return {};
 }
 
 /// The buffers may be apart, or one may be exactly this rank's block of the other.
-KOKKOS_INLINE_FUNCTION ArgumentError check_overlap(const LaidOut& op) {
+template <class M>
+KOHORT_PATH_INLINE ArgumentError check_overlap(const LaidOut<M>& op) {
   const bool out_is_block = form_of(op.collective).in_blocks && !form_of(op.collective).out_blocks;
-  const Memory& block = out_is_block ? op.out : op.in;
-  const Memory& whole = out_is_block ? op.in : op.out;
+  const M& block = out_is_block ? op.out : op.in;
+  const M& whole = out_is_block ? op.in : op.out;
   if (!block.footprint().meets(whole.footprint())) return {};
   const bool fits = op.own_first <= whole.size && block.size <= whole.size - op.own_first;
   return (fits && aliases(block, whole, op.own_first)) || !overlap(block, whole) ? ArgumentError{}
                                                                                  : ArgumentError{Cause::overlap};
 }
 
+template <class M>
 class Layout {
  public:
   /// In an in-place form, `op.in` and `op.out` are both the whole buffer.
-  KOKKOS_FUNCTION Layout(LaidOut& op, const Group& group, int root, bool in_place)
+  KOHORT_PATH_INLINE Layout(LaidOut<M>& op, const Group& group, int root, bool in_place)
       : op_(op),
         form_(form_of(op.collective)),
         group_(group),
@@ -46,14 +51,14 @@ class Layout {
         has_in_(!form_.in_at_root || group.rank == root),
         has_out_(!form_.out_at_root || group.rank == root) {}
 
-  KOHORT_OUTLINE ArgumentError even() {
+  KOHORT_PATH_INLINE ArgumentError even() {
     if (const ArgumentError refusal = begin()) return refusal;
     // The count comes from a buffer that this rank has, and that is one block if possible.
     const bool from_in = has_in_ && (!form_.in_blocks || form_.out_blocks);
-    const Memory& source = from_in ? op_.in : op_.out;
+    const std::size_t size = from_in ? op_.in.size : op_.out.size;
     const bool blocked = from_in ? form_.in_blocks || (in_place_ && form_.out_blocks) : in_place_ && form_.in_blocks;
-    if (blocked && source.size % ranks_ != 0) return {Cause::indivisible, ranks_, source.size};
-    const std::size_t count = blocked ? source.size / ranks_ : source.size;
+    if (blocked && size % ranks_ != 0) return {Cause::indivisible, ranks_, size};
+    const std::size_t count = blocked ? size / ranks_ : size;
     op_.signature.set(Signature::count(), count);
     op_.call = even_call(op_.collective, group_, count * scale_, root_);
     op_.own_first = form_.in_blocks != form_.out_blocks ? count * group_.rank : 0;
@@ -67,7 +72,7 @@ class Layout {
   }
 
   /// A table that this rank does not need may be empty.
-  KOKKOS_FUNCTION ArgumentError uneven(const Table& in, const Table& out) {
+  KOHORT_PATH_INLINE ArgumentError uneven(const Table& in, const Table& out) {
     if (const ArgumentError refusal = begin()) return refusal;
     op_.call = even_call(op_.collective, group_, 0, root_);
     if (form_.in_blocks && (has_in_ || in_place_))
@@ -77,22 +82,21 @@ class Layout {
     if (form_.in_blocks && form_.out_blocks) return check_transpose(in, out);
 
     const Table& table = form_.in_blocks ? in : out;
-    const Memory& own = form_.in_blocks ? op_.out : op_.in;
+    const std::size_t own = form_.in_blocks ? op_.out.size : op_.in.size;
     const bool has_table = (has_in_ && has_out_) || in_place_;
-    const std::size_t count = has_table ? table.counts[group_.rank] : own.size;
-    if (!in_place_ && own.size != count)
-      return {form_.in_blocks ? Cause::output_size : Cause::input_size, count, own.size};
-    Chunks& block = form_.in_blocks ? op_.call.out : op_.call.in;
-    const std::size_t widest = greater(op_.call.width(), count * scale_);
-    block = blocks(block.store, 1, count * scale_);
-    block.cut.width = widest;
+    const std::size_t count = has_table ? table.counts[group_.rank] : own;
+    if (!in_place_ && own != count) return {form_.in_blocks ? Cause::output_size : Cause::input_size, count, own};
+    Cut block = blocks(Store::none, 1, count * scale_).cut;
+    block.width = greater(op_.call.width(), count * scale_);
+    if (form_.in_blocks) op_.call.out.cut = block;
+    else op_.call.in.cut = block;
     op_.own_first = has_table ? table.starts[group_.rank] : 0;
     if (!form_.private_counts) sign(table);
     return in_place_ ? place_own_block() : compare_buffers();
   }
 
  private:
-  KOKKOS_FUNCTION ArgumentError begin() {
+  KOHORT_PATH_INLINE ArgumentError begin() {
     op_.own_first = 0;
     if (form_.rooted && (root_ < 0 || root_ >= group_.size))
       return {Cause::bad_root, ranks_, static_cast<std::uint64_t>(std::int64_t{root_})};
@@ -103,13 +107,13 @@ class Layout {
     return {};
   }
 
-  KOKKOS_FUNCTION ArgumentError place_own_block() {
+  KOHORT_PATH_INLINE ArgumentError place_own_block() {
     if (form_.in_blocks != form_.out_blocks)
       (form_.in_blocks ? op_.call.out : op_.call.in).cut.offset = op_.own_first * scale_;
     return {};
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION ArgumentError compare_buffers() const {
+  [[nodiscard]] KOHORT_PATH_INLINE ArgumentError compare_buffers() const {
     const bool out_is_block = form_.in_blocks && !form_.out_blocks;
     if (!form_.uneven)
       if (const ArgumentError refusal = check_shapes(out_is_block ? op_.out : op_.in, out_is_block ? op_.in : op_.out,
@@ -118,10 +122,11 @@ class Layout {
     return check_overlap(op_);
   }
 
-  KOKKOS_FUNCTION ArgumentError cut(Chunks& chunks, const Table& table, std::size_t size, bool written) const {
+  KOHORT_PATH_INLINE ArgumentError cut(Chunks& chunks, const Table& table, std::size_t size, bool written) const {
     std::size_t widest = 0;
     std::size_t end = 0;
     bool ascending = true;
+    KOHORT_ROLLED_ON_DEVICE
     for (std::size_t r = 0; r < ranks_; ++r) {
       if (table.counts[r] == 0) continue;
       if (table.starts[r] > size || table.counts[r] > size - table.starts[r]) return {Cause::counts_exceed, size, r};
@@ -129,6 +134,7 @@ class Layout {
       end = table.starts[r] + table.counts[r];
       widest = greater(widest, table.counts[r]);
     }
+    KOHORT_ROLLED_ON_DEVICE
     for (std::size_t r = 0; (written || in_place_) && !ascending && r < ranks_; ++r)
       for (std::size_t s = 0; s < r && table.counts[r] != 0; ++s)
         if (greater(table.starts[r], table.starts[s]) <
@@ -138,10 +144,11 @@ class Layout {
     return {};
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION ArgumentError check_transpose(const Table& in, const Table& out) const {
+  [[nodiscard]] KOHORT_PATH_INLINE ArgumentError check_transpose(const Table& in, const Table& out) const {
     const int rank = group_.rank;
     if (in.counts[rank] != out.counts[rank]) return {Cause::own_count, in.counts[rank], out.counts[rank]};
     bool same_blocks = true;
+    KOHORT_ROLLED_ON_DEVICE
     for (std::size_t r = 0; r < ranks_; ++r)
       same_blocks =
           same_blocks && in.counts[r] == out.counts[r] && (in.counts[r] == 0 || in.starts[r] == out.starts[r]);
@@ -149,9 +156,10 @@ class Layout {
     return overlap(op_.in, op_.out) ? ArgumentError{Cause::overlap} : ArgumentError{};
   }
 
-  KOKKOS_FUNCTION void sign(const Table& table) {
+  KOHORT_PATH_INLINE void sign(const Table& table) {
     std::size_t total = 0;
     std::uint32_t hash = 0;
+    KOHORT_ROLLED_ON_DEVICE
     for (std::size_t r = 0; r < ranks_; ++r) {
       total += table.counts[r];
       hash = mix(hash, table.counts[r]);
@@ -159,7 +167,7 @@ class Layout {
     op_.signature.set(Signature::count(), total).set(Signature::counts(), hash);
   }
 
-  LaidOut& op_;
+  LaidOut<M>& op_;
   Form form_;
   Group group_;
   std::size_t ranks_;
@@ -169,5 +177,23 @@ class Layout {
   bool has_in_;
   bool has_out_;
 };
+
+template <class M>
+KOHORT_PATH_INLINE ArgumentError lay_out_even(LaidOut<M>& op, Group group, int root, bool in_place) {
+  return Layout(op, group, root, in_place).even();
+}
+template <class M>
+KOHORT_PATH_INLINE ArgumentError lay_out_uneven(LaidOut<M>& op, Group group, int root, bool in_place, Table in,
+                                                Table out) {
+  return Layout(op, group, root, in_place).uneven(in, out);
+}
+
+// Operations share one copy of each.
+KOHORT_OUTLINE ArgumentError lay_out_even(Operation& op, Group group, int root, bool in_place) {
+  return lay_out_even<Memory>(op, group, root, in_place);
+}
+KOHORT_OUTLINE ArgumentError lay_out_uneven(Operation& op, Group group, int root, bool in_place, Table in, Table out) {
+  return lay_out_uneven<Memory>(op, group, root, in_place, in, out);
+}
 
 }  // namespace kohort::detail

@@ -6,6 +6,11 @@
 #include <kohort/topology/topology.hpp>
 
 namespace kohort {
+namespace detail {
+
+struct NoLink {};
+
+}  // namespace detail
 
 /// How a call runs: the last argument of any call. Each axis defaults to automatic.
 template <Topology T = topology::Automatic, Algorithm A = algorithm::Automatic, Engine E = engine::Automatic>
@@ -16,6 +21,8 @@ struct Policy {
 
   T topology{};
   A algorithm{};
+  /// Only a link travels with the call. Other engines belong to the communicator.
+  std::conditional_t<Link<E>, E, detail::NoLink> engine{};
 };
 
 namespace detail {

@@ -8,13 +8,15 @@
 
 namespace kohort::detail {
 
-KOHORT_INLINE Conditions conditions_of(const Channel& channel, const Tiers& tiers, Collective collective,
-                                       std::size_t bytes, bool ordered, bool coded) {
+KOHORT_PATH_INLINE Conditions conditions_of(const Channel& channel, const Tiers& tiers, Collective collective,
+                                            std::size_t bytes, bool ordered, bool coded) {
   Conditions conditions = channel.settings.conditions;
   // The groups of some other topology may span hosts, and a tuning table has not measured it.
   const bool usual_topology = tiers.fingerprint == channel.settings.tiers->fingerprint;
   if (!usual_topology) conditions.groups_networked = conditions.networked;
   conditions.ordered = form_of(collective).reduces && (ordered || conditions.ordered);
+  // The variable and the table do not reach kernels.
+  if (KOHORT_DEVICE_PASS) return conditions;
   if (channel.settings.requested != nullptr)
     conditions.requested = channel.settings.requested[static_cast<int>(collective)];
   if (channel.settings.tuning.count > 0 && usual_topology && !coded && 0 > conditions.requested.call) {
@@ -34,6 +36,15 @@ struct Chosen {
   bool by_levels = false;
 };
 
+template <class Tag, class A>
+KOHORT_PATH_INLINE Chosen chosen_of(const A& algorithm, const Query& query) {
+  Chosen chosen{needs_of<Tag>(algorithm, query), name_hash<A>, 0, KeepsOrder<A>, requires {A::by_levels;
+}
+};  // namespace kohort::detail
+if constexpr (requires { A::parts; }) chosen.parts = A::parts;
+return chosen;
+}
+
 /// `Stored` says whether the operation holds the algorithm; a selector's candidate is made on the spot.
 template <class Tag, class A, bool Stored>
 void emit_erased([[maybe_unused]] const Operation& op, const Call& call, Steps& steps) {
@@ -47,56 +58,82 @@ struct Choose {
   Chosen& chosen;
 
   template <class A>
-  KOHORT_INLINE void operator()(const A& algorithm) const {
-    chosen = {needs_of<Tag>(algorithm, op.query), name_hash<A>, 0, KeepsOrder<A>};
-    chosen.by_levels = requires { A::by_levels; };
-    if constexpr (requires { A::parts; }) chosen.parts = A::parts;
+  KOHORT_PATH_INLINE void operator()(const A& algorithm) const {
+    chosen = chosen_of<Tag>(algorithm, op.query);
 #if !KOHORT_DEVICE_PASS
     op.algorithm_name = A::name;
-    op.shots = std::same_as<A, algorithm::OneShot> ? 1 : std::same_as<A, algorithm::TwoShot> ? 2 : 0;
+    op.is_one_shot = std::same_as<A, algorithm::OneShot>;
+    op.inlines = inlines<A, Tag>;
+    op.is_trusted = is_trusted<A>;
     op.emit = &emit_erased<Tag, A, Stored>;
 #endif
   }
 };
 
-KOHORT_OUTLINE ArgumentError pose_query(Operation& op, const Channel& channel, bool ordered) {
+/// Chunks split at whole cache lines where units allow.
+KOHORT_PATH_INLINE constexpr std::size_t granule_of(std::size_t unit_bytes) {
+  return greater(static_cast<unsigned>(cache_line) / static_cast<unsigned>(unit_bytes), 1U);
+}
+
+template <class Op>
+KOHORT_PATH_INLINE bool is_coded([[maybe_unused]] const Op& op) {
+  if constexpr (std::same_as<Op, Operation>) return static_cast<bool>(op.coding);
+  else return false;
+}
+
+/// `Op` is a Prepared call or an Operation. `tiers` must outlive it.
+template <class Op>
+KOHORT_PATH_INLINE ArgumentError pose_query(Op& op, const Tiers& tiers, const Channel& channel, bool ordered) {
   const Endpoint& endpoint = channel.endpoint;
-  if (op.tiers.ranks != endpoint.size) return {Cause::bad_topology, static_cast<std::uint64_t>(endpoint.size)};
+  if (tiers.ranks != endpoint.size) return {Cause::bad_topology, static_cast<std::uint64_t>(endpoint.size)};
   const Form form = form_of(op.collective);
   ScheduleContext& context = op.call.context;
   context.unit_bytes = form.reduces ? op.in.element_bytes : 1;
-  if (context.unit_bytes > endpoint.slot_bytes)
+  // No slot is shorter than a line.
+  if (context.unit_bytes > cache_line && context.unit_bytes > endpoint.slot_bytes)
     return {Cause::element_too_large, endpoint.slot_bytes, context.unit_bytes};
-  context.granule = greater(static_cast<unsigned>(cache_line) / static_cast<unsigned>(context.unit_bytes), 1U);
-  context.conditions = conditions_of(channel, op.tiers, op.collective, form.uneven ? 0 : op.call.bytes(), ordered,
-                                     static_cast<bool>(op.coding));
-  op.call.group.mapping.tiers = &op.tiers;
-  if (op.coding)
-    if (const ArgumentError refusal = pose_coded(op, channel)) return refusal;
+  context.granule = granule_of(context.unit_bytes);
+  context.conditions =
+      conditions_of(channel, tiers, op.collective, form.uneven ? 0 : op.call.bytes(), ordered, is_coded(op));
+  op.call.group.mapping.tiers = &tiers;
+  op.call.group.mapping.ring = tiers.ring;
+  if constexpr (std::same_as<Op, Operation>)
+    if (const ArgumentError refusal = op.coding ? pose_coded(op, channel) : ArgumentError{}) return refusal;
   op.query = query_of(op.collective, form.uneven ? 0 : op.call.bytes(), op.call.group, context.conditions);
   return {};
 }
 
-KOHORT_OUTLINE ArgumentError adopt(Operation& op, const Channel& channel, const Chosen& chosen, bool finishes,
-                                   bool has_identity) {
+/// Signs a call with its algorithm, and cuts it into the tiles that the algorithm needs.
+template <class Op>
+KOHORT_PATH_INLINE ArgumentError adopt(Op& op, const Tiers& tiers, const Channel& channel, const Chosen& chosen,
+                                       bool finishes, bool has_identity) {
   if (op.query.ordered && !chosen.ordered) return {Cause::unordered_algorithm};
-  op.signature.set(Signature::algorithm(), chosen.name_hash).set(Signature::engine(), channel.settings.engine);
-  if (chosen.parts != 0) op.signature.set(Signature::variant(), mix(chosen.parts, op.tiers.fingerprint));
+  op.signature.set(Signature::algorithm(), chosen.name_hash);
+  if (!KOHORT_DEVICE_PASS) op.signature.set(Signature::engine(), channel.settings.engine);
+  if (chosen.parts != 0 || (!chosen.ordered && tiers.ring != nullptr))
+    op.signature.set(Signature::variant(), mix(chosen.parts, tiers.fingerprint));
 
   const Call& call = op.call;
   Needs needs = chosen.needs;
-  std::size_t unit = call.context.unit_bytes;
-  if (op.coding) adopt_coded(op, needs, chosen.by_levels, chosen.name_hash == name_hash<algorithm::OneShot>);
+  std::size_t column_bytes = call.context.unit_bytes;
+  if constexpr (std::same_as<Op, Operation>)
+    if (op.coding) {
+      adopt_coded(op, needs, chosen.by_levels, chosen.name_hash == name_hash<algorithm::OneShot>);
+      if (op.coding.where == Coded::across_groups) column_bytes += op.coding.wire_bytes;
+      // Where only decoding writes the output, it also finishes.
+      const bool in_decoding = finishes && op.coding.where == Coded::everywhere;
+      op.coding.divisor = in_decoding ? call.group.size : 1;
+      finishes = finishes && !in_decoding;
+    }
   op.first_column = 0;
   op.tile = op.end_column = call.width();
   if (needs.tile_bytes != 0 && needs.tile_bytes < call.bytes())
-    op.tile = greater<std::size_t>(needs.tile_bytes / unit, 1);
+    op.tile = greater<std::size_t>(needs.tile_bytes / call.context.unit_bytes, 1);
   if (needs.scratch > 0) {
-    if (op.coding.where == Coded::across_groups) unit += op.coding.wire_bytes;
-    const std::size_t column_bytes = unit * needs.scratch;
-    if (column_bytes > channel.memory.scratch_bytes)
-      return {Cause::scratch_too_small, channel.memory.scratch_bytes, column_bytes};
-    op.tile = lesser(op.tile, channel.memory.scratch_bytes / column_bytes);
+    column_bytes *= needs.scratch;
+    const std::size_t room = channel.memory.scratch_bytes;
+    if (column_bytes > room) return {Cause::scratch_too_small, room, column_bytes};
+    op.tile = lesser(op.tile, room / column_bytes);
   }
   // Ranks that know different counts would cut different tiles.
   if (form_of(op.collective).private_counts) op.tile = call.width();
@@ -105,15 +142,18 @@ KOHORT_OUTLINE ArgumentError adopt(Operation& op, const Channel& channel, const 
   const bool has_result = op.collective == Collective::reduce ? call.group.rank == call.root : true;
   const bool no_operands = op.collective == Collective::exclusive_scan && call.group.rank == 0;
   op.fills_identity = no_operands && has_identity;
-  if (op.coding) {
-    // Where only decoding writes the output, it also finishes.
-    const bool in_decoding = finishes && op.coding.where == Coded::everywhere;
-    op.coding.divisor = in_decoding ? call.group.size : 1;
-    finishes = finishes && !in_decoding;
-  }
-  op.finish_in_fold = finishes && chosen.ordered && !scan && call.group.size > 1 && !op.coding;
+  op.finish_in_fold = finishes && chosen.ordered && !scan && call.group.size > 1 && !is_coded(op);
   op.finish_after = finishes && !op.finish_in_fold && has_result && !no_operands;
   return {};
+}
+
+// Operations share one copy of each.
+KOHORT_OUTLINE ArgumentError pose_query(Operation& op, const Channel& channel, bool ordered) {
+  return pose_query(op, op.tiers, channel, ordered);
+}
+KOHORT_OUTLINE ArgumentError adopt(Operation& op, const Channel& channel, const Chosen& chosen, bool finishes,
+                                   bool has_identity) {
+  return adopt(op, op.tiers, channel, chosen, finishes, has_identity);
 }
 
 KOHORT_ANY_CALLEE
@@ -126,34 +166,40 @@ KOHORT_OUTLINE ArgumentError choose(Operation& op, const Channel& channel, const
   Chosen chosen;
   if (!resolve<Tag>(policy.algorithm, op.query, Choose<Tag, !Selector<typename P::Algorithm>>{op, chosen}))
     return {Cause::unsupported_collective};
+  // The suite checks each of its candidates.
+  if constexpr (std::same_as<decltype(policy.algorithm), algorithm::Automatic>) op.is_trusted = true;
   return adopt(op, channel, chosen, finishes, has_identity);
 }
 
-template <class A>
-KOKKOS_FUNCTION ArgumentError lay_out(LaidOut& op, const Endpoint& endpoint, const A& a,
-                                      [[maybe_unused]] std::size_t* tables) {
-  Layout layout(op, Group{endpoint.rank, endpoint.size}, a.root, A::in_place);
+/// `Op` is LaidOut or more. Each of the `threads` has a copy of it, and they share `tables`.
+template <class Op, class A, class Threads = Alone>
+KOHORT_PATH_INLINE ArgumentError lay_out(Op& op, const Endpoint& endpoint, const A& a,
+                                         [[maybe_unused]] std::size_t* tables,
+                                         [[maybe_unused]] const Threads& threads = {}) {
+  const Group group{endpoint.rank, endpoint.size};
   if constexpr (A::form.uneven) {
     const auto ranks = static_cast<std::size_t>(endpoint.size);
     const Table in{tables, tables + ranks};
     const Table out{tables + 2 * ranks, tables + 3 * ranks};
     const bool needed = !A::form.rooted || A::in_place || a.root == endpoint.rank;
     if constexpr (A::form.in_blocks)
-      if (const ArgumentError refusal = needed ? read_table(*a.in_counts, in, endpoint.rank, ranks) : ArgumentError{})
+      if (const ArgumentError refusal =
+              needed ? read_table(threads, *a.in_counts, in, endpoint.rank, ranks) : ArgumentError{})
         return refusal;
     if constexpr (A::form.out_blocks)
-      if (const ArgumentError refusal = needed ? read_table(*a.out_counts, out, endpoint.rank, ranks) : ArgumentError{})
+      if (const ArgumentError refusal =
+              needed ? read_table(threads, *a.out_counts, out, endpoint.rank, ranks) : ArgumentError{})
         return refusal;
-    return layout.uneven(in, out);
+    return lay_out_uneven(op, group, a.root, A::in_place, in, out);
   } else {
-    return layout.even();
+    return lay_out_even(op, group, a.root, A::in_place);
   }
 }
 
 /// `reducer`, `policy` and `tables` must outlive the operation. A refusal is left in it.
-template <class A>
+template <class A, class P>
 KOKKOS_FUNCTION void prepare(Operation& op, const Channel& channel, const A& a, const typename A::Reducer& reducer,
-                             const typename A::Policy& policy, std::size_t* tables) {
+                             const P& policy, std::size_t* tables) {
   using R = typename A::Reducer;
   op.collective = A::Tag::id;
   op.signature = A::signature();

@@ -191,21 +191,13 @@ KOHORT_INLINE ResultOf<C> call_in_place(C& caller, Data& data, Op op, int root, 
                                                                                counts, counts});
 }
 
-/// Returns a call's result to every thread that made it.
-KOHORT_ANY_CALLEE
-template <class C, class T>
-KOHORT_INLINE T& shared_result([[maybe_unused]] C& caller, T& value) {
-  if constexpr (Is<C, TeamPort>) share_with_team(caller, value);
-  return value;
-}
-
 /// A call on one value, which is a copy.
 KOHORT_ANY_CALLEE
 template <class Tag, class C, class T, class Op, class P>
 KOHORT_INLINE T call_on_value(C& caller, T value, Op op, int root, P policy) {
   One<T> buffer{&value};
   call_in_place<Tag>(caller, buffer, op, root, policy);
-  return shared_result(caller, value);
+  return value;
 }
 
 }  // namespace detail

@@ -68,23 +68,32 @@ KOHORT_ANY_CALLEE
 template <Engine E, class C, class... Bs>
 KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
   constexpr int count = sizeof...(Bs);
-  if constexpr (ImmediateCaller<C> && OneOf<E, engine::Automatic, engine::Shared> && count <= most_short_messages &&
+  if constexpr (ImmediateCaller<C> && OneOf<E, engine::Automatic, engine::Shared> && count <= most_flat_messages &&
                 (Is<C, TeamPort> || (on_host<Bs> && ...))) {
-    const ShortMessage messages[] = {ShortMessage::of(parcels.buffer, parcels.to, parcels.from)...};
+    const FlatMessage messages[] = {FlatMessage::of(parcels.buffer, parcels.to, parcels.from)...};
     if constexpr (Is<C, TeamPort>) {
-      if (Status status; try_short_as_team(caller, messages, count, status)) return status;
+      if (Status status; try_flat_as_team(caller, messages, count, status)) return status;
     } else {
 #if !KOHORT_DEVICE_PASS
       State& state = enter<std::remove_cv_t<Bs>...>(caller);
-      const Attempt attempt = state.progress_queue->has_tasks()
-                                  ? Attempt::declined
-                                  : try_short_messages(state.host->endpoint, messages, count, true);
+      const Attempt attempt =
+          state.progress_queue->has_tasks() ? Attempt::declined : try_flat_messages(*state.host, messages, count, true);
       if (attempt == Attempt::failed) state.throw_failure();
       if (attempt == Attempt::done) return;
 #endif
     }
   }
   return post_in_general<E>(caller, parcels...);
+}
+
+/// Gives a value that was received to every thread that made the call.
+KOHORT_ANY_CALLEE
+template <class C, class T>
+KOHORT_INLINE T& shared_result([[maybe_unused]] C& caller, T& value) {
+  if constexpr (Is<C, TeamPort>)
+    if (Access::stray_of(caller) == 0)
+      share_with_team(Access::channel(caller).endpoint, ThreadGroup(Access::team(caller), nullptr), value);
+  return value;
 }
 
 template <class B>

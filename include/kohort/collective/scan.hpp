@@ -38,7 +38,7 @@ template <ImmediateCaller C, Value T, Reduction Op, AnyPolicy P = Policy<>>
   T result{};
   detail::One<T> out{&result};
   detail::call<ExclusiveScan>(caller, detail::One<const T>{&value}, out, op, 0, policy);
-  return detail::shared_result(caller, result);
+  return result;
 }
 
 }  // namespace kohort

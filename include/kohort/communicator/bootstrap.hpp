@@ -170,9 +170,11 @@ class Bootstrap {
     State& s = *state_;
     const Options& o = s.settings.options;
     const bool networked = !s.remote_peers.empty();
-    return {.model = s.model({.networked = networked, .groups_networked = networked && !sharing_}, s.cores_each > 0),
+    return {.model = model_channel(s, {.networked = networked, .groups_networked = networked && !sharing_},
+                                   s.cores_each > 0),
             .sizes = StagingSizes::divide(o.staging_bytes, 1, s.crowd),
-            .platform = &s.host_platform};
+            .platform = &s.host_platform,
+            .locals = &s.locals};
   }
 
   void build(Windows windows) {
@@ -184,7 +186,7 @@ class Bootstrap {
                                                    s.remote_peers.empty() ? nullptr : s.network->relay(0));
     s.host = &s.channel_set->front();
     s.profiled = tools.loaded != nullptr && tools.loaded();
-    s.refresh(*s.host);
+    refresh_settings(*s.host, s, s.on_gpu);
     if (s.network && !s.network->multithreaded()) s.progress_queue->confine_to(std::this_thread::get_id());
   }
 

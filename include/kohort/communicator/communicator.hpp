@@ -54,15 +54,16 @@ class Communicator {
   [[nodiscard]] Counters counters() const {
     Counters counters{.waited = std::vector<std::chrono::duration<double>>(size())};
     counters.calls = state().host->endpoint.history->started();
-    state().for_each_channel([&](const detail::Channel& channel) {
-      const detail::Endpoint& endpoint = channel.endpoint;
-      if (!channel.endpoint.launched) {
-        counters.calls +=
-            (endpoint.team >= 0 ? endpoint.history->started() : 0) + detail::load_acquire(endpoint.messages);
-        counters.bytes += detail::load_acquire(endpoint.bytes);
+    state().for_each_channel_set([&](const detail::ChannelSet<>& set) {
+      for (std::size_t team = 0; team < set.channels().size(); ++team) {
+        const detail::ChannelCounts counts = set.counts(team);
+        if (!set.front().endpoint.launched) {
+          counters.calls += (set.front().endpoint.team >= 0 ? counts.collectives : 0) + counts.messages;
+          counters.bytes += counts.bytes;
+        }
+        for (int peer = 0; peer < size(); ++peer)
+          counters.waited[peer] += std::chrono::nanoseconds(detail::load_acquire(counts.waited[peer]));
       }
-      for (int peer = 0; peer < size(); ++peer)
-        counters.waited[peer] += std::chrono::nanoseconds(detail::load_acquire(endpoint.waited[peer]));
     });
     return counters;
   }
@@ -90,7 +91,7 @@ class Communicator {
 
   [[nodiscard]] Async<Space> async() { return Async<Space>(*this); }
 
-  /// Collective; extents may differ between ranks. Peers read the zeroed View in place, with no staging. It
+  /// Collective; extents may differ between ranks. On the host, peers read the zeroed View in place. It
   /// lives until `free` or the communicator's end.
   template <class T, std::integral... Extents>
     requires(sizeof...(Extents) >= 1 && sizeof...(Extents) <= 3)

@@ -61,7 +61,7 @@ class LiveState final : public State {
     // Threads of the host would leave nobody to do the work meanwhile.
     if (launches(channel, op) && (device_tables || !has_work(work))) {
       if (const ArgumentError refusal = check_launch(*this, op)) throw_refusal(op.signature, refusal);
-      launch_alone(op.signature, [&] { launch(op); });
+      launch_alone(op.signature, [&] { launch(op, false); });
       return has_work(work) ? work({}) : void();
     }
     guard(op.signature, true, [&](ThreadGroup& alone) { return channel.execute(channel, op, alone, work); });
@@ -80,7 +80,14 @@ class LiveState final : public State {
           [&](ThreadGroup& alone) { return detail::deliver(channel, messages.data(), count, alone, work); });
   }
 
-  void provide_workspace() override { channel_set->provide_workspace(host_workspace_bytes); }
+  void provide_workspace() override { channel_set->provide_workspace(host_workspace_bytes, 1); }
+
+  void provide_launch_workspace(int teams) override try {
+    own_port->provide_workspace(team_workspace_bytes, teams);
+  } catch (const std::runtime_error& error) {
+    abort();  // peers that have their memory are in the call
+    throw Error(ErrorCode::unavailable, error.what());
+  }
 
   [[nodiscard]] bool launches(const Channel& channel, const Operation& op) const override {
     if (op.launch != nullptr) return true;
@@ -91,10 +98,10 @@ class LiveState final : public State {
     return users && !form_of(op.collective).private_counts && op.call.bytes() >= least_for_threads();
   }
 
-  std::uint64_t launch(const Operation& op) override {
+  std::uint64_t launch(const Operation& op, bool awaited) override {
     const Nanoseconds began = observed ? now() : 0;
-    if (op.launch != nullptr) op.launch(*this, op);
-    else launch_operation<HostTeams, ErasedCollective>(*this, op);
+    if (op.launch != nullptr) op.launch(*this, op, awaited);
+    else launch_operation<HostTeams, ErasedCollective>(*this, op, awaited);
     count_up(host->endpoint.bytes, greater(op.in.bytes(), op.out.bytes()));
     if (observed) observe(host->endpoint, {last_launch_, op.signature}, op.algorithm_name, began);
     return ticket_;
@@ -114,8 +121,8 @@ class LiveState final : public State {
     if (!on_gpu) report_kernels(true);
   }
 
-  LaunchTicket depart(const Signature& signature, int teams) override {
-    LaunchTicket launch_ticket{own_port->table(), last_teams_ = teams, 0, ++ticket_};
+  LaunchTicket depart(const Signature& signature, int teams, bool awaited) override {
+    LaunchTicket launch_ticket{own_port->table(), last_teams_ = teams, awaited, 0, ++ticket_};
     if (signature == signature_of(OpCode::message)) return launch_ticket;
     const std::uint64_t call =
         host->endpoint.history->begin(Signature(signature).set(Signature::engine(), EngineKind::teams));
@@ -136,8 +143,7 @@ class LiveState final : public State {
     Fault first;
     const auto collect = [&](const std::unique_ptr<ChannelSet<>>& port) {
       for (std::size_t team = 0; port && team < port->channels().size(); ++team) {
-        if (!port->has_new_refusal(team)) continue;
-        const Fault refusal = std::exchange(port->channels()[team]->team.refusal, {});
+        const Incident refusal = port->report(team).take_refusal();
         if (first.cause == Cause::none) first = refusal;
         if (refusal.call != 0) notify(refusal);
       }
@@ -215,17 +221,20 @@ class LiveState final : public State {
   }
 
   /// Kernels of ports cannot be counted.
-  [[nodiscard]] bool kernels_in_calls() const { return !ports.empty() || !has_landed(ticket_, last_teams_); }
+  [[nodiscard]] bool kernels_in_calls() const {
+    for (int team = 0; team < last_teams_; ++team)
+      if (!own_port->has_run(team, ticket_)) return true;
+    return !ports.empty();
+  }
 
   void release_device() {
     std::vector<std::shared_ptr<Block>> own;
-    own.reserve(allocations.size() + ports.size() + 1);
+    own.reserve(ports.size() + 1);
     const int index = local_index_of_rank[rank];
     try {
       if (on_gpu && instance && locals.rank_status->failed()) instance->fence();  // an abort ends every wait
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the device has failed, and runs nothing
     }
-    for (Allocation& allocation : allocations) own.push_back(allocation.windows.keep_own(index));
     ports.push_back(std::move(own_port));
     for (const auto& port : ports)
       if (port) own.push_back(port->device_windows().keep_own(index));

@@ -46,7 +46,7 @@ void prepare_host_threads(State& state) {
   if (teams < 2) return;
   state.least_share = std::size_t{128} << 10;
   state.own_port = PortOpening(state, {.options = {.teams = teams}, .threads = teams, .own = true}).run();
-  state.refresh(*state.host);
+  refresh_settings(*state.host, state, state.on_gpu);
 }
 
 KOHORT_LAZY
@@ -77,7 +77,7 @@ void prepare_device(State& state, const std::function<std::unique_ptr<Platform>(
     }));
     state.own_port =
         PortOpening(state, {.options = {.teams = teams}, .threads = teams, .sharers = sharers, .own = true}).run();
-    state.refresh(*state.host);
+    refresh_settings(*state.host, state, state.on_gpu);
   } catch (const Error& error) {
     // Calls on host memory still work, so this is reported to whoever needs the device.
     if (error.code() != ErrorCode::unavailable) throw;

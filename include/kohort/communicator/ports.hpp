@@ -31,7 +31,7 @@ class PortOpening {
     Windows windows = Windows::share(exchange_, s.size, s.local_peers, s.host_platform,
                                      [&] { return make_window(s, s.host_platform, layout.window_bytes()); });
     Windows device_windows;
-    if (windows.problem.empty() && layout.as_device() && layout.shares_data)
+    if (windows.problem.empty() && layout.has_device_window())
       device_windows = Windows::share(exchange_, s.size, s.local_peers, *s.platform, [&] {
         return make_window(s, *s.platform, layout.channels * layout.device_channel_bytes());
       });
@@ -50,11 +50,16 @@ class PortOpening {
     const auto build = [&] {
       channel_set =
           std::make_unique<ChannelSet<>>(layout, std::move(windows), std::move(relay), std::move(device_windows));
+      for (Channel* channel : channel_set->channels()) refresh_settings(*channel, s, s.on_gpu);
+      channel_set->upload();
+      // Nothing says whether a user's kernel will make fused calls. The host's calls ask when they need it, unless
+      // another rank's kernel might then be waiting on the same device.
+      if (!wish_.own || wish_.sharers > 1 || !layout.as_device)
+        channel_set->provide_workspace(team_workspace_bytes, layout.channels);
     };
     // A device's memory is taken now, and may be short on one rank alone.
-    if (layout.as_device()) attempt_together(exchange_, s.size, "open_port", build);
+    if (layout.as_device) attempt_together(exchange_, s.size, "open_port", build);
     else build();
-    for (Channel* channel : channel_set->channels()) s.refresh(*channel);
     return channel_set;
   }
 
@@ -95,11 +100,13 @@ class PortOpening {
     const StagingSizes sizes = wish_.own ? StagingSizes{s.host->endpoint.slot_bytes, s.host->memory.scratch_bytes}
                                          : StagingSizes::divide(staging_, teams, s.crowd);
     // Other teams, or a proxy thread, may need the core that a waiting team holds.
-    StagingLayout layout{.model = s.model(conditions, s.on_gpu || (!relayed && wish_.threads <= s.cores_each)),
+    StagingLayout layout{.model = model_channel(s, conditions, s.on_gpu || (!relayed && wish_.threads <= s.cores_each)),
                          .sizes = sizes,
                          .platform = s.platform.get(),
+                         .locals = &s.locals,
                          .channels = teams,
                          .in_kernel = true,
+                         .as_device = s.device_tables != nullptr,
                          .shares_data = !all_relayed};
     layout.model.endpoint.port = s.host->endpoint.history->started();
     layout.model.endpoint.launched = wish_.own;

@@ -27,10 +27,7 @@ void unmap_together(State& state, OpCode op_code, Windows& windows) {
 }
 
 KOHORT_LAZY
-void publish_registered(State& state) {
-  state.locals.registered = {state.registered.data(), state.registered.size()};
-  if (state.device_tables) state.device_tables->lend_from(state.locals.registered, state.locals.local_peer_count);
-}
+void publish_registered(State& state) { state.locals.registered = {state.registered.data(), state.registered.size()}; }
 
 /// All ranks pick the same free entry, because they allocate and free together.
 KOHORT_LAZY
@@ -46,8 +43,8 @@ std::byte* allocate(State& state, std::string_view label, std::size_t count, std
     return block;
   };
   const std::string subject = fmt::format("allocate \"{}\"", label);
-  // Devices that cannot reach each other get plain memory.
-  const bool shared = !state.device_tables || state.port_fallback.empty();
+  // Devices push their data to each other, and never read it in place.
+  const bool shared = !state.device_tables;
   Windows windows;
   if (shared)
     windows = Windows::share(exchange, state.size, state.local_peers, *state.platform, [&] { return make(true); });
@@ -79,7 +76,6 @@ void deallocate(State& state, const void* data) {
     if (state.progress_queue->has_message_in(state.registered[index].own))
       state.throw_refusal(signature_of(OpCode::free), {Cause::in_use});
     confirm(state, OpCode::free, index);
-    unmap_together(state, OpCode::free, state.allocations[index].windows);
     const std::lock_guard lock(state.progress_queue->mutex);
     state.registered[index] = {};
     state.allocations[index] = {};
@@ -96,9 +92,12 @@ void set_suspended(State& state, bool suspended) {
                                                     : "resume: the communicator is not suspended");
   confirm(state, suspended ? OpCode::suspend : OpCode::resume);
   store_release(state.locals.rank_status->suspended, suspended ? 1U : 0U);
-  state.for_each_channel([&](Channel& channel) {
-    channel.suspended = suspended;
-    state.refresh(channel);
+  state.for_each_channel_set([&](const ChannelSet<>& set) {
+    for (Channel* channel : set.channels()) {
+      channel->suspended = suspended;
+      refresh_settings(*channel, state, state.on_gpu);
+      set.upload_settings(*channel);
+    }
   });
   // Peers may still be reading the last messages above, but those are only headers, which stay.
   if (suspended) state.channel_set->discard_staging();

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <iterator>
+#include <kohort/core/collective.hpp>
 #include <kohort/core/matrix_ref.hpp>
 #include <kohort/core/memory.hpp>
 #include <kohort/platform/kokkos.hpp>
@@ -113,24 +114,32 @@ KOHORT_INLINE bool is_flat([[maybe_unused]] const B& buffer) {
   return true;
 }
 
+/// How many axes it takes to describe a buffer: none if it is a row with no gaps, whatever its extent.
 template <class B>
-KOHORT_INLINE void describe(Memory& memory, const B& buffer) {
+inline constexpr int axes_needed = is_matrix_ref<std::remove_cvref_t<B>> ? 2 : 0;
+template <View B>
+inline constexpr int axes_needed<B> =
+    axes_of<B> == 1 && OneOf<typename B::array_layout, Kokkos::LayoutLeft, Kokkos::LayoutRight> ? 0 : axes_of<B>;
+
+template <bool KnownFlat = false, int N, class B>
+  requires(N >= axes_needed<B>)
+KOHORT_INLINE void describe(BasicMemory<N>& memory, const B& buffer) {
   memory.set_flat(data_of(buffer), size_of(buffer), sizeof(ElementOf<B>));
-  if constexpr (View<B>) {
+  if constexpr (View<B> && N >= axes_of<B>) {
     memory.axes = axes_of<B>;
+    KOHORT_UNROLL_ON_DEVICE
     for (int axis = 0; axis < axes_of<B>; ++axis) {
       memory.extent[axis] = buffer.extent(axis);
       memory.stride_bytes[axis] = buffer.stride(axis) * sizeof(ElementOf<B>);
     }
-    memory.find_runs();
   } else if constexpr (is_matrix_ref<B>) {
     memory.axes = 2;
     memory.extent[0] = buffer.rows;
     memory.extent[1] = buffer.columns;
     memory.stride_bytes[0] = buffer.row_stride * sizeof(ElementOf<B>);
     memory.stride_bytes[1] = buffer.column_stride * sizeof(ElementOf<B>);
-    memory.find_runs();
   }
+  if constexpr (!KnownFlat && axes_needed<B> > 0) memory.find_runs();
 }
 
 /// A View of one axis is one row.

@@ -61,15 +61,7 @@ enum class Cause : std::uint8_t {
 };
 
 /// Why a call was refused or failed. It is plain data, so that a kernel can record it and peers can read it.
-struct Fault {
-  /// A rank that had not reached the call at a timeout.
-  struct Absent {
-    int rank = 0;
-    std::uint64_t last_call = 0;
-    Signature last{};
-  };
-  static constexpr int max_absent = 8;
-
+struct Incident {
   Cause cause = Cause::none;
   int rank = 0;  ///< Who found it.
   int peer = 0;
@@ -80,11 +72,26 @@ struct Fault {
   Signature theirs{};
   std::uint64_t expected = 0;
   std::uint64_t found = 0;
+};
+
+/// The same, with what only the host can find out.
+struct Fault : Incident {
+  /// A rank that had not reached the call at a timeout.
+  struct Absent {
+    int rank = 0;
+    std::uint64_t last_call = 0;
+    Signature last{};
+  };
+  static constexpr int max_absent = 8;
+
+  Fault() = default;
+  Fault(const Incident& incident) : Incident(incident) {}  // NOLINT(google-explicit-constructor)
+
   int absent_count = 0;
   Absent absent[max_absent] = {};
 };
 
-KOHORT_INLINE constexpr bool is_refusal(const Fault& fault) {
+KOHORT_INLINE constexpr bool is_refusal(const Incident& fault) {
   return fault.mine.get(Signature::refused()) != 0 && fault.cause < Cause::bad_step;
 }
 

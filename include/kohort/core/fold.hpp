@@ -96,18 +96,6 @@ __attribute__((noinline)) void fold_range(const void* erased, std::byte* result,
   for (std::size_t i = begin; i < end; ++i) fold_element(reducer, to, operands, i);
 }
 
-/// Folds `n` elements on one thread, of the host or a device.
-KOHORT_ANY_CALLEE
-template <class R>
-KOHORT_INLINE void fold_alone(const R& reducer, std::byte* result, const Operands& operands, std::size_t n) {
-#if KOHORT_DEVICE_PASS
-  for (std::size_t i = 0; i < n; ++i)
-    fold_element(reducer, reinterpret_cast<typename R::Element*>(result), operands, i);
-#else
-  fold_range<R>(&reducer, result, operands, 0, n);
-#endif
-}
-
 using FoldFunction = void (*)(const void*, std::byte*, const Operands&, std::size_t, std::size_t);
 
 }  // namespace kohort::detail

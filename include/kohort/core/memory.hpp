@@ -20,10 +20,20 @@ struct Footprint {
   }
 };
 
+/// Kokkos's limit.
+inline constexpr int most_axes = 8;
+
+/// Bytes that are adjacent in memory.
+struct Run {
+  std::byte* data;
+  std::size_t bytes;
+};
+
 /// A user's buffer without its type. Its bytes are numbered in logical order: the last index runs fastest,
-/// whatever the layout.
-struct Memory {
-  static constexpr int max_axes = 8;
+/// whatever the layout. With few enough axes it fits a kernel's registers, and with none it is known to be flat.
+template <int MaxAxes>
+struct BasicMemory {
+  static constexpr int max_axes = MaxAxes;
 
   std::byte* data = nullptr;
   std::size_t size = 0;  ///< In elements.
@@ -31,8 +41,8 @@ struct Memory {
   std::size_t run_bytes = 0;  ///< The length of the stretches that are adjacent in memory.
   int axes = 0;
   int strided_axes = 0;  ///< The leading axes, which a run does not cover.
-  std::size_t extent[max_axes];
-  std::size_t stride_bytes[max_axes];
+  std::size_t extent[greater(max_axes, 1)];
+  std::size_t stride_bytes[greater(max_axes, 1)];
 
   KOHORT_INLINE void set_flat(const void* first, std::size_t count, std::size_t bytes_each) {
     data = static_cast<std::byte*>(const_cast<void*>(first));
@@ -40,6 +50,21 @@ struct Memory {
     element_bytes = bytes_each;
     run_bytes = bytes();
     axes = strided_axes = 0;
+  }
+
+  template <int N>
+    requires(N <= MaxAxes)
+  KOHORT_INLINE void assign(const BasicMemory<N>& other) {
+    set_flat(other.data, other.size, other.element_bytes);
+    run_bytes = other.run_bytes;
+    axes = other.axes;
+    strided_axes = other.strided_axes;
+    KOHORT_UNROLL_ON_DEVICE
+    for (int axis = 0; axis < N; ++axis) {
+      if (axis >= axes) continue;
+      extent[axis] = other.extent[axis];
+      stride_bytes[axis] = other.stride_bytes[axis];
+    }
   }
 
   KOHORT_INLINE void clear() {
@@ -52,30 +77,29 @@ struct Memory {
   KOKKOS_FUNCTION void find_runs() {
     if (size == 0) return;
     run_bytes = element_bytes;
-    for (strided_axes = axes; strided_axes > 0; --strided_axes) {
-      const int axis = strided_axes - 1;
-      if (extent[axis] != 1 && stride_bytes[axis] != run_bytes) break;
-      run_bytes *= extent[axis];
+    KOHORT_UNROLL_ON_DEVICE
+    for (int axis = max_axes - 1; axis >= 0; --axis) {
+      if (axis >= axes || strided_axes != 0) continue;
+      if (extent[axis] != 1 && stride_bytes[axis] != run_bytes) strided_axes = axis + 1;
+      else run_bytes *= extent[axis];
     }
   }
 
   [[nodiscard]] KOHORT_INLINE std::size_t bytes() const { return size * element_bytes; }
-  [[nodiscard]] KOHORT_INLINE bool contiguous() const { return strided_axes == 0; }
+  [[nodiscard]] KOHORT_INLINE bool contiguous() const { return max_axes == 0 || strided_axes == 0; }
 
-  [[nodiscard]] KOKKOS_FUNCTION std::byte* address(std::size_t byte) const {
-    if (contiguous()) return data + byte;
-    std::size_t offset = byte % run_bytes;
-    std::size_t run = byte / run_bytes;
-    for (int axis = strided_axes - 1; axis > 0; --axis) {
-      offset += run % extent[axis] * stride_bytes[axis];
-      run /= extent[axis];
-    }
-    return data + offset + run * stride_bytes[0];
+  [[nodiscard]] KOHORT_INLINE std::byte* address(std::size_t byte) const {
+    return contiguous() ? data + byte : strided_address(byte);
+  }
+
+  [[nodiscard]] KOHORT_INLINE Run run_at(std::size_t byte) const {
+    return {address(byte), contiguous() ? bytes() - byte : run_bytes - byte % run_bytes};
   }
 
   /// From the first byte to the last, gaps included.
-  [[nodiscard]] KOKKOS_FUNCTION Footprint footprint() const {
-    return Footprint::of(data, size == 0 ? 0 : static_cast<std::size_t>(address(bytes() - 1) - data) + 1);
+  [[nodiscard]] KOHORT_INLINE Footprint footprint() const {
+    return Footprint::of(
+        data, contiguous() || size == 0 ? bytes() : static_cast<std::size_t>(address(bytes() - 1) - data) + 1);
   }
 
   /// Copies logical bytes [byte, byte + count) to `packed`, or from it.
@@ -112,46 +136,80 @@ struct Memory {
   }
 
  private:
+  [[nodiscard]] KOKKOS_FUNCTION std::byte* strided_address(std::size_t byte) const {
+    std::size_t offset = byte % run_bytes;
+    std::size_t run = byte / run_bytes;
+    const auto along = [&](int axis) {
+      offset += run % extent[axis] * stride_bytes[axis];
+      run /= extent[axis];
+    };
+    if constexpr (max_axes < most_axes) {
+      // Registers cannot be indexed.
+      KOHORT_UNROLL_ON_DEVICE
+      for (int axis = max_axes - 1; axis > 0; --axis)
+        if (axis < strided_axes) along(axis);
+    } else {
+      KOHORT_ROLLED_ON_DEVICE
+      for (int axis = strided_axes - 1; axis > 0; --axis) along(axis);
+    }
+    return data + offset + run * stride_bytes[0];
+  }
+
   template <bool Pack>
   KOHORT_INLINE static void move(std::byte* run, std::byte* packed, std::size_t n) {
     copy_few_bytes(Pack ? packed : run, Pack ? run : packed, n);
   }
 };
 
+using Memory = BasicMemory<most_axes>;
+
 /// Whether `part` is exactly the elements of `whole` from `first` on, in order.
-KOKKOS_INLINE_FUNCTION bool aliases(const Memory& part, const Memory& whole, std::size_t first) {
-  const std::size_t stride = part.contiguous() && whole.contiguous() ? part.bytes() : part.element_bytes;
-  for (std::size_t byte = 0; byte < part.bytes(); byte += stride)
-    if (part.address(byte) != whole.address(first * whole.element_bytes + byte)) return false;
+template <int N>
+KOHORT_INLINE bool aliases(const BasicMemory<N>& part, const BasicMemory<N>& whole, std::size_t first) {
+  if (part.contiguous() && whole.contiguous())
+    return part.size == 0 || part.data == whole.data + first * whole.element_bytes;
+  KOHORT_ROLLED_ON_DEVICE
+  for (std::size_t i = 0; i < part.size; ++i)
+    if (part.address(i * part.element_bytes) != whole.address((first + i) * whole.element_bytes)) return false;
   return true;
 }
 
 /// Whether a byte of `memory` lies at `address`. It takes the axes from the widest stride down, which is
 /// exact for every layout that does not overlap itself.
-KOKKOS_INLINE_FUNCTION bool contains(const Memory& memory, const std::byte* address) {
+template <int N>
+KOKKOS_FUNCTION bool contains(const BasicMemory<N>& memory, const std::byte* address) {
   if (!memory.footprint().meets(Footprint::of(address, 1))) return false;
   auto offset = static_cast<std::size_t>(address - memory.data);
   for (std::size_t above = ~std::size_t{0};;) {
-    int widest = -1;
-    for (int axis = 0; axis < memory.strided_axes; ++axis) {
+    std::size_t widest = 0;
+    std::size_t extent = 0;
+    KOHORT_UNROLL_ON_DEVICE
+    for (int axis = 0; axis < N; ++axis) {
+      if (axis >= memory.strided_axes) continue;
       const std::size_t stride = memory.stride_bytes[axis];
-      if (memory.extent[axis] > 1 && stride > 0 && stride < above &&
-          (widest < 0 || stride > memory.stride_bytes[widest]))
-        widest = axis;
+      if (memory.extent[axis] > 1 && stride < above && stride > widest) widest = stride, extent = memory.extent[axis];
     }
-    if (widest < 0) return offset < memory.run_bytes;
-    above = memory.stride_bytes[widest];
-    offset -= lesser(offset / above, memory.extent[widest] - 1) * above;
+    if (widest == 0) return offset < memory.run_bytes;
+    above = widest;
+    offset -= lesser(offset / above, extent - 1) * above;
   }
 }
 
 /// Whether two buffers of one type share an element. Two columns of a matrix interleave, and do not.
-KOKKOS_INLINE_FUNCTION bool overlap(const Memory& a, const Memory& b) {
+template <int N>
+KOHORT_INLINE bool overlap(const BasicMemory<N>& a, const BasicMemory<N>& b) {
   if (!a.footprint().meets(b.footprint())) return false;
   if (a.contiguous() && b.contiguous()) return true;
-  for (std::size_t byte = 0; byte < a.bytes(); byte += a.element_bytes)
-    if (contains(b, a.address(byte)) || contains(b, a.address(byte + a.element_bytes - 1))) return true;
+  KOHORT_ROLLED_ON_DEVICE
+  for (std::size_t end = 0; end < 2 * a.size; ++end)  // each element's first byte, and its last
+    if (contains(b, a.address(end / 2 * a.element_bytes + end % 2 * (a.element_bytes - 1)))) return true;
   return false;
 }
+
+// Buffers without types share one copy of each.
+KOHORT_OUTLINE bool aliases(const Memory& part, const Memory& whole, std::size_t first) {
+  return aliases<most_axes>(part, whole, first);
+}
+KOHORT_OUTLINE bool overlap(const Memory& a, const Memory& b) { return overlap<most_axes>(a, b); }
 
 }  // namespace kohort::detail

@@ -1,9 +1,5 @@
 #pragma once
 
-// The protocol between two ranks. Each direction is a ring of slots in the sender's memory. The sender fills a
-// slot and releases its sequence number; the receiver acquires that, reads the slot, and releases its count of
-// slots taken, which the sender acquires before it fills that slot again. tests/model/ checks this.
-
 #include <cstddef>
 #include <cstdint>
 #include <kohort/engine/shared/slot_buffers.hpp>
@@ -13,7 +9,11 @@
 
 namespace kohort::detail {
 
-/// One rank's end of the two rings. Only 32 bits of each count are shared, and they may wrap.
+/// Where a sender has put the piece that it will post next.
+enum class Placed : std::uint8_t { slot, spillway, multicast, lent };
+
+/// What a link keeps for one peer on one lane: two rings of slots, and their counts. Only 32 bits of each count are
+/// shared, and they may wrap.
 struct Connection {
   SlotRing out;
   SlotRing in;
@@ -24,16 +24,15 @@ struct Connection {
   std::uint64_t received = 0;
   std::uint64_t requested = 0;  ///< Pieces that the relay has been asked to receive.
   bool relayed = false;         ///< The rings are private, and a relay carries their slots.
-  bool indirect = false;        ///< It is relayed or sends packets, so a header's own flag is not used.
-  bool lending = false;         ///< The message in progress is lent.
-  bool diverted = false;        ///< The next piece lies apart.
+  Placed placed = Placed::slot;
+  bool timing_slots = false;  ///< The message in progress could be lent, and is staged to time the slots.
+  bool leaves_lines = false;  ///< The last piece was stored in a way that gains nothing by claiming lines early.
   SlotBuffers buffers{};
   /// Orders the point-to-point messages that are in progress, for sends and for receives.
   std::uint32_t tickets_issued[2] = {};
   std::uint32_t tickets_served[2] = {};
-  Packets* packets_out = nullptr;  ///< For each slot, in the receiver's memory.
-  const Packets* packets_in = nullptr;
-  Header* unpacked = nullptr;
+  std::byte* packets_out = nullptr;  ///< Between GPUs: each slot's packets, in the receiver's memory.
+  std::byte* packets_in = nullptr;
   SlotStores stores{};
 
   KOHORT_INLINE void acknowledge(std::uint32_t taken) {
@@ -64,88 +63,65 @@ struct Connection {
   KOHORT_INLINE std::byte* room(std::size_t bytes, [[maybe_unused]] bool may_offer = true) {
     if (bytes <= Header::inline_bytes) return next_out().payload;
 #if !KOHORT_DEVICE_PASS
-    if (may_offer && offers(bytes)) buffers.warm_up(sent + 1);
+    if (may_offer && bytes >= SlotBuffers::least_offered) buffers.warm_up(sent + 1);
 #endif
     return next_buffer();
   }
 
-  /// Whether no kept buffer is to be expected for it.
+  /// Whether the peer sends too little back for a piece of this size to find a kept buffer.
   [[nodiscard]] KOHORT_INLINE bool flows_one_way(std::size_t bytes, bool may_offer = true) const {
-    return bytes >= SlotStores::least_timed && offers(bytes) && !is_warm() && (!may_offer || buffers.is_unanswered());
+    return bytes >= SlotStores::least_timed && !is_warm() && (!may_offer || buffers.is_unanswered());
   }
 
-  /// Puts it at another place in this rank's window instead.
-  std::byte* divert(std::byte* place) {
-    diverted = true;
+  /// Puts the next piece at another place in this rank's window.
+  std::byte* divert(std::byte* place, Placed kind = Placed::spillway) {
+    placed = kind;
     next_out().point_to(place);
     return place;
   }
 
   /// Call once that piece is there. Returns its carriage.
   KOHORT_INLINE Carriage stage(std::size_t bytes, bool may_offer = true) {
-    if (!KOHORT_DEVICE_PASS && offers(bytes) && diverted) {
-      diverted = false;
+    if (placed != Placed::slot) [[unlikely]] {
+      placed = Placed::slot;
       return Carriage::apart;
     }
-    const bool offering = may_offer && offers(bytes);
+    const bool offering = may_offer && bytes >= SlotBuffers::least_offered;
     if (bytes > Header::inline_bytes) buffers.send(sent + 1, next_out(), offering);
     return offering ? Carriage::offered : Carriage::staged;
   }
 
-  /// Only for a link that sends no packets.
-  KOHORT_INLINE void publish(const CallId& call_id, std::size_t length, Carriage carriage) {
+  KOHORT_INLINE void publish(const Envelope& envelope, Carriage carriage) {
     Header& header = next_out();
     header.taken = static_cast<std::uint32_t>(received);
-    header.describe(call_id, length, carriage);
+    header.describe(envelope, carriage);
     store_release(header.sequence, static_cast<std::uint32_t>(++sent));
-    outgoing = &out.slot(sent + 1);
-  }
-
-  /// The same on any link. `beside_flag`: the receiver needs nothing but the header.
-  KOHORT_INLINE void announce(const CallId& call_id, std::size_t length, Carriage carriage, bool beside_flag) {
-    if (packets_out == nullptr) return publish(call_id, length, carriage);
-    next_out().describe(call_id, length, carriage);
-    if (!beside_flag) store_fence();  // pairs with the one in Courier::peek
-    ++sent;
-    packets_out[sent % ring_depth].send(next_out().contents(), static_cast<std::uint32_t>(sent));
     outgoing = &out.slot(sent + 1);
   }
 
   [[nodiscard]] KOHORT_INLINE Header& next_in() const { return *incoming; }
 
   [[nodiscard]] KOHORT_INLINE bool has_arrived() const {
-    const auto expected = static_cast<std::uint32_t>(received + 1);
-    if (!indirect) [[likely]]
-      return load_acquire(next_in().sequence) == expected;
-    if (relayed) return load_acquire(in.taken()) != expected - 1;
-    return packets_in[(received + 1) % ring_depth].receive(unpacked->contents(), expected);
+    return load_acquire(next_in().sequence) == static_cast<std::uint32_t>(received + 1);
   }
 
-  /// The header of the piece that has arrived.
-  [[nodiscard]] KOHORT_INLINE Header& arrived() const { return unpacked != nullptr ? *unpacked : next_in(); }
-
-  /// Where a piece is that was neither lent nor multicast.
-  [[nodiscard]] KOHORT_INLINE std::byte* staged(Header& header, std::size_t bytes) const {
-    if (bytes <= Header::inline_bytes) return header.payload;
+  /// Where a piece is that was not lent. A message's short last piece may be in a multicast slot.
+  [[nodiscard]] KOHORT_INLINE std::byte* staged(Header& header, std::size_t bytes, bool is_whole = true) const {
+    if (bytes <= Header::inline_bytes && is_whole) return header.payload;
     if (header.carriage() == Carriage::apart) return header.payload + header.distance();
-    return buffer(SlotBuffers::opposite(header.buffer()));
+    return bytes <= Header::inline_bytes ? header.payload : buffer(SlotBuffers::opposite(header.buffer()));
   }
 
-  /// Call once the piece that has arrived has been read.
-  KOHORT_INLINE void release() {
+  /// Call once the piece that has arrived in shared memory has been read.
+  KOHORT_HOST_INLINE void release() {
     // The peer's count is in a line that is here already.
-    if (sent - acknowledged >= ring_depth / 2 && !indirect) acknowledge(next_in().taken);
-#if !KOHORT_DEVICE_PASS
-    if (!indirect && next_in().carriage() == Carriage::offered) keep_buffer();
-#endif
+    if (sent - acknowledged >= ring_depth / 2) acknowledge(next_in().taken);
+    if (next_in().carriage() == Carriage::offered) keep_buffer();
     incoming = &in.slot(++received + 1);
-    if (!relayed) store_release(in.taken(), static_cast<std::uint32_t>(received));
+    store_release(in.taken(), static_cast<std::uint32_t>(received));
   }
 
  private:
-  [[nodiscard]] KOHORT_INLINE bool offers(std::size_t bytes) const {
-    return !KOHORT_DEVICE_PASS && bytes >= SlotBuffers::least_offered && !indirect;
-  }
   [[nodiscard]] KOHORT_INLINE std::byte* buffer(unsigned number) const {
     return (number < ring_depth ? out : in).buffer(number);
   }

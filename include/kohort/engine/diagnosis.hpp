@@ -7,32 +7,37 @@
 
 namespace kohort::detail {
 
-/// Fails the communicator over a header that does not match the call.
-KOHORT_OUTLINE void reject(const Endpoint& endpoint, CallId call_id, int peer, const Header& header,
-                           std::size_t length) {
+/// Fails the communicator over an envelope that does not match the call. It takes values, so that its callers keep
+/// nothing in memory for it.
+KOHORT_COLD void reject(const Endpoint& endpoint, std::uint64_t call, int peer, Envelope expected, Envelope found) {
   // The low bits of the peer's call say how far ahead or behind it is.
-  constexpr int unused = 64 - Header::call_bits;
-  const std::int64_t lead = static_cast<std::int64_t>((header.envelope - call_id.call) << unused) >> unused;
-  Fault fault = endpoint.fault(Cause::signature, call_id, peer);
-  fault.theirs = header.signature;
+  constexpr int unused = 64 - Envelope::call_bits;
+  const std::int64_t lead = static_cast<std::int64_t>((found.head - call) << unused) >> unused;
+  const CallId call_id{call, expected.signature};
+  Incident fault = endpoint.fault(Cause::signature, call_id, peer);
+  fault.theirs = found.signature;
   if (lead < 0) {  // left over from a call that we thought had ended well
     fault.call += lead;
     if (!endpoint.history->recall(fault.call, fault.mine) || fault.mine == fault.theirs) {
       fault = endpoint.fault(Cause::stale, call_id, peer);
-      fault.theirs = header.signature;
-      fault.found = call_id.call + lead;
+      fault.theirs = found.signature;
+      fault.found = call + lead;
     }
   } else if (lead > 0) {
     const int local_peer = endpoint.locals->local_index_of_rank[peer];
-    if (local_peer < 0 || !endpoint.local_histories[local_peer]->recall(call_id.call, fault.theirs) ||
+    if (local_peer < 0 || !endpoint.local_histories[local_peer]->recall(call, fault.theirs) ||
         fault.mine == fault.theirs)
       fault.cause = Cause::skipped;
   } else if (fault.mine == fault.theirs) {
     fault.cause = Cause::length;
-    fault.expected = length;
-    fault.found = header.envelope >> Header::length_shift;
+    fault.expected = expected.head >> Envelope::length_shift;
+    fault.found = found.head >> Envelope::length_shift;
   }
   endpoint.fail(fault);
+}
+
+KOHORT_OUTLINE void fail_step(const Endpoint& endpoint, CallId call_id) {
+  endpoint.fail(endpoint.fault(Cause::bad_step, call_id, 0));
 }
 
 /// A launched call also takes a turn on the host's channel. This finds a rank that did something else in one of the

@@ -16,9 +16,6 @@ namespace kohort::detail {
 inline constexpr int message_lane = schedule_lanes;
 inline constexpr int lanes = schedule_lanes + 1;
 
-/// Messages up to this size always travel in a slot of their own, which the inline path relies on.
-inline constexpr std::size_t short_message_bytes = 4096;
-
 struct Endpoint;
 
 /// What a waiting rank asks of its communicator. Host code only.
@@ -58,19 +55,21 @@ struct Endpoint {
   int rank = 0;
   int size = 1;
   int team = -1;
-  std::uint64_t port = 0;        ///< The host call that opened it.
-  unsigned spins = 0;            ///< Polls before a wait gives the core away.
-  std::size_t inline_below = 0;  ///< Calls of fewer bytes may take the inline path.
-  std::size_t pair_below = 0;    ///< While that is open, steps of fewer bytes may use a PairTransfer.
+  std::uint64_t port = 0;  ///< The host call that opened it.
+  unsigned spins = 0;      ///< Polls before a wait gives the core away.
   std::size_t slot_bytes = 0;
-  bool launched = false;   ///< It serves host calls, which are counted and logged on the host's channel.
-  bool as_device = false;  ///< It sends packets, and a Watchdog looks into its long waits.
+  std::uint32_t packet_pitch = 0;  ///< Between GPUs, from one slot's packets to the next's.
+  bool launched = false;           ///< It serves host calls, which are counted and logged on the host's channel.
   Connection* connections =
       nullptr;  ///< By lane, then rank. The ring of a rank's link to itself holds multicast slots.
-  LocalPeers* locals = nullptr;
+  const LocalPeers* locals = nullptr;
   RankStatus* rank_status = nullptr;
   History* history = nullptr;
   const History* const* local_histories = nullptr;
+  History* history_copies =
+      nullptr;                     ///< Where a kernel copies `local_histories` for the host, if that cannot read them.
+  KernelReport* report = nullptr;  ///< Null for the host's channel.
+  Slot* slots = nullptr;           ///< Room for one for each peer, twice: to send, and that have arrived.
   const std::byte** sources = nullptr;  ///< By lane, room for a pointer to each peer's piece.
   std::uint64_t* holds = nullptr;       ///< By lane, multicast slot and local peer: the piece that refers to it.
   std::byte* temporary = nullptr;       ///< One slot, for data that passes through hooks.
@@ -85,20 +84,10 @@ struct Endpoint {
   Nanoseconds* waited = nullptr;  ///< By rank.
 
   [[nodiscard]] KOHORT_INLINE Connection& connection(int lane, int peer) const {
-    return connections[static_cast<std::size_t>(lane) * size + peer];
+    return connections[static_cast<unsigned>(lane * size + peer)];
   }
 
-  /// As Link::room, but a piece that flows one way goes to the spillway.
-  KOHORT_INLINE std::byte* room(Connection& to, std::size_t piece_bytes, bool may_offer = true) const {
-    std::byte* const own = to.room(piece_bytes, may_offer);
-#if !KOHORT_DEVICE_PASS
-    if (spillway != nullptr && to.flows_one_way(piece_bytes, may_offer))
-      if (std::byte* const place = spillway->take(to, piece_bytes)) return to.divert(place);
-#endif
-    return own;
-  }
-
-  [[nodiscard]] KOHORT_INLINE Fault fault(Cause cause, const CallId& call_id, int peer) const {
+  [[nodiscard]] KOHORT_INLINE Incident fault(Cause cause, const CallId& call_id, int peer) const {
     return {.cause = cause,
             .rank = rank,
             .peer = peer,
@@ -109,7 +98,8 @@ struct Endpoint {
   }
 
   /// Fails the communicator, from the host or from a kernel.
-  KOHORT_INLINE void fail(const Fault& cause) const {
+  template <std::derived_from<Incident> F>
+  KOHORT_INLINE void fail(const F& cause) const {
 #if KOHORT_DEVICE_PASS
     rank_status->fail_in_kernel(cause, *locals->failure_claim);
 #else
@@ -118,6 +108,8 @@ struct Endpoint {
   }
 };
 
-KOHORT_INLINE void count_up(std::uint64_t& counter, std::uint64_t amount) { store_release(counter, counter + amount); }
+KOHORT_INLINE void count_up(std::uint64_t& counter, std::uint64_t amount) {
+  store_diagnostic(counter, counter + amount);
+}
 
 }  // namespace kohort::detail

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <kohort/engine/link.hpp>
 #include <span>
 
 namespace kohort {
@@ -34,6 +35,6 @@ concept Transport = std::movable<E> && requires(E& engine, typename E::Ticket& t
 /// How bytes move.
 template <class E>
 concept Engine = std::same_as<E, engine::Automatic> || std::same_as<E, engine::Shared> ||
-                 std::same_as<E, engine::Mpi> || std::same_as<E, engine::Proxy> || Transport<E>;
+                 std::same_as<E, engine::Mpi> || std::same_as<E, engine::Proxy> || Transport<E> || Link<E>;
 
 }  // namespace kohort

@@ -1,25 +1,48 @@
 #pragma once
 
+#include <kohort/engine/device/packets.hpp>
+#include <kohort/engine/endpoint.hpp>
 #include <kohort/engine/hooks.hpp>
 
 namespace kohort::detail {
 
+/// Whether copies to a call's output bypass the cache. Those of a staged reduction alternate with ordinary stores to
+/// the same output, and lose by it.
+template <Hooks H>
+KOHORT_INLINE bool streams_output(const H& hooks, const RegisteredBuffers& registered) {
+  return (hooks.unit_bytes == 1 || registered.count > 0) &&
+         is_past_the_cache(hooks.size(Store::out) * hooks.unit_bytes);
+}
+
 /// Moves and folds one piece between a call's buffers and the wire, with the whole thread group. It knows nothing of
-/// flags. Each operation ends with a team barrier.
+/// flags. A team barrier must follow each operation.
 template <Hooks H>
 struct Mover {
   ThreadGroup& threads;
   const H& hooks;
   std::byte* temporary;
 
-  KOHORT_OUTLINE void pack(const Payload& message, Extent piece, std::byte* wire, bool streaming = false) const {
+  KOHORT_OUTLINE void pack(const Payload& message, Extent piece, Slot slot, bool streaming = false) const {
+    const bool packets = KOHORT_DEVICE_PASS && slot.packet_flag != 0;
+    std::byte* const wire = packets ? temporary : slot.data;
     Walk from(message, piece.begin);
     for (std::size_t done = 0; done < piece.length;) {
       const std::size_t n = lesser(piece.length - done, from.stretch().length);
       read(message.store(), {from.stretch().begin, n}, wire + done * hooks.unit_bytes, streaming);
       if ((done += n) < piece.length) from.advance(n);
     }
+    if (!packets) return;
     threads.sync();
+    for (const std::size_t i : threads.spread(divide_up(piece.length * hooks.unit_bytes, sizeof(Quad))))
+      PacketData(slot.data, slot.packet_flag).store(i, reinterpret_cast<const Quad*>(wire)[i]);
+  }
+
+  /// Turns a piece that came as packets into plain bytes.
+  [[nodiscard]] KOKKOS_FUNCTION Slot unpack(const Slot& slot, std::size_t bytes, std::byte* plain) const {
+    for (const std::size_t i : threads.spread(divide_up(bytes, sizeof(Quad))))
+      reinterpret_cast<Quad*>(plain)[i] = PacketData(slot.data, slot.packet_flag).load(i);
+    threads.sync();
+    return plain;
   }
 
   /// Stores the fold of `operands.messages` and `with`. A lone operand is copied, unless it needs finishing.
@@ -55,7 +78,6 @@ struct Mover {
       to.advance(n);
       own.advance(n);
     }
-    threads.sync();
   }
 
  private:

@@ -4,8 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <kohort/core/signature.hpp>
-#include <kohort/engine/packets.hpp>
+#include <kohort/engine/link.hpp>
+#include <kohort/engine/shared/registered_buffers.hpp>
 #include <kohort/platform/simd.hpp>
 
 namespace kohort::detail {
@@ -20,43 +20,32 @@ enum class Carriage : std::uint8_t {
   lent,     ///< The whole message, in memory from `allocate`; the header holds a RegisteredRef.
 };
 
-/// What every piece of a call must carry.
-struct CallId {
-  std::uint64_t call = 0;  ///< Counted from 1; 0 for point-to-point messages.
-  Signature signature{};
-};
-
 /// The first line of a slot. A message of up to 32 bytes fits beside the flag, so it costs one line transfer.
 struct alignas(cache_line) Header {
   static constexpr std::size_t inline_bytes = 32;
-  static constexpr int call_bits = 20;
-  static constexpr int length_shift = call_bits + 2;
-  static constexpr std::uint64_t call_mask = (1ULL << call_bits) - 1;
-  static constexpr std::uint64_t carriage_mask = 3ULL << call_bits;
+  static constexpr std::uint64_t carriage_mask = 3ULL << Envelope::call_bits;
 
   std::uint32_t sequence;
-  std::uint32_t taken;     ///< The sender's count for the opposite ring, which saves reading that line.
-  std::uint64_t envelope;  ///< The message's length, its carriage, and the low bits of the call's number.
+  std::uint32_t taken;  ///< The sender's count for the opposite ring, which saves reading that line.
+  std::uint64_t head;   ///< The envelope's, with the carriage.
   Signature signature;
   std::byte payload[inline_bytes];
 
-  KOHORT_INLINE static std::uint64_t envelope_of(std::uint64_t call, std::size_t length, Carriage carriage) {
-    return (length << length_shift) | (static_cast<std::uint64_t>(carriage) << call_bits) | (call & call_mask);
+  KOHORT_INLINE void describe(const Envelope& envelope, Carriage carriage) {
+    head = envelope.head | static_cast<std::uint64_t>(carriage) << Envelope::call_bits;
+    signature = envelope.signature;
   }
-  KOHORT_INLINE void describe(const CallId& call_id, std::size_t length, Carriage carriage) {
-    envelope = envelope_of(call_id.call, length, carriage);
-    signature = call_id.signature;
-  }
+  [[nodiscard]] KOHORT_INLINE Envelope envelope() const { return {head & ~carriage_mask, signature}; }
   [[nodiscard]] KOHORT_INLINE Carriage carriage() const {
-    return static_cast<Carriage>((envelope & carriage_mask) >> call_bits);
-  }
-  [[nodiscard]] KOHORT_INLINE bool matches(const CallId& call_id, std::size_t length) const {
-    return (envelope & ~carriage_mask) == envelope_of(call_id.call, length, Carriage::staged) &&
-           signature == call_id.signature;
+    return static_cast<Carriage>((head & carriage_mask) >> Envelope::call_bits);
   }
 
-  /// All but the flag and the count, which packets replace.
-  KOHORT_INLINE std::byte* contents() { return reinterpret_cast<std::byte*>(&envelope); }
+  void set_loan(const RegisteredRef& loan) { __builtin_memcpy(payload, &loan, sizeof loan); }
+  [[nodiscard]] RegisteredRef loan() const {
+    RegisteredRef result;
+    __builtin_memcpy(static_cast<void*>(&result), payload, sizeof result);
+    return result;
+  }
 
   /// A piece that is too long for the payload leaves room there for the number of its buffer.
   [[nodiscard]] KOHORT_INLINE unsigned buffer() const { return static_cast<unsigned>(payload[0]); }
@@ -74,7 +63,6 @@ struct alignas(cache_line) Header {
   }
 };
 static_assert(sizeof(Header) == cache_line);
-static_assert(sizeof(Header) - offsetof(Header, envelope) == Packets::count * sizeof(std::uint32_t));
 
 class SlotRing {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <kohort/engine/link.hpp>
 #include <kohort/platform/kokkos.hpp>
 #include <kohort/platform/simd.hpp>
 #include <kohort/platform/wide_copy.hpp>
@@ -14,7 +15,7 @@ enum class Outcome : std::uint8_t { done, moved, blocked, failed };
 struct Signal {
   Outcome outcome = Outcome::done;
   int peer = 0;  ///< Whom we wait for, if blocked.
-  std::byte* data = nullptr;
+  Slot slot{};
 };
 
 /// One thread's indices below some count.
@@ -33,11 +34,44 @@ struct Spread {
   [[nodiscard]] KOHORT_INLINE std::size_t end() const { return limit; }
 };
 
+/// One thread that makes a call by itself, where that is known at compile time.
+struct Alone {
+  static constexpr bool is_alone = true;
+
+  [[nodiscard]] KOHORT_INLINE static constexpr int rank() { return 0; }
+  [[nodiscard]] KOHORT_INLINE static constexpr int size() { return 1; }
+  [[nodiscard]] KOHORT_INLINE static constexpr bool leads() { return true; }
+  [[nodiscard]] KOHORT_INLINE static constexpr bool keeps_records() { return true; }
+  [[nodiscard]] KOHORT_INLINE static constexpr int link_rank() { return 0; }
+  KOHORT_INLINE static void sync() {}
+  [[nodiscard]] KOHORT_INLINE static bool vote(bool yes) { return yes; }
+};
+
+#if KOHORT_DEVICE_PASS
+/// All the threads of a GPU's block.
+struct WholeBlock {
+  static constexpr bool is_alone = false;
+
+  [[nodiscard]] KOHORT_INLINE static int rank() { return thread_in_block(); }
+  [[nodiscard]] KOHORT_INLINE static int size() { return threads_in_block(); }
+  [[nodiscard]] KOHORT_INLINE static bool leads() { return rank() == 0; }
+  /// One in the middle writes the history, so that in a short call no warp has two jobs.
+  [[nodiscard]] KOHORT_INLINE static bool keeps_records() { return rank() == size() / 2; }
+  /// Its place among the threads that look after peers. They count from the end, where threads have the least data.
+  [[nodiscard]] KOHORT_INLINE static int link_rank() { return size() - 1 - rank(); }
+  KOHORT_INLINE static void sync() { __syncthreads(); }
+  /// A barrier. True if all say yes.
+  [[nodiscard]] KOHORT_INLINE static bool vote(bool yes) { return __syncthreads_and(yes) != 0; }
+};
+#endif
+
 /// The threads that make one call: a team, or a host thread alone. All of them follow the same path through
 /// the engine and share the copies and folds. Only the leader touches flags and counters; a team barrier
 /// separates that from the others' accesses to the slots.
 class ThreadGroup {
  public:
+  static constexpr bool is_alone = false;
+
   ThreadGroup() = default;
 
   /// `mailbox` is two signals in memory that the whole team sees.
@@ -86,6 +120,14 @@ class ThreadGroup {
     if (leads()) mailbox_[box_] = signal;
     sync();
     return mailbox_[box_];
+  }
+
+  [[nodiscard]] KOHORT_INLINE int link_rank() const { return rank_; }
+
+  /// A barrier. All get the leader's answer, since only that one looks after peers.
+  [[nodiscard]] KOHORT_INLINE bool vote(bool yes) {
+    return size_ == 1 ? yes
+                      : agree([&] { return Signal{yes ? Outcome::done : Outcome::blocked}; }).outcome == Outcome::done;
   }
 
   /// This thread's part of `n` units. Parts are whole cache lines where units allow.

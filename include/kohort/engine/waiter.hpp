@@ -9,14 +9,14 @@ namespace kohort::detail {
 class Waiter {
  public:
   /// Call after each fruitless poll. False once the communicator has failed.
-  KOHORT_INLINE bool pause(const Endpoint& endpoint, const CallId& call_id, int peer) {
+  KOHORT_INLINE bool pause(const Endpoint& endpoint, CallId call_id, int peer) {
     if (spins_ >= endpoint.spins) return linger(endpoint, call_id, peer);
     if (++spins_ > eager_spins) relax();
     return true;
   }
 
   /// The same for a caller that must not block.
-  KOHORT_OUTLINE bool watch(const Endpoint& endpoint, const CallId& call_id, int peer) {
+  KOHORT_OUTLINE bool watch(const Endpoint& endpoint, CallId call_id, int peer) {
     const Nanoseconds time = now();
     // Time in which nobody polled, as between two tests of a request, was not spent waiting.
     if (const Nanoseconds gap = time - polled_; began_ != 0 && gap > longest_gap) {
@@ -52,7 +52,7 @@ class Waiter {
   static constexpr unsigned eager_spins = 256;
   static constexpr Nanoseconds longest_gap = 50 * millisecond;
 
-  KOHORT_OUTLINE bool linger(const Endpoint& endpoint, const CallId& call_id, int peer) {
+  KOHORT_OUTLINE bool linger(const Endpoint& endpoint, CallId call_id, int peer) {
     if (!watch(endpoint, call_id, peer)) return false;
 #if !KOHORT_DEVICE_PASS
     if (endpoint.locals->services->idle(endpoint)) return true;
@@ -61,13 +61,16 @@ class Waiter {
     return true;
   }
 
-  KOKKOS_FUNCTION void look(const Endpoint& endpoint, const CallId& call_id, Nanoseconds time) {
+  KOHORT_INLINE void look(const Endpoint& endpoint, CallId call_id, Nanoseconds time) {
     const Nanoseconds waited = time - began_;
     next_look_ = time + lesser(millisecond + waited / 8, 50 * millisecond);
-    Fault fault = endpoint.fault(Cause::timeout, call_id, peer_);
+    std::conditional_t<KOHORT_DEVICE_PASS, Incident, Fault> fault = endpoint.fault(Cause::timeout, call_id, peer_);
     fault.expected = endpoint.locals->timeout;
 #if KOHORT_DEVICE_PASS
-    endpoint.history->show_wait({began_, waited, call_id.call, peer_});
+    KOHORT_ROLLED_ON_DEVICE
+    for (int n = 0; endpoint.history_copies != nullptr && n < endpoint.locals->local_peer_count; ++n)
+      endpoint.history_copies[n].copy_from(*endpoint.local_histories[n]);
+    endpoint.report->show_wait({began_, waited, call_id.call, peer_});
     const bool found = fault.expected != 0 && waited >= fault.expected + 2 * second;  // in case the watchdog is gone
 #else
     const bool found = endpoint.locals->services->diagnose(endpoint, call_id, peer_, waited, fault);

@@ -3,26 +3,41 @@
 #include <kohort/call/channel.hpp>
 #include <kohort/engine/transfer.hpp>
 #include <kohort/engine/waiter.hpp>
+#include <kohort/execute/tiles.hpp>
 #include <kohort/schedule/encoding.hpp>
 
 namespace kohort::detail {
 
-/// Runs an operation without blocking: tile by tile, a transfer for each lane at a time.
+/// A call's entries in the history, the counters and the log. Only the leader's copy has the call's number.
+struct CallRecord {
+  CallId call_id;
+  Nanoseconds began = 0;
+
+  KOHORT_INLINE CallRecord(Channel& channel, const Operation& op, const ThreadGroup& threads)
+      : call_id{0, op.signature} {
+    if (!threads.leads()) return;
+    call_id.call = channel.endpoint.history->begin(op.signature);
+    count_up(channel.endpoint.bytes, greater(op.in.bytes(), op.out.bytes()));
+    if (channel.settings.observed) began = now();
+  }
+
+  KOHORT_INLINE void conclude(const Channel& channel, [[maybe_unused]] const Operation& op, bool succeeded) const {
+    const Endpoint& endpoint = channel.endpoint;
+    if (succeeded) endpoint.history->finish(call_id.call);
+#if !KOHORT_DEVICE_PASS
+    if (channel.settings.observed) endpoint.locals->services->observe(endpoint, call_id, op.algorithm_name, began);
+#endif
+  }
+};
+
+/// The resumable executor. It runs an operation without blocking: tile by tile, a transfer for each lane at a time.
 /// Every thread of a group has a copy, and they stay in step.
 class Execution {
  public:
   KOHORT_OUTLINE Execution(Channel& channel, const Operation& op, ThreadGroup& threads)
-      : channel_(&channel), op_(&op), column_(op.first_column) {
-    Endpoint& endpoint = channel.endpoint;
-    call_id_.signature = op.signature;
-    if (threads.leads()) {
-      call_id_.call = endpoint.history->begin(op.signature);
-      count_up(endpoint.bytes, greater(op.in.bytes(), op.out.bytes()));
-      if (channel.settings.observed) began_ = now();
-    }
-  }
+      : channel_(&channel), op_(&op), record_(channel, op, threads), column_(op.first_column) {}
 
-  [[nodiscard]] KOKKOS_FUNCTION const CallId& call_id() const { return call_id_; }
+  [[nodiscard]] KOKKOS_FUNCTION const CallId& call_id() const { return record_.call_id; }
 
   /// `schedule(call, steps)` emits the algorithm's steps.
   template <Hooks H, class Schedule>
@@ -47,14 +62,7 @@ class Execution {
   }
 
   /// For the leader, once advance() has ended one way or the other.
-  KOKKOS_FUNCTION void conclude(bool succeeded) const {
-    const Endpoint& endpoint = channel_->endpoint;
-    if (succeeded) endpoint.history->finish(call_id_.call);
-#if !KOHORT_DEVICE_PASS
-    if (channel_->settings.observed)
-      endpoint.locals->services->observe(endpoint, call_id_, op_->algorithm_name, began_);
-#endif
-  }
+  KOKKOS_FUNCTION void conclude(bool succeeded) const { record_.conclude(*channel_, *op_, succeeded); }
 
  private:
   struct Lane {
@@ -76,10 +84,7 @@ class Execution {
     const RecordedStep& step = next_step(index);
     if (other.next < other.total && next_step(1 - index).epoch < step.epoch) return false;
     const int ranks = channel_->endpoint.size;
-    const auto& own = hooks_for(hooks, step);
-    const std::size_t piece =
-        static_cast<std::uint32_t>(channel_->endpoint.slot_bytes) / static_cast<std::uint32_t>(own.unit_bytes);
-    lane.transfer.start(Courier(channel_->endpoint, index, call_id_), step.step, own, piece);
+    lane.transfer.start(channel_->endpoint, index, call_id(), step.step, hooks_for(hooks, step));
     if (step.finishing ||
         (op_->finish_in_fold && lane.transfer.operands() == ranks && !step.step.into.per_peer && step.step.into))
       lane.transfer.finish_for(ranks);
@@ -98,9 +103,13 @@ class Execution {
         if (only < 0 || only == index)
           windows[index] = {channel_->memory.steps + index * Channel::window, Channel::window, lanes_[index].next};
       Steps steps(windows);
-      const std::size_t width = lesser(op_->tile, op_->end_column - column_);
-      if (width >= op_->call.width()) emit_tile(op_->call, schedule, steps);
-      else emit_tile(op_->call.columns(column_, width), schedule, steps);
+      const auto encoded = [&](const Call& call, Steps& recorder) {
+        if (!op_->coding || !op_->coding.at_top) return schedule(call, recorder);
+        const Encoding encoding(op_->collective, call, op_->coding.decodes_last, recorder);
+        schedule(encoding.call(), recorder);
+        encoding.finish();
+      };
+      emit_tile(op_->call, *op_, column_, channel_->settings.check, encoded, steps);
       for (int index = 0; index < schedule_lanes; ++index) channel_->team.step_totals[index] = windows[index].seen;
     }
     threads.sync();
@@ -108,28 +117,9 @@ class Execution {
     tile_open_ = true;
   }
 
-  template <class Schedule>
-  KOHORT_INLINE void emit_tile(const Call& call, const Schedule& schedule, Steps& steps) const {
-    // Under the checking option each rank hears from all before it writes, and again before it returns.
-    const auto roll_call = [&] { steps({.to = call.group.all(), .from = call.group.all()}); };
-    if (channel_->settings.check && column_ == op_->first_column) roll_call();
-    if (op_->coding && op_->coding.at_top) {
-      const Encoding encoding(op_->collective, call, op_->coding.decodes_last, steps);
-      schedule(encoding.call(), steps);
-      encoding.finish();
-    } else {
-      schedule(call, steps);
-    }
-    if (op_->finish_after || op_->fills_identity)
-      steps.record({.with = op_->finish_after ? call.out : Chunks{}, .into = call.out}, true);
-    if (channel_->settings.check && column_ + op_->tile >= op_->end_column) roll_call();
-  }
-
   Channel* channel_;
   const Operation* op_;
-  CallId call_id_;
-  Nanoseconds began_ = 0;
-
+  CallRecord record_;
   std::size_t column_;
   bool tile_open_ = false;
   Lane lanes_[schedule_lanes];

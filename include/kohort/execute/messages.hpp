@@ -143,8 +143,7 @@ class MessageBatch {
       });
       if (turn.outcome == Outcome::blocked) return turn;
       write_step(message);
-      message.transfer.start(Courier(endpoint, message_lane, {0, message.signature}), message.step, hooks,
-                             endpoint.slot_bytes);
+      message.transfer.start(endpoint, message_lane, {0, message.signature}, message.step, hooks);
       message.stage = Message::Stage::running;
     }
     const Signal signal = message.transfer.advance(threads, hooks);

@@ -1,10 +1,11 @@
 #pragma once
 
-// Calls made by a team inside a kernel.
+// Collectives that a team makes inside a kernel.
 
 #include <kohort/call/access.hpp>
+#include <kohort/execute/device_inline.hpp>
+#include <kohort/execute/host_inline.hpp>
 #include <kohort/execute/port.hpp>
-#include <kohort/execute/short_messages.hpp>
 
 namespace kohort::detail {
 
@@ -17,49 +18,34 @@ struct TypedSchedule {
   }
 };
 
-template <class B>
-KOHORT_INLINE constexpr void admit_to_kernel() {
-  static_assert(!Range<B>, "kohort: a call in a kernel takes Views or values, not ranges");
+/// A kernel is charged for every algorithm that it can reach. So on a GPU, and over a user's link, the default selector
+/// has only the direct ones, and changes between them at a size that was worked out when the port opened.
+struct KernelDefault {
+  using Candidates = algorithm::Direct::Candidates;
+  std::size_t one_shot_below;
+
+  [[nodiscard]] KOHORT_INLINE int select(const Query& query) const { return query.bytes < one_shot_below ? 0 : 1; }
+};
+
+/// The policy that a team's call runs with. A coded call needs the compositions, to encode between hosts alone.
+template <class A>
+KOHORT_INLINE decltype(auto) policy_in_kernel([[maybe_unused]] const Channel& channel, const A& a) {
+  using P = typename A::Policy;
+  if constexpr (std::same_as<typename A::Algorithm, algorithm::Automatic> && !A::coded &&
+                (KOHORT_DEVICE_PASS || Link<typename A::Engine>))
+    return Policy<typename P::Topology, KernelDefault, typename P::Engine>{
+        a.policy.topology, {channel.settings.one_shot_below[static_cast<int>(A::Tag::id)]}, a.policy.engine};
+  else return (a.policy);
 }
 
-template <Engine E>
-KOHORT_INLINE constexpr void admit_engine_to_kernel() {
-  static_assert(DefaultEngine<E>,
-                "kohort: a call in a kernel cannot drive this engine; use engine::Shared or engine::Proxy");
-}
+/// Whether a call's kernel needs no resumable executor.
+template <class A>
+concept InlinesInKernel = !A::coded && (std::same_as<typename A::Algorithm, algorithm::Automatic> ||
+                                        inlines<typename A::Algorithm, typename A::Tag>);
 
-template <Engine E>
-KOHORT_INLINE ArgumentError check_port(const Channel& channel) {
-  admit_engine_to_kernel<E>();
-  if (channel.occupied) return {Cause::nested};
-  if (channel.suspended) return {Cause::suspended};
-  const bool relayed = channel.endpoint.proxy_queue != nullptr;
-  if (std::same_as<E, engine::Shared> ? relayed : std::same_as<E, engine::Proxy> && !relayed)
-    return {Cause::port_engine};
-  return {};
-}
-
-/// For the leader. The first refusal is kept for `fence` to report.
-KOHORT_OUTLINE ErrorCode refuse_in_kernel(Channel& channel, const Signature& signature, const ArgumentError& refusal) {
-  const Fault fault = refuse(channel.endpoint, signature, refusal);
-  if (channel.team.refusal.cause == Cause::none) channel.team.refusal = fault;
-  count_up(channel.endpoint.history->refusals, 1);
-  return code_of(refusal.cause);
-}
-
-KOHORT_INLINE ErrorCode outcome_of(const Channel& channel, bool succeeded) {
-  return succeeded ? ErrorCode::none : code_of(channel.endpoint.rank_status->fault().cause);
-}
-
-/// A team with no channel of its own can only fail the communicator.
 template <class Member>
-KOHORT_OUTLINE Status stray_call(const TeamPort<Member>& port, const Signature& signature) {
-  const Endpoint& endpoint = Access::channel(port).endpoint;
-  Fault fault = endpoint.fault(Cause::bad_league, {0, signature}, endpoint.rank);
-  fault.team = -1;
-  fault.expected = Access::stray_of(port);
-  fault.found = Access::team(port).league_rank();
-  endpoint.fail(fault);
+KOHORT_INLINE Status stray_call(const TeamPort<Member>& port, const Signature& signature) {
+  fail_stray(Access::channel(port).endpoint, signature, Access::stray_of(port), Access::team(port).league_rank());
   return Status(ErrorCode::invalid_argument);
 }
 
@@ -70,92 +56,61 @@ KOHORT_INLINE Status conclude_in_kernel(Channel& channel, const ThreadGroup& thr
   return Status(channel.team.last);
 }
 
-KOHORT_INLINE bool taken_by_leader(ThreadGroup& threads, Attempt attempt) {
-  return threads.agree([&] { return Signal{attempt == Attempt::declined ? Outcome::blocked : Outcome::done}; })
-             .outcome == Outcome::done;
-}
-
-/// The result is the leader's; others return none.
+/// The leader prepares the call in memory that the team shares. The result is the leader's; others return none.
 template <class A, class W = NoWork>
 KOHORT_OUTLINE ErrorCode call_with_threads(Channel& channel, ThreadGroup& threads, const A& a,
                                            const typename A::Reducer& reducer, const Label& label = {},
                                            const W& work = {}) {
+  using Engine = typename A::Engine;
   threads.attach(channel.team.mailbox);
   Operation& op = channel.team.operation;
+  const auto& policy = policy_in_kernel(channel, a);
   ErrorCode code = ErrorCode::none;
   const Signal ready = threads.agree([&] {
-    if (channel.endpoint.rank_status->failed()) {
-      code = outcome_of(channel, false);
-    } else if (channel.occupied) {  // its operation is in use
-      code = refuse_in_kernel(channel, A::signature(), {Cause::nested});
+    if (channel.endpoint.rank_status->failed() || channel.occupied) {  // then its operation may be in use
+      code = turn_away<Engine>(channel, A::signature(), {});
     } else {
-      prepare(op, channel, a, reducer, a.policy, channel.memory.tables);
+      prepare(op, channel, a, reducer, policy, channel.memory.tables);
       label.apply(op.signature);
-
-      if (const ArgumentError refusal = check_port<typename A::Engine>(channel)) op.refusal = refusal;
-      if (!op.refusal && KOHORT_DEVICE_PASS && op.tiers.has_tables() &&
-          op.tiers.tier[0].starts != channel.settings.tiers->tier[0].starts)
-        op.refusal = {Cause::foreign_placement};
-      if (op.refusal) code = refuse_in_kernel(channel, op.signature, op.refusal);
+      if (!op.refusal) op.refusal = check_placement<typename A::Policy::Topology>(channel, op.tiers);
+      if (!op.refusal) op.refusal = check_link(op, link_for(channel.endpoint, policy));
+      if (op.refusal || check_port<Engine>(channel)) code = turn_away<Engine>(channel, op.signature, op.refusal);
     }
     return Signal{code == ErrorCode::none ? Outcome::done : Outcome::failed};
   });
   if (ready.outcome == Outcome::failed) return code;
 #if KOHORT_DEVICE_PASS
   const auto hooks = typed_hooks(channel, op, reducer);
-  const TypedSchedule<typename A::Tag, typename A::Algorithm> schedule{a.policy.algorithm, op.query};
-  return outcome_of(channel, execute(channel, op, threads, hooks, schedule, work));
+  const TypedSchedule<typename A::Tag, decltype(policy.algorithm)> schedule{policy.algorithm, op.query};
+  const bool succeeded = execute(channel, op, threads, hooks, schedule, work);
 #else
-  return outcome_of(channel, channel.execute(channel, op, threads, ErasedWork::of(work)));
+  bool succeeded = false;
+  if constexpr (Link<Engine>) succeeded = execute_inline(channel, op, threads, policy.engine);
+  else succeeded = channel.execute(channel, op, threads, ErasedWork::of(work));
+  threads.sync();  // the operation points to the leader's copies of the reducer and the policy
 #endif
+  return threads.leads() ? outcome_of(channel, succeeded) : ErrorCode::none;
 }
 
-/// The leader alone takes a short call: the others would cost more to synchronise than they could save.
+/// On the host the leader alone takes a short call: the others would cost more to synchronise than they could save.
 template <class A>
 KOHORT_INLINE ErrorCode call_in_kernel(Channel& channel, ThreadGroup& threads, const A& a) {
   const typename A::Reducer reducer = a.reducer();
-#if defined(__CUDA_ARCH__)
-  // Elsewhere nvcc is told to let host-only functors pass. This call is checked.
-  if constexpr (A::form.reduces &&
-                std::invocable<const typename A::Binary&, typename A::Element, typename A::Element> &&
-                !BuiltIn<typename A::Binary>)
-    if (channel.endpoint.size < 0) static_cast<void>(reducer.op(*data_of(a.in), *data_of(a.in)));
-#endif
+#if !KOHORT_DEVICE_PASS
   if constexpr (MayBeShort<A> && !std::same_as<typename A::Engine, engine::Proxy>) {
-    Attempt attempt = Attempt::declined;
-    if (threads.leads()) attempt = try_short(channel, a, reducer, threads.size() == 1);
-    if (taken_by_leader(threads, attempt)) return outcome_of(channel, attempt != Attempt::failed);
+    const std::size_t limit = threads.size() == 1 ? ~std::size_t{0} : short_message_bytes + 1;
+    const Attempt attempt = threads.leads() ? try_short(channel, a, reducer, limit) : Attempt::declined;
+    if (threads.vote(attempt != Attempt::declined)) return outcome_of(channel, attempt != Attempt::failed);
   }
+#endif
   return call_with_threads(channel, threads, A(a), typename A::Reducer(reducer));
 }
 
-template <class Member, class A>
-KOHORT_INLINE Status call_as_team(const TeamPort<Member>& port, const A& a) {
-  admit_to_kernel<typename A::In>();
-  admit_to_kernel<typename A::Out>();
-  admit_to_kernel<typename A::Side>();
-  if (Access::stray_of(port) > 0) [[unlikely]]
-    return stray_call(port, A::signature());
-  Channel& channel = Access::channel(port);
-  ThreadGroup threads(Access::team(port), channel.team.mailbox);
-  threads.sync();  // the team has written the input, and read the last call's status
-  if constexpr (!is_one<std::remove_cv_t<typename A::In>> && !is_one<typename A::Out>) {
-    return conclude_in_kernel(channel, threads, call_in_kernel(channel, threads, a));
-  } else {
-    // A value lives in one thread's private memory, so the leader works alone.
-    ThreadGroup alone;
-    return conclude_in_kernel(channel, threads, threads.leads() ? call_in_kernel(channel, alone, a) : ErrorCode::none);
-  }
-}
-
 /// Gives the leader's value to the whole team.
-template <class Member, class T>
-KOHORT_INLINE void share_with_team(const TeamPort<Member>& port, T& value) {
-  const ThreadGroup threads(Access::team(port), nullptr);
-  if (threads.size() == 1 || Access::stray_of(port) > 0) return;
-  const Endpoint& endpoint = Access::channel(port).endpoint;
+template <class T>
+KOHORT_INLINE void share_with_team(const Endpoint& endpoint, const ThreadGroup& threads, T& value) {
   auto* bytes = reinterpret_cast<std::byte*>(&value);
-  for (std::size_t done = 0; done < sizeof(T); done += endpoint.slot_bytes) {
+  for (std::size_t done = 0; threads.size() > 1 && done < sizeof(T); done += endpoint.slot_bytes) {
     const std::size_t n = lesser(sizeof(T) - done, endpoint.slot_bytes);
     if (threads.leads()) copy_few_bytes(endpoint.temporary, bytes + done, n);
     threads.sync();
@@ -164,49 +119,92 @@ KOHORT_INLINE void share_with_team(const TeamPort<Member>& port, T& value) {
   }
 }
 
-/// False if the messages are left to the general path.
-template <class Member>
-KOHORT_INLINE bool try_short_as_team(const TeamPort<Member>& port, const ShortMessage* messages, int count,
-                                     Status& status) {
-  if (Access::stray_of(port) > 0) return false;
-  Channel& channel = Access::channel(port);
-  ThreadGroup threads(Access::team(port), channel.team.mailbox);
-  threads.sync();
-  const Attempt attempt =
-      threads.leads() ? try_short_messages(channel.endpoint, messages, count, threads.size() == 1) : Attempt::declined;
-  if (!taken_by_leader(threads, attempt)) return false;
-  status = conclude_in_kernel(channel, threads, outcome_of(channel, attempt != Attempt::failed));
-  return true;
+template <class B>
+concept OneValue = is_one<std::remove_cv_t<B>> && std::remove_cv_t<B>::size == 1;
+
+#if KOHORT_DEVICE_PASS
+template <class T>
+KOHORT_INLINE void copy_value(T& to, const T& from) {
+  if constexpr (std::is_copy_assignable_v<T>) to = from;
+  else __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
 }
 
-/// The result is the leader's.
-template <Engine E, class W = NoWork>
-KOKKOS_FUNCTION ErrorCode deliver_with_threads(Channel& channel, ThreadGroup& threads, Message* messages, int count,
-                                               const W& work = {}) {
-  ErrorCode code = ErrorCode::none;
-  threads.attach(channel.team.mailbox);
-  ArgumentError refusal = check_port<E>(channel);
-  if (!refusal) refusal = check_messages(messages, count, channel.endpoint.rank, channel.endpoint.size);
-  const Signal ready = threads.agree([&] {
-    if (channel.endpoint.rank_status->failed()) code = outcome_of(channel, false);
-    else if (refusal) code = refuse_in_kernel(channel, signature_of(OpCode::message), refusal);
-    return Signal{code == ErrorCode::none ? Outcome::done : Outcome::failed};
-  });
-  return ready.outcome == Outcome::done ? outcome_of(channel, deliver(channel, messages, count, threads, work)) : code;
+/// Stands in for a buffer of a call. A value lives in one thread's registers, so the leader's goes to the channel.
+template <class B>
+KOHORT_INLINE decltype(auto) shared_buffer([[maybe_unused]] std::byte* room, B& buffer) {
+  if constexpr (OneValue<B>) {
+    using T = ElementOf<B>;
+    if (WholeBlock::leads()) copy_value(*reinterpret_cast<T*>(room), *buffer.value);
+    return std::remove_cv_t<B>{reinterpret_cast<T*>(room)};
+  } else {
+    return (buffer);
+  }
 }
 
-template <Engine E, class Member>
-KOHORT_OUTLINE Status deliver_as_team(const TeamPort<Member>& port, Message* messages, int count, bool leader_alone) {
-  const Signature signature = signature_of(OpCode::message);
-  if (Access::stray_of(port) > 0) return stray_call(port, signature);
+template <InlinesInKernel A>
+KOHORT_INLINE Status call_as_block(Channel& channel, const A& a) {
+  WholeBlock threads;
+  constexpr bool has_value = OneValue<typename A::In> || OneValue<typename A::Out>;
+  if constexpr (!has_value) {
+    return Status(call_typed(channel, threads, a, policy_in_kernel(channel, a)));
+  } else if constexpr (sizeof(typename A::Element) <= TeamState::value_bytes) {
+    threads.sync();  // all have read the last call's value
+    auto&& out = shared_buffer(channel.team.values[0], a.out);
+    const auto& in = [&]() -> decltype(auto) {
+      if constexpr (A::in_place) return (out);
+      else return shared_buffer(channel.team.values[1], a.in);
+    }();
+    const A shared{in, out, a.op, a.root, a.policy, a.in_counts, a.out_counts};
+    const Status status(call_typed(channel, threads, shared, policy_in_kernel(channel, a)));
+    if constexpr (OneValue<typename A::Out>) copy_value(*a.out.value, *out.value);
+    return status;
+  } else {
+    threads.sync();
+    if (Alone alone; threads.leads()) call_typed(channel, alone, a, policy_in_kernel(channel, a));
+    threads.sync();
+    if constexpr (OneValue<typename A::Out>) share_with_team(channel.endpoint, ThreadGroup::of_block(), *a.out.value);
+    return Status(channel.team.last);
+  }
+}
+#endif
+
+/// Every thread gets a result that is a value.
+template <class Member, class A>
+KOHORT_INLINE Status call_as_team(const TeamPort<Member>& port, const A& a) {
+  admit_to_kernel<typename A::In>();
+  admit_to_kernel<typename A::Out>();
+  admit_to_kernel<typename A::Side>();
+  if constexpr (Link<typename A::Engine> && A::coded) admit_engine_to_kernel<typename A::Engine>();
+  static_assert(!Link<typename A::Engine> || A::coded || InlinesInKernel<A>,
+                "kohort: a link needs an algorithm that takes `auto& step`");
+  if (Access::stray_of(port) > 0) [[unlikely]]
+    return stray_call(port, A::signature());
   Channel& channel = Access::channel(port);
-  ThreadGroup team(Access::team(port), channel.team.mailbox);
-  ThreadGroup alone;
-  ThreadGroup& threads = leader_alone ? alone : team;
-  team.sync();
-  const bool takes_part = team.leads() || !leader_alone;
-  return conclude_in_kernel(channel, team,
-                            takes_part ? deliver_with_threads<E>(channel, threads, messages, count) : ErrorCode::none);
+#if defined(__CUDA_ARCH__)
+  // Elsewhere nvcc is told to let host-only functors pass. This call is checked.
+  if constexpr (A::form.reduces &&
+                std::invocable<const typename A::Binary&, typename A::Element, typename A::Element> &&
+                !BuiltIn<typename A::Binary>)
+    if (channel.endpoint.size < 0) static_cast<void>(a.reducer().op(*data_of(a.in), *data_of(a.in)));
+#endif
+#if KOHORT_DEVICE_PASS
+  if constexpr (InlinesInKernel<A>) return call_as_block(channel, a);
+  else
+#endif
+  {
+    ThreadGroup threads(Access::team(port), channel.team.mailbox);
+    threads.sync();  // the team has written the input, and read the last call's status
+    if constexpr (!OneValue<typename A::In> && !is_one<typename A::Out>) {
+      return conclude_in_kernel(channel, threads, call_in_kernel(channel, threads, a));
+    } else {
+      // A value lives in one thread's private memory, so the leader works alone.
+      ThreadGroup alone;
+      const Status status =
+          conclude_in_kernel(channel, threads, threads.leads() ? call_in_kernel(channel, alone, a) : ErrorCode::none);
+      if constexpr (OneValue<typename A::Out>) share_with_team(channel.endpoint, threads, *a.out.value);
+      return status;
+    }
+  }
 }
 
 }  // namespace kohort::detail

@@ -63,18 +63,20 @@ struct LaunchedOpOfTwo {
 
   KOKKOS_FUNCTION void operator()(Channel& channel, ThreadGroup& threads, Part part) const {
     ThreadGroup again = threads;
-    Channel& next = other.rank_status(part.index, again);
+    Channel& next = other.enter(part.index, again);
+    again.attach(next.team.mailbox);
     CallContext first(channel, threads, part);
     CallContext context(next, again, part);
     fused_op(first, context);
-    other.alight(next, again);
+    other.leave(next, again);
   }
 };
 
 template <class Space, class FusedOp>
 void launch_fused(const FusedOp& fused_op, State& state) {
+  state.provide_launch_workspace(state.own_teams());
   state.launch_alone(signature_of(FusedOp::op_code), [&] {
-    launch<Space>(state, "kohort::fused", state.depart(signature_of(FusedOp::op_code), state.own_teams()),
+    launch<Space>(state, "kohort::fused", state.depart(signature_of(FusedOp::op_code), state.own_teams(), false),
                   LaunchedOp<FusedOp>{fused_op});
   });
 }
@@ -84,14 +86,15 @@ template <class Space, class FusedOp>
 void launch_fused(const FusedOp& fused_op, State& state, State& other) {
   const Signature signature = signature_of(FusedOp::op_code);
   if (&state == &other) throw state.rejection(signature, {Cause::nested});
+  for (State* each : {&state, &other}) each->provide_launch_workspace(each->own_teams());
   // An error of one communicator must not pass through the other's call, which it would abort.
   std::exception_ptr problem;
   other.launch_alone(signature, [&] {
     try {
       state.launch_alone(signature, [&] {
         const int teams = lesser(state.own_teams(), other.own_teams());
-        launch<Space>(state, "kohort::fused", state.depart(signature, teams),
-                      LaunchedOpOfTwo<FusedOp>{fused_op, other.depart(signature, teams)});
+        launch<Space>(state, "kohort::fused", state.depart(signature, teams, false),
+                      LaunchedOpOfTwo<FusedOp>{fused_op, other.depart(signature, teams, false)});
       });
     } catch (const Error&) {
       problem = std::current_exception();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kohort/execute/team_call.hpp>
+#include <kohort/execute/team_messages.hpp>
 #include <kohort/host/host_call.hpp>
 
 namespace kohort::detail {
@@ -79,7 +79,7 @@ class CallContext {
   /// Runs the user's code between team barriers. It can make no call here.
   template <class W>
   KOHORT_INLINE void aside(const W& work) {
-    const std::size_t inline_below = threads_.leads() ? channel_->endpoint.inline_below : 0;
+    const std::size_t short_below = threads_.leads() ? channel_->settings.short_below : 0;
     occupy(true, 0);
 #if KOHORT_DEVICE_PASS
     work();
@@ -87,7 +87,7 @@ class CallContext {
     if (on_host()) aborting_on_throw(*host_, work);
     else work();
 #endif
-    occupy(false, inline_below);
+    occupy(false, short_below);
   }
 
   /// Starts a collective, runs `work(progress)`, and finishes the collective.
@@ -136,11 +136,11 @@ class CallContext {
   }
 
  private:
-  KOHORT_INLINE void occupy(bool occupied, std::size_t inline_below) {
+  KOHORT_INLINE void occupy(bool occupied, std::size_t short_below) {
     threads_.sync();
     if (threads_.leads()) {
       channel_->occupied = occupied;
-      channel_->endpoint.inline_below = inline_below;
+      channel_->settings.short_below = short_below;
     }
     threads_.sync();
   }

@@ -120,7 +120,7 @@ class DeferredCollective : public DeferredCall {
   /// Threads of the host take only blocking calls.
   [[nodiscard]] bool queues() const override { return op_.launch != nullptr; }
   void begin() override {
-    if (queues()) await_kernel(state_.launch(op_));
+    if (queues()) await_kernel(state_.launch(op_, true));
     else execution_.emplace(channel_, op_, alone_);
   }
   Signal advance() override {
@@ -178,8 +178,9 @@ class TypedDeferredCall final : public DeferredCollective<> {
 
  private:
   Attempt try_inline([[maybe_unused]] const Operation& op) override {
-    if constexpr (MayBeShort<A>) {
-      if (op.shots == 1) return try_short_operation<A>(channel_.endpoint, op, reducer_, true);
+    if constexpr (MayBeShort<A> && MayBeOneShot<typename A::Algorithm>) {
+      if (op.is_one_shot && op.in.contiguous() && op.out.contiguous())
+        return run_short<A>(channel_, op, reducer_, algorithm::OneShot{}, ~std::size_t{0});
     }
     return Attempt::declined;
   }

@@ -2,8 +2,8 @@
 
 // Blocking calls from the host.
 
+#include <kohort/execute/host_inline.hpp>
 #include <kohort/execute/messages.hpp>
-#include <kohort/execute/short_call.hpp>
 #include <kohort/host/launched_collective.hpp>
 #include <kohort/host/launched_messages.hpp>
 
@@ -13,21 +13,23 @@ namespace kohort::detail {
 KOHORT_LAZY
 Channel& add_engine(State& state, const void* key, EngineKind kind, std::unique_ptr<Relay> relay) {
   StagingLayout layout{
-      .model = state.model({.networked = true, .groups_networked = true}, state.host->endpoint.spins != 0),
+      .model = model_channel(state, {.networked = true, .groups_networked = true}, state.host->endpoint.spins != 0),
       .sizes = {state.host->endpoint.slot_bytes, state.host->memory.scratch_bytes},
       .platform = &state.host_platform,
+      .locals = &state.locals,
       .shares_data = false,
       .host = state.host};
   layout.model.settings.engine = kind;
   layout.model.suspended = state.host->suspended;
   state.pinned.push_back({key, std::make_unique<ChannelSet<>>(layout, Windows{}, std::move(relay))});
   Channel& channel = state.pinned.back().channel_set->front();
-  state.refresh(channel);
+  refresh_settings(channel, state, state.on_gpu);
   return channel;
 }
 
 template <Engine E>
 KOHORT_INLINE constexpr void admit_engine_to_host() {
+  static_assert(!Link<E>, "kohort: a link serves calls in kernels; an engine for the host is a Transport");
   static_assert(!std::same_as<E, engine::Proxy>,
                 "kohort: engine::Proxy serves calls in kernels; on the host use engine::Mpi");
 }
@@ -88,8 +90,8 @@ inline __attribute__((always_inline)) void call_on_host(State& state, const A& a
   if constexpr (MayBeShort<A> && on_host<typename A::In> && on_host<typename A::Out> &&
                 !std::same_as<typename A::Engine, engine::Proxy>) {
     if (!state.progress_queue->has_tasks()) [[likely]] {
-      const Attempt attempt = aborting_on_throw(
-          state, [&]() __attribute__((always_inline)) { return try_short(*state.host, a, reducer, true); });
+      const Attempt attempt =
+          aborting_on_throw(state, [&]() __attribute__((always_inline)) { return try_short(*state.host, a, reducer); });
       if (attempt == Attempt::done) [[likely]]
         return;
       if (attempt == Attempt::failed) state.throw_failure();

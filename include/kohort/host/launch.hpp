@@ -20,9 +20,10 @@ struct Launched {
   Body body;
 
   KOKKOS_FUNCTION void run(int team, ThreadGroup threads) const {
-    Channel& channel = launch_ticket.rank_status(team, threads);
+    Channel& channel = launch_ticket.enter(team, threads);
+    threads.attach(channel.team.mailbox);
     body(channel, threads, Part{team, launch_ticket.teams});
-    launch_ticket.alight(channel, threads);
+    launch_ticket.leave(channel, threads);
   }
 
   KOKKOS_FUNCTION void operator()(int block) const { run(block, ThreadGroup::of_block()); }

@@ -22,7 +22,8 @@ struct LaunchedMessages {
     auto* const uploaded = reinterpret_cast<Message*>(channel.memory.workspace);
     Message* const own = uploaded + static_cast<std::size_t>(count) * (1 + threads.rank());
     for (int i = 0; i < count; ++i) own[i] = uploaded[i];
-    deliver(channel, own, count, threads, NoWork{});
+    const bool succeeded = deliver(channel, own, count, threads, NoWork{});
+    if (threads.leads()) static_cast<void>(outcome_of(channel, succeeded));
   }
 };
 
@@ -37,7 +38,8 @@ inline ArgumentError check_launch(std::span<const Message> messages) {
 
 template <class Space>
 void launch_message_batch(State& state, std::span<const Message> messages) {
-  const LaunchTicket launch_ticket = state.depart(signature_of(OpCode::message), 1);
+  state.provide_launch_workspace(1);
+  const LaunchTicket launch_ticket = state.depart(signature_of(OpCode::message), 1, true);
   upload<Space>(state, 1, Destination::workspace, std::as_bytes(messages));
   launch<Space>(state, "kohort::messages", launch_ticket, LaunchedMessages{static_cast<int>(messages.size())},
                 LaunchedMessages::team_size(messages.size()));

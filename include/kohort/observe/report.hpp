@@ -146,7 +146,7 @@ const char* refusal_text(Cause cause) {
     case Cause::unordered_algorithm:
       return "the reduction is ordered, and the chosen algorithm does not fold in rank order";
     case Cause::unsupported_collective: return "the selector chose an algorithm that lacks this collective";
-    case Cause::bad_topology: return "the topology does not fit {0} ranks";
+    case Cause::bad_topology: return "the topology does not fit {0} ranks, or does not name each once";
     case Cause::bad_league: return "team {1} made a call on a port opened for {0} teams";
     case Cause::unmatched_self:
       return "a message to this rank itself has no receive of the same size and type in its batch, or the reverse";
@@ -168,7 +168,8 @@ const char* refusal_text(Cause cause) {
     case Cause::mixed_memory: return "some of its buffers are on the host, and some on the device";
     case Cause::long_batch: return "a batch on device Views has {1} parts, and can have {0}";
     case Cause::foreign_placement:
-      return "a device cannot read the tables of a Placement; use Options::hosts or a Grid";
+      return "a device cannot read the tables of a Placement, nor the host and a device one ring order; use "
+             "Options::hosts, a Grid or a port";
     case Cause::nested: return "it was made inside the work of another call on the same communicator or team";
     case Cause::suspended: return "the communicator is suspended";
     default: return nullptr;

@@ -46,6 +46,18 @@ KOHORT_INLINE bool compare_and_set(T& word, std::type_identity_t<T> expected, st
   return Here::compare_and_set(word, expected, value);
 }
 
+/// For words that only explain a long wait or feed a counter. On a GPU an ordered access would cost a fence, and those
+/// who read such words read them again before they act.
+template <std::integral T>
+KOHORT_INLINE T load_diagnostic(const T& word) {
+  return KOHORT_DEVICE_PASS ? load_relaxed(word) : load_acquire(word);
+}
+
+template <std::integral T>
+KOHORT_INLINE void store_diagnostic(T& word, std::type_identity_t<T> value) {
+  KOHORT_DEVICE_PASS ? store_relaxed(word, value) : store_release(word, value);
+}
+
 /// Keeps earlier loads before later accesses.
 KOHORT_INLINE void load_fence() { Here::acquire_fence(); }
 /// Keeps earlier accesses before later stores.

@@ -45,12 +45,30 @@
 #define KOHORT_INLINED __attribute__((always_inline))
 #define KOHORT_INLINE KOKKOS_FUNCTION inline __attribute__((always_inline))
 #define KOHORT_OUTLINE KOKKOS_FUNCTION inline __attribute__((noinline))
-// A function into which the host's compiler inlines whatever it may.
-#if defined(__NVCC__)
-#define KOHORT_FLATTENED KOKKOS_FUNCTION
+// For what a prompt call never reaches.
+#if KOHORT_DEVICE_PASS
+#define KOHORT_COLD KOHORT_OUTLINE
 #else
-#define KOHORT_FLATTENED KOKKOS_FUNCTION __attribute__((flatten))
+#define KOHORT_COLD KOHORT_OUTLINE __attribute__((cold))
 #endif
+// For what the inline executor must see through in a kernel. On the host it is out of line, and quick to compile.
+#if KOHORT_DEVICE_PASS
+#define KOHORT_INLINE_ON_DEVICE KOHORT_INLINE
+#define KOHORT_UNROLL_ON_DEVICE KOHORT_UNROLL
+#define KOHORT_ROLLED_ON_DEVICE _Pragma("unroll 1")
+#else
+#define KOHORT_INLINE_ON_DEVICE KOHORT_OUTLINE
+#define KOHORT_UNROLL_ON_DEVICE
+#define KOHORT_ROLLED_ON_DEVICE
+#endif
+// For the layers of a call's path, which an optimised build folds into one function. Unoptimised, that function would
+// only be huge and slow to compile.
+#if defined(__OPTIMIZE__) || KOHORT_DEVICE_PASS
+#define KOHORT_HOST_INLINE inline __attribute__((always_inline))
+#else
+#define KOHORT_HOST_INLINE inline
+#endif
+#define KOHORT_PATH_INLINE KOKKOS_FUNCTION KOHORT_HOST_INLINE
 
 namespace kohort::detail {
 

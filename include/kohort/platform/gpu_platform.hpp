@@ -47,9 +47,6 @@ class GpuPlatform final : public Platform {
     if (device_ < 0) check(Vendor::current_device(device_), "find its device");
     check(Vendor::bus_of(device_, bus_, sizeof bus_), "name its device");
     check(Vendor::can_flush(device_, flushes_), "read an attribute");
-    int shares = 0;
-    check(Vendor::shares_managed(device_, shares), "read an attribute");
-    if (shares == 0) throw std::runtime_error("the device cannot share managed memory with the host while it runs");
   }
 
   DeviceId device() const override {
@@ -67,14 +64,12 @@ class GpuPlatform final : public Platform {
     }
     // A handle exposes the whole of the large page that its memory lies in.
     constexpr std::size_t large_page = std::size_t{2} << 20;
-    const bool managed = residence == Residence::local || residence == Residence::scratch;
     const std::size_t whole =
         residence == Residence::window ? (bytes + large_page - 1) / large_page * large_page : bytes;
     void* data = nullptr;
-    check(managed ? Vendor::allocate_managed(data, whole) : Vendor::allocate(data, whole), "allocate memory");
+    check(Vendor::allocate(data, whole), "allocate memory");
     const auto block = std::make_shared<Allocation>(data, bytes, owner(data, Vendor::release));
-    if (residence == Residence::local) std::memset(data, 0, bytes);
-    if (!managed) check(Vendor::zero(data, whole), "clear memory");
+    if (residence != Residence::scratch) check(Vendor::zero(data, whole), "clear memory");
     if (residence == Residence::window) {
       typename Vendor::Handle exported{};
       check(Vendor::export_memory(exported, data), "export memory");
@@ -84,6 +79,13 @@ class GpuPlatform final : public Platform {
     }
     return block;
   }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    const DeviceGuard<Vendor> guard(device_);
+    check(Vendor::copy(to, from, bytes), "copy memory");
+  }
+
+  void bind_thread() override { check(Vendor::use_device(device_), "select its device"); }
 
   /// A device that this process cannot see may still be mapped, so `map` decides for those.
   bool reaches(const Block::Handle& window) override {
@@ -132,8 +134,7 @@ class GpuPlatform final : public Platform {
 
   void flush_remote_writes() override {
     if (flushes_ == 0) return;
-    // Only Kohort's proxy thread comes here, and to give it device 0 back would make a context there.
-    check(Vendor::use_device(device_), "select its device");
+    bind_thread();
     check(Vendor::flush_remote_writes(), "flush remote writes");
   }
 

@@ -3,6 +3,7 @@
 // What a communicator's host code needs of a memory space. The part for kernels is in atomic.hpp and clock.hpp.
 
 #include <climits>
+#include <cstring>
 #include <kohort/platform/segment.hpp>
 
 namespace kohort::detail {
@@ -11,8 +12,7 @@ namespace kohort::detail {
 enum class Residence : std::uint8_t {
   window,   ///< Kernels, of this rank and of those that map it.
   device,   ///< This rank's kernels, and an MPI that takes their pointers.
-  local,    ///< This rank's kernels; the host sets it up, and seldom looks at it.
-  scratch,  ///< This rank's kernels, or perhaps nobody, so it costs nothing until it is used.
+  scratch,  ///< This rank's kernels, which write it before they read it.
   pinned,   ///< The host and kernels at once.
 };
 
@@ -28,6 +28,10 @@ class Platform {
 
   [[nodiscard]] virtual DeviceId device() const { return {}; }
   [[nodiscard]] virtual std::shared_ptr<Block> allocate(Residence residence, std::size_t bytes) = 0;
+  /// Between the host's memory and this platform's. It waits for no kernel, and spoils no capture.
+  virtual void copy(void* to, const void* from, std::size_t bytes) { std::memcpy(to, from, bytes); }
+  /// For Kohort's own threads, which have no device of the application's to go back to.
+  virtual void bind_thread() {}
   [[nodiscard]] virtual bool reaches(const Block::Handle& window) = 0;
   [[nodiscard]] virtual std::shared_ptr<Block> map(const Block::Handle& window) = 0;
   /// Kernels can use a block of the host's, at the same address, while the result lives.

@@ -89,6 +89,7 @@ KOHORT_INLINE void claim_line([[maybe_unused]] const void* address) {
 }
 
 KOHORT_INLINE void claim_lines(const std::byte* data, std::size_t bytes) {
+  KOHORT_KEEP_ROLLED
   for (std::size_t i = 0; i < bytes; i += cache_line) claim_line(data + i);
 }
 

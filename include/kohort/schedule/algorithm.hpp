@@ -73,6 +73,20 @@ inline constexpr bool serves<Candidates<As...>, Tag, InOrder> = (serves<As, Tag,
 template <Selector S, class Tag, bool InOrder>
 inline constexpr bool serves<S, Tag, InOrder> = serves<typename S::Candidates, Tag, InOrder>;
 
+/// Whether the inline executor can run whatever an algorithm or a selector would for a collective.
+template <class A, class Tag>
+inline constexpr bool inlines =
+    !Schedules<A, Tag> ||
+    requires(const A& algorithm, const Call& call, AnyExecutor& step) { algorithm.schedule(Tag{}, call, step); };
+template <class... As, class Tag>
+inline constexpr bool inlines<Candidates<As...>, Tag> = (inlines<As, Tag> && ...);
+template <Selector S, class Tag>
+inline constexpr bool inlines<S, Tag> = inlines<typename S::Candidates, Tag>;
+
+/// Whether an algorithm has no parameter, and is known to stay within its group and its buffers.
+template <class A>
+inline constexpr bool is_trusted = false;
+
 template <class A>
 inline constexpr std::uint32_t name_hash = hash_of(A::name);
 
@@ -133,8 +147,19 @@ KOKKOS_FUNCTION constexpr int scratch_bound([[maybe_unused]] const A& algorithm,
   else return needs_of<Tag>(algorithm, query).scratch;
 }
 
-template <class Tag>
+template <class Tag, class S = Steps>
 struct EmitSteps {
+  const Call& call;
+  S& steps;
+  template <class A>
+  KOHORT_INLINE void operator()(const A& algorithm) const {
+    algorithm.schedule(Tag{}, call, steps);
+  }
+};
+
+/// Out of line, so that each algorithm is compiled once for all the compositions that use it.
+template <class Tag>
+struct EmitSteps<Tag, Steps> {
   const Call& call;
   Steps& steps;
   template <class A>
@@ -143,20 +168,32 @@ struct EmitSteps {
   }
 };
 
+template <class Tag, class A, class S>
+KOHORT_INLINE void emit_resolved(const A& algorithm, const Call& call, S& steps) {
+  if constexpr (Selector<A>) {
+    const Query query = query_of(Tag::id, call.bytes(), call.group, call.context.conditions);
+    // A peer outside the group makes the executor and the checker report the schedule.
+    if (!resolve<Tag>(algorithm, query, EmitSteps<Tag, S>{call, steps})) steps({.to = call.group.peer(-1)});
+  } else {
+    EmitSteps<Tag, S>{call, steps}(algorithm);
+  }
+}
+
 }  // namespace detail
 
 /// Emits the steps of an algorithm, or of a selector's choice, as part of a larger schedule.
 template <CollectiveTag Tag, Algorithm A>
   requires detail::serves<A, Tag>
 KOHORT_OUTLINE void emit(Tag, const A& algorithm, const Call& call, Steps& steps) {
-  if constexpr (Selector<A>) {
-    const Query query = detail::query_of(Tag::id, call.bytes(), call.group, call.context.conditions);
-    // A peer outside the group makes the executor and the checker report the schedule.
-    if (!detail::resolve<Tag>(algorithm, query, detail::EmitSteps<Tag>{call, steps}))
-      steps({.to = call.group.peer(-1)});
-  } else {
-    detail::EmitSteps<Tag>{call, steps}(algorithm);
-  }
+  detail::emit_resolved<Tag>(algorithm, call, steps);
+}
+
+template <CollectiveTag Tag, Algorithm A, StepConsumer S>
+  requires detail::serves<A, Tag>
+KOHORT_INLINE void emit(Tag, const A& algorithm, const Call& call, S& steps) {
+  constexpr bool inlines = detail::inlines<A, Tag>;
+  static_assert(inlines, "kohort: a schedule that emits an algorithm which names `Steps&` must name it too");
+  if constexpr (inlines) detail::emit_resolved<Tag>(algorithm, call, steps);
 }
 
 }  // namespace kohort

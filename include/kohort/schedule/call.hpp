@@ -38,7 +38,7 @@ struct Call {
   [[nodiscard]] KOHORT_INLINE constexpr std::size_t bytes() const { return width() * context.unit_bytes; }
 
   /// Cuts one chunk into `parts`. With fewer `owners`, only that many get any data.
-  [[nodiscard]] KOHORT_OUTLINE Chunks split(const Chunks& chunk, int parts, int owners = 0) const {
+  [[nodiscard]] KOHORT_INLINE Chunks split(const Chunks& chunk, int parts, int owners = 0) const {
     const detail::Extent whole = chunk.extent(0);
     const std::size_t share = detail::divide_up<std::size_t>(whole.length, owners > 0 ? owners : parts);
     Chunks result = detail::blocks(chunk.store, parts, detail::round_up(share, context.granule), whole.begin);
@@ -47,17 +47,20 @@ struct Call {
   }
 
   /// This call on a stretch of every chunk.
-  [[nodiscard]] KOHORT_OUTLINE Call columns(std::size_t begin, std::size_t n) const {
+  [[nodiscard]] KOHORT_INLINE_ON_DEVICE Call columns(std::size_t begin, std::size_t n) const {
     Call result = *this;
-    result.in = in.columns(begin, n);
-    result.out = out.columns(begin, n);
-    result.context.spare = context.spare.columns(begin, n);
+    result.keep_columns(begin, n);
     return result;
+  }
+  KOHORT_INLINE void keep_columns(std::size_t begin, std::size_t n) {
+    in.cut.keep_columns(begin, n);
+    out.cut.keep_columns(begin, n);
+    context.spare.cut.keep_columns(begin, n);
   }
 
   /// A call to hand to another algorithm. If `spare` is given, that one's workspace() is `spare`.
-  [[nodiscard]] KOHORT_OUTLINE Call part(const Group& members, const Chunks& input, const Chunks& output,
-                                         int part_root = 0, const Chunks& spare = {}) const {
+  [[nodiscard]] KOHORT_INLINE_ON_DEVICE Call part(const Group& members, const Chunks& input, const Chunks& output,
+                                                  int part_root = 0, const Chunks& spare = {}) const {
     Call result{members, input, output, part_root, context};
     result.context.spare = spare;
     result.context.conditions.nested = true;
@@ -66,7 +69,7 @@ struct Call {
 
   /// New scratch memory with the chunk lengths of `shape`, which is one chunk or a whole buffer. It counts
   /// against what the algorithm declares in `needs`. If `overlaid`, all chunks start at one address.
-  [[nodiscard]] KOHORT_OUTLINE Chunks scratch(const Chunks& shape, bool overlaid = false) {
+  [[nodiscard]] KOHORT_INLINE_ON_DEVICE Chunks scratch(const Chunks& shape, bool overlaid = false) {
     Chunks result = shape;
     result.store = context.scratch_store;
     result.cut.starts = nullptr;
@@ -77,8 +80,9 @@ struct Call {
   }
 
   /// As scratch(), but a composition may supply the memory: an all-reduce lends its output.
-  [[nodiscard]] KOKKOS_FUNCTION Chunks workspace(const Chunks& shape, bool overlaid = false) {
-    return context.spare ? context.spare : scratch(shape, overlaid);
+  [[nodiscard]] KOHORT_INLINE Chunks workspace(const Chunks& shape, bool overlaid = false) {
+    if (context.spare) return context.spare;
+    return scratch(shape, overlaid);
   }
 };
 

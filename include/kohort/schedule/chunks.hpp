@@ -28,6 +28,11 @@ struct Cut {
   std::size_t skip = 0;  ///< Only columns [skip, skip + width) of each chunk count.
   std::size_t width = 0;
 
+  KOHORT_INLINE constexpr void keep_columns(std::size_t begin, std::size_t n) {
+    skip += begin;
+    width = lesser(n, width - lesser(width, begin));
+  }
+
   KOHORT_INLINE constexpr Extent operator[](int chunk) const {
     const auto i = static_cast<std::size_t>(chunk);
     const std::size_t whole = counts != nullptr ? counts[i] * full : lesser(full, total - lesser(total, i * full));
@@ -80,15 +85,16 @@ struct Chunks {
   }
 
   /// The same stretch, at most `n` long, of every chunk.
-  [[nodiscard]] KOHORT_OUTLINE constexpr Chunks columns(std::size_t begin, std::size_t n) const {
+  [[nodiscard]] KOHORT_INLINE_ON_DEVICE constexpr Chunks columns(std::size_t begin, std::size_t n) const {
     Chunks result = *this;
-    result.cut.skip += begin;
-    result.cut.width = detail::lesser(n, cut.width - detail::lesser(cut.width, begin));
+    result.cut.keep_columns(begin, n);
     return result;
   }
 
   /// A bound on the length of a chunk.
   [[nodiscard]] KOHORT_INLINE constexpr std::size_t width() const { return cut.width; }
+  /// A bound on the length of a message.
+  [[nodiscard]] KOHORT_INLINE constexpr std::size_t bound() const { return cut.width * static_cast<unsigned>(count); }
   KOHORT_INLINE constexpr explicit operator bool() const { return store != detail::Store::none; }
 
   /// Which chunk of the buffer is the i-th of the sequence, and where it lies.
@@ -102,7 +108,7 @@ struct Chunks {
   [[nodiscard]] KOHORT_INLINE constexpr int wrapped(int i) const {
     if (i >= 0 && i < parts) [[likely]]
       return i;
-    return modulo(i, parts);
+    return parts == 1 ? 0 : modulo(i, parts);
   }
   KOHORT_OUTLINE __attribute__((const)) static constexpr int modulo(int i, int n) { return (i % n + n) % n; }
 };
@@ -125,15 +131,42 @@ class Payload {
 
   [[nodiscard]] KOHORT_INLINE Store store() const { return chunks_->store; }
   [[nodiscard]] KOHORT_INLINE int count() const { return chunks_->count; }
-  KOHORT_OUTLINE Extent operator[](int i) const { return chunks_->extent(base_ + i); }
+  KOHORT_INLINE Extent operator[](int i) const { return chunks_->extent(base_ + i); }
 
-  [[nodiscard]] KOKKOS_FUNCTION std::size_t length() const {
+  [[nodiscard]] KOHORT_INLINE std::size_t length() const { return count() == 1 ? (*this)[0].length : total_length(); }
+
+  /// Where a position lies in the buffer, and how much of the message follows it there with no gap.
+  [[nodiscard]] KOHORT_INLINE Extent stretch_at(std::size_t position) const {
+    if (count() != 1) return find_stretch(position);
+    const Extent chunk = (*this)[0];
+    return {chunk.begin + position, chunk.length - position};
+  }
+
+ private:
+  [[nodiscard]] KOHORT_INLINE_ON_DEVICE Extent find_stretch(std::size_t position) const {
+    Extent stretch;
+    KOHORT_ROLLED_ON_DEVICE
+    for (int i = 0; i < count(); ++i) {
+      const Extent chunk = (*this)[i];
+      if (stretch.length != 0) {
+        if (chunk.length != 0 && chunk.begin != stretch.begin + stretch.length) break;
+        stretch.length += chunk.length;
+      } else if (position < chunk.length) {
+        stretch = {chunk.begin + position, chunk.length - position};
+      } else {
+        position -= chunk.length;
+      }
+    }
+    return stretch;
+  }
+
+  [[nodiscard]] KOHORT_INLINE_ON_DEVICE std::size_t total_length() const {
     std::size_t total = 0;
+    KOHORT_ROLLED_ON_DEVICE
     for (int i = 0; i < count(); ++i) total += (*this)[i].length;
     return total;
   }
 
- private:
   const Chunks* chunks_;
   int base_;
 };
@@ -141,7 +174,10 @@ class Payload {
 /// Walks a message from a position on, in stretches that are adjacent in its buffer.
 class Walk {
  public:
-  KOKKOS_FUNCTION Walk(Payload message, std::size_t position) : message_(message) { advance(position); }
+  KOHORT_INLINE Walk(Payload message, std::size_t position) : message_(message) {
+    if (message.count() == 1) stretch_ = message.stretch_at(position), next_ = 1;
+    else if (message.count() > 1) advance(position);
+  }
 
   /// Empty at the end of the message.
   [[nodiscard]] KOHORT_INLINE Extent stretch() const { return stretch_; }

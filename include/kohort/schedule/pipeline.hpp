@@ -20,7 +20,8 @@ KOKKOS_INLINE_FUNCTION constexpr int pipeline_segments(std::size_t bytes) {
 }
 
 /// Copies the root's `out` to every rank's.
-KOHORT_OUTLINE void flow_down(const TreeNode& node, const Call& c, Steps& step) {
+template <StepConsumer S>
+KOHORT_INLINE_ON_DEVICE void flow_down(const TreeNode& node, const Call& c, S& step) {
   if (node.parent.count == 0 && node.children.count == 0) return;
   const int segments = pipeline_segments(c.bytes());
   const Chunks data = c.split(c.out, segments);
@@ -39,7 +40,8 @@ KOHORT_OUTLINE void flow_down(const TreeNode& node, const Call& c, Steps& step) 
 }
 
 /// Folds every rank's `in` into the root's `partial`. Other ranks with children keep partial sums in theirs.
-KOHORT_OUTLINE void flow_up(const TreeNode& node, const Call& c, const Chunks& partial, Steps& step) {
+template <StepConsumer S>
+KOHORT_INLINE_ON_DEVICE void flow_up(const TreeNode& node, const Call& c, const Chunks& partial, S& step) {
   const int segments = pipeline_segments(c.bytes());
   const Chunks in = c.split(c.in, segments);
   const bool leaf = node.children.count == 0 && node.parent.count > 0;

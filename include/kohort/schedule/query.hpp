@@ -32,6 +32,11 @@ namespace detail {
 struct Requested {
   std::int8_t call = -1;
   std::int8_t level[Tiers::max_depth + 1] = {-1, -1, -1};
+
+  /// With no index, which would keep a kernel's call out of its registers.
+  [[nodiscard]] KOHORT_INLINE constexpr int at(int i) const {
+    return i == 0 ? +level[0] : i == 1 ? +level[1] : +level[2];
+  }
 };
 
 /// The part of a query that a call passes on to the calls that it is composed of.
@@ -53,7 +58,7 @@ KOHORT_INLINE constexpr Query query_of(Collective collective, std::size_t bytes,
               .networked = m.level == 0 && !m.whole ? conditions.groups_networked : conditions.networked,
               .groups_networked = m.level == 0 ? conditions.groups_networked : conditions.networked,
               .ordered = conditions.ordered,
-              .requested = conditions.nested ? conditions.requested.level[m.level] : conditions.requested.call,
+              .requested = conditions.nested ? conditions.requested.at(m.level) : conditions.requested.call,
               .machine = conditions.machine};
   if (m.tiers != nullptr && m.whole && m.level < m.tiers->depth && m.tiers->tier[m.level].domains > 1) {
     const Tier& tier = m.tiers->tier[m.level];

@@ -27,7 +27,7 @@ struct Step {
 
 namespace detail {
 
-class Execution;
+struct Access;
 class Encoding;
 
 /// Steps in a lane run in order; the two lanes run side by side, each on links of its own.
@@ -51,12 +51,37 @@ struct StepWindow {
   [[nodiscard]] KOKKOS_FUNCTION int size() const { return lesser(capacity, seen - skip); }
 };
 
+/// An inline executor on the host, without its type.
+struct StepSink {
+  void* executor = nullptr;
+  void (*run)(void*, const Step&, int lane, bool finishing) = nullptr;
+
+  template <class Executor>
+  static StepSink of(Executor& typed) {
+    return {&typed, [](void* erased, const Step& step, int lane, bool finishing) {
+              static_cast<Executor*>(erased)->run_on_lane(step, lane, finishing);
+            }};
+  }
+};
+
+/// Stands for any inline executor, in asking whether a schedule takes one.
+struct AnyExecutor {
+  KOKKOS_FUNCTION void operator()(const Step& step);
+};
+
 }  // namespace detail
+
+/// What a schedule gives its steps to. A schedule that takes `auto& step` runs each as it gives it, and in a kernel
+/// they fold into the caller. One that names `Steps&` is recorded and then run, with its `together` side by side.
+template <class S>
+concept StepConsumer = std::invocable<S&, const Step&>;
 
 /// Takes an algorithm's steps. A schedule may be emitted more than once, so it must have no other effect.
 class Steps {
  public:
   KOKKOS_FUNCTION explicit Steps(detail::StepWindow* lanes) : lanes_(lanes) {}
+
+  explicit Steps(detail::StepSink sink) : sink_(sink) {}
 
   KOKKOS_FUNCTION void operator()(const Step& step) { record(step, false); }
 
@@ -76,10 +101,15 @@ class Steps {
   }
 
  private:
-  friend class detail::Execution;
+  friend struct detail::Access;
   friend class detail::Encoding;
 
+  KOHORT_INLINE void finish(const Step& step) { record(step, true); }
+
   KOHORT_OUTLINE void record(const Step& step, bool finishing) {
+#if !KOHORT_DEVICE_PASS
+    if (sink_.run != nullptr) return sink_.run(sink_.executor, step, lane_, finishing);
+#endif
     detail::StepWindow& window = lanes_[lane_];
     const int slot = window.seen++ - window.skip;
     if (slot < 0 || slot >= window.capacity) return;
@@ -91,7 +121,8 @@ class Steps {
 
   KOHORT_INLINE void set_encoded(bool encoded) { encoded_ = encoded; }
 
-  detail::StepWindow* lanes_;
+  detail::StepWindow* lanes_ = nullptr;
+  [[maybe_unused]] detail::StepSink sink_;
   int lane_ = 0;
   int epoch_ = 0;
   bool forked_ = false;

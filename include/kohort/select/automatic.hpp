@@ -62,6 +62,20 @@ struct Cheapest<kohort::Candidates<As...>> {
   }
 };
 
+/// The size from which two shots are quicker than one for a query, to within a factor of two.
+KOHORT_LAZY
+std::size_t one_shot_below(Query query) {
+  constexpr std::size_t never = ~std::size_t{0};
+  if (is_obvious(query.ranks, query.networked)) {
+    query.bytes = algorithm::Direct::one_shot_below(query.ranks, query.networked);
+    return query.ranks > 1 && algorithm::Direct::select(query) == 1 ? query.bytes : never;
+  }
+  for (query.bytes = 1; query.bytes < std::size_t{1} << 40; query.bytes *= 2)
+    if (const Estimate estimate(query); estimate.of(algorithm::TwoShot{}) < estimate.of(algorithm::OneShot{}))
+      return query.bytes;
+  return never;
+}
+
 using CheapestFlat = Cheapest<FlatCandidatesAnd<>>;
 using AcrossHosts = algorithm::LevelByLevel<CheapestFlat, CheapestFlat>;
 

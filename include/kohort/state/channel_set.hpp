@@ -1,13 +1,21 @@
 #pragma once
 
-#include <kohort/bootstrap/windows.hpp>
 #include <kohort/engine/proxy/proxy.hpp>
 #include <kohort/engine/watchdog.hpp>
-#include <kohort/execute/execution.hpp>
-#include <kohort/execute/pair_call.hpp>
-#include <kohort/state/staging_layout.hpp>
+#include <kohort/execute/host_inline.hpp>
+#include <kohort/state/channel_windows.hpp>
+#include <kohort/state/kernel_memory.hpp>
+#include <span>
 
 namespace kohort::detail {
+
+/// What one channel has counted.
+struct ChannelCounts {
+  std::uint64_t collectives = 0;
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+  std::span<const Nanoseconds> waited;
+};
 
 /// The memory of a set of channels: the host's one, or a port's.
 KOHORT_LAZY
@@ -18,35 +26,25 @@ class ChannelSet {
       : layout_(layout),
         windows_(std::move(windows)),
         device_windows_(std::move(device_windows)),
-        relay_(std::move(relay)) {
+        relay_(std::move(relay)),
+        workspaces_(layout.channels) {
     Platform& platform = *layout.platform;
-    Arenas measure;
-    carve(measure);
-    const std::size_t count = layout.channels;
-    local_ = platform.allocate(Residence::local, (measure.local.used() + 2 * cache_line) * count);
-    Arenas arenas{Arena(local_->data()), Arena(), Arena()};
-    if (measure.pinned.used() != 0)
-      arenas.pinned = Arena((pinned_ = platform.allocate(Residence::pinned, measure.pinned.used() * count))->data());
-    if (measure.rings.used() != 0) {
-      rings_ = platform.allocate(layout.relays_from_device ? Residence::device : Residence::pinned,
-                                 measure.rings.used() * count);
-      arenas.rings = Arena(rings_->data());
-    }
-    if (layout.as_device())
+    Arenas arenas = allocate();
+    if (layout.as_device && !layout.has_device_window())  // then the histories are there
       for (const auto& window : windows_.of_local_peer) pins_.push_back(platform.pin(window, window->size()));
 
-    table_ = arenas.local.template take<Channel*>(count);
+    table_ = arenas.state.template take<Channel*>(layout.channels);
     std::vector<Endpoint> endpoints;
     for (int index = 0; index < layout.channels; ++index) {
-      channels_.push_back(table_[index] = carve(arenas));
-      wire(*channels_.back(), index);
-      endpoints.push_back(channels_.back()->endpoint);
-      histories_.push_back(endpoints.back().history);
+      Carved carved = carve(arenas);
+      state_.in_image(table_)[index] = carved.address;
+      channels_.push_back(&(*state_.in_image(carved.address) = carved.channel));
+      wire(*channels_.back(), index, carved);
+      endpoints.push_back(seen_from_host(channels_.back()->endpoint, index));
     }
-    if (layout.in_kernel) provide_workspace(team_workspace_bytes);
     if (relay_ && layout.relays_from_device) relay_->before_delivery = [&platform] { platform.flush_remote_writes(); };
     if (relay_ && layout.in_kernel) proxy_ = std::make_unique<Proxy<>>(*relay_, endpoints);
-    if (layout.as_device()) watchdog_ = std::make_unique<Watchdog<>>(std::move(endpoints));
+    if (layout.as_device) watchdog_ = std::make_unique<Watchdog<>>(std::move(endpoints), [this] { mark_failed(); });
   }
 
   ChannelSet(const ChannelSet&) = delete;
@@ -59,25 +57,54 @@ class ChannelSet {
       static_cast<void>(new std::shared_ptr<Block>(rings_));  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
   }
 
+  /// For a device these are the host's images, whose pointers are the device's.
   [[nodiscard]] std::span<Channel* const> channels() const { return channels_; }
   [[nodiscard]] Channel& front() const { return *channels_.front(); }
-  /// The same list, where kernels can read it.
+  /// The channels themselves, where kernels can read the list.
   [[nodiscard]] Channel* const* table() const { return table_; }
-  /// The host reads these without disturbing a device.
-  [[nodiscard]] std::span<History* const> histories() const { return histories_; }
+  [[nodiscard]] KernelReport& report(std::size_t team) const { return *channels_[team]->endpoint.report; }
   [[nodiscard]] const Windows& windows() const { return windows_; }
   [[nodiscard]] Windows& device_windows() { return device_windows_; }
 
-  /// Whether a team has refused a call since this was last asked.
-  [[nodiscard]] bool has_new_refusal(std::size_t team) {
-    const std::uint64_t refusals = load_acquire(histories_[team]->refusals);
-    return std::exchange(refusals_seen_[team], refusals) != refusals;
+  /// Gives a device the images, before its first kernel.
+  void upload() const { state_.upload(); }
+
+  /// Gives a device one channel's settings again. No kernel may be in a call.
+  void upload_settings(const Channel& channel) const {
+    state_.upload(&channel.settings);
+    state_.upload(&channel.suspended);
   }
 
-  void provide_workspace(std::size_t bytes_each) {
-    workspace_ = layout_.platform->allocate(Residence::scratch, bytes_each * channels_.size());
-    for (std::size_t i = 0; i < channels_.size(); ++i)
-      channels_[i]->memory.workspace = workspace_->data() + i * bytes_each;
+  /// It waits for no kernel.
+  [[nodiscard]] ChannelCounts counts(std::size_t team) const {
+    Endpoint& endpoint = channels_[team]->endpoint;
+    Nanoseconds* const waited = state_.in_image(endpoint.waited);
+    state_.download(&endpoint.bytes);
+    state_.download(&endpoint.messages);
+    state_.download(waited, endpoint.size);
+    History copy{};
+    if (layout_.has_device_window()) layout_.platform->copy(&copy, endpoint.history, sizeof copy);
+    return {(layout_.has_device_window() ? copy : *endpoint.history).started(),
+            load_acquire(endpoint.messages),
+            load_acquire(endpoint.bytes),
+            {waited, static_cast<std::size_t>(endpoint.size)}};
+  }
+
+  /// Whether the launched kernel with this ticket has ended, even if nobody asked it to report that.
+  [[nodiscard]] bool has_run(std::size_t team, std::uint64_t ticket) const {
+    state_.download(&channels_[team]->team.landed);
+    return channels_[team]->team.landed >= ticket;
+  }
+
+  /// For the first `count` channels, unless they have one.
+  void provide_workspace(std::size_t bytes_each, std::size_t count) {
+    for (std::size_t i = 0; i < count; ++i) {
+      if (workspaces_[i]) continue;
+      const std::shared_ptr<Block> block = layout_.platform->allocate(Residence::scratch, bytes_each);
+      channels_[i]->memory.workspace = block->data();
+      state_.upload(&channels_[i]->memory.workspace);
+      workspaces_[i] = block;
+    }
   }
 
   /// Ends its threads, which must not be in MPI when the application finalizes it.
@@ -88,8 +115,9 @@ class ChannelSet {
 
   /// Returns the pages of the collectives' slots and scratch. No collective may be under way on any rank.
   void discard_staging() const {
-    if (layout_.as_device()) return;
-    if (workspace_) Segment::discard(workspace_->data(), workspace_->size());
+    if (layout_.as_device) return;
+    for (const auto& workspace : workspaces_)
+      if (workspace) Segment::discard(workspace->data(), workspace->size());
     for (const Channel* channel : channels_) {
       const Endpoint& endpoint = channel->endpoint;
       Segment::discard(channel->memory.scratch, channel->memory.scratch_bytes);
@@ -103,116 +131,137 @@ class ChannelSet {
 
  private:
   struct Arenas {
-    Arena local;
-    Arena pinned;
-    Arena rings;
+    Arena state;    ///< What the host sets up for calls.
+    Arena scratch;  ///< What only calls touch.
+    Arena pinned;   ///< What the host and kernels use at once.
+    Arena rings;    ///< A relay's.
   };
 
-  [[nodiscard]] const LocalPeers& locals() const { return *layout_.model.endpoint.locals; }
+  /// A channel whose pointers have been set, and the memory for its relayed connections.
+  struct Carved {
+    Channel* address;
+    Channel channel;
+    std::byte* rings;
+    std::uint32_t* counts;
+  };
 
-  Channel* carve(Arenas& arenas) {
-    const auto ranks = static_cast<std::size_t>(layout_.model.endpoint.size);
-    const auto local_peers = static_cast<std::size_t>(locals().local_peer_count);
-    Channel s = layout_.model;
-    Endpoint& endpoint = s.endpoint;
-    endpoint.slot_bytes = layout_.sizes.slot_bytes;
-    s.memory.scratch_bytes = layout_.sizes.scratch_bytes;
-    Arena& arena = arenas.local;
-    auto* channel = arena.take<Channel>(1);
-    endpoint.connections = arena.take<Connection>(lanes * ranks);
-    endpoint.local_histories = arena.take<const History*>(local_peers);
-    endpoint.sources = arena.take<const std::byte*>(lanes * ranks);
-    endpoint.holds = arena.take<std::uint64_t>(local_peers * lanes * ring_depth);
-    endpoint.waited = arena.take<Nanoseconds>(ranks);
-    const bool spills = layout_.spillway_bytes() != 0 && reads_take_lines();
-    endpoint.spillway = spills ? arena.take<Spillway>(1) : nullptr;
-    s.memory.tables = arena.take<std::size_t>(4 * ranks);
-    s.memory.steps = arena.take<RecordedStep>(std::size_t{schedule_lanes} * Channel::window);
-    unpacked_ = arena.take<Header>(layout_.as_device() ? layout_.rings() : 0);
-    endpoint.temporary = arena.take<std::byte>(endpoint.slot_bytes);
-    s.memory.scratch = arena.take<std::byte>(s.memory.scratch_bytes);
-    const std::size_t relayed_rings = (layout_.shares_data ? ranks - local_peers : ranks) * 2 * lanes;
-    endpoint.proxy_queue = relay_ ? arenas.pinned.template take<ProxyQueue>(1) : nullptr;
-    counters_ = arenas.pinned.template take<std::uint32_t>(relayed_rings);
-    private_rings_ = arenas.rings.template take<std::byte>(relayed_rings * SlotRing::footprint(endpoint.slot_bytes));
-    return channel != nullptr ? new (channel) Channel(s) : nullptr;
+  Arenas allocate() {
+    Platform& platform = *layout_.platform;
+    Arenas one;
+    static_cast<void>(carve(one));
+    const auto arena = [&](std::shared_ptr<Block>& block, Residence residence, const Arena& measured) {
+      if (measured.used() == 0) return Arena();
+      block = platform.allocate(residence, measured.used() * layout_.channels);
+      return Arena(block->data());
+    };
+    state_ = KernelMemory(platform, (one.state.used() + 2 * cache_line) * layout_.channels, layout_.as_device);
+    return {Arena(state_.data()), arena(scratch_, Residence::scratch, one.scratch),
+            arena(pinned_, Residence::pinned, one.pinned),
+            arena(rings_, layout_.relays_from_device ? Residence::device : Residence::pinned, one.rings)};
   }
 
-  void wire(Channel& channel, int index) {
+  [[nodiscard]] Carved carve(Arenas& arenas) const {
+    const auto ranks = static_cast<std::size_t>(layout_.model.endpoint.size);
+    const auto local_peers = static_cast<std::size_t>(layout_.locals->local_peer_count);
+    Arena& state = arenas.state;
+    Arena& scratch = arenas.scratch;
+    Arena& pinned = arenas.pinned;
+    Carved carved{state.take<Channel>(1), layout_.model, nullptr, nullptr};
+    Endpoint& endpoint = carved.channel.endpoint;
+    endpoint.slot_bytes = layout_.sizes.slot_bytes;
+    endpoint.packet_pitch = PacketLink::pitch(endpoint.slot_bytes);
+    endpoint.connections = state.take<Connection>(lanes * ranks);
+    endpoint.local_histories = state.take<const History*>(local_peers);
+    endpoint.slots = state.take<Slot>(2 * ranks);
+    endpoint.sources = state.take<const std::byte*>(lanes * ranks);
+    endpoint.holds = state.take<std::uint64_t>(layout_.as_device ? 0 : local_peers * lanes * ring_depth);
+    endpoint.waited = state.take<Nanoseconds>(ranks);
+    if (layout_.spillway_bytes() != 0 && reads_take_lines()) endpoint.spillway = state.take<Spillway>(1);
+    CallMemory& memory = carved.channel.memory;
+    memory.tables = state.take<std::size_t>(4 * ranks);
+    memory.steps = scratch.take<RecordedStep>(std::size_t{schedule_lanes} * Channel::window);
+    endpoint.temporary = scratch.take<std::byte>(endpoint.slot_bytes);
+    memory.scratch_bytes = layout_.sizes.scratch_bytes;
+    memory.scratch = scratch.take<std::byte>(memory.scratch_bytes);
+    if (layout_.in_kernel) endpoint.report = pinned.take<KernelReport>(1);
+    if (layout_.has_device_window()) endpoint.history_copies = pinned.take<History>(local_peers);
+    if (relay_) endpoint.proxy_queue = pinned.take<ProxyQueue>(1);
+    const std::size_t relayed_rings = (layout_.shares_data ? ranks - local_peers : ranks) * 2 * lanes;
+    carved.counts = pinned.take<std::uint32_t>(relayed_rings);
+    carved.rings = arenas.rings.template take<std::byte>(relayed_rings * SlotRing::footprint(endpoint.slot_bytes));
+    return carved;
+  }
+
+  void wire(Channel& channel, int index, Carved& carved) {
+    const LocalPeers& locals = *layout_.locals;
+    const ChannelWindows windows(layout_, windows_, device_windows_, index);
     Endpoint& endpoint = channel.endpoint;
     endpoint.team = layout_.in_kernel ? index : -1;
     endpoint.first_tag = index * lanes;
     endpoint.relay = layout_.in_kernel ? nullptr : relay_.get();
-    endpoint.rank_status = locals().rank_status;
-    channel.execute = [](Channel& s, const Operation& op, ThreadGroup& threads, ErasedWork work) {
-      const Attempt attempt = threads.size() == 1 && !has_work(work) ? try_two_shots(s, op) : Attempt::declined;
-      if (attempt != Attempt::declined) return attempt == Attempt::done;
-      return execute(s, op, threads, erased_hooks(s, op), ErasedSchedule{op}, work);
-    };
-    const int own = locals().local_index_of_rank[endpoint.rank];
-    const auto part_of = [&](int local_peer) {
-      return windows_.of_local_peer[local_peer]->data() + sizeof(RankStatus) + index * layout_.channel_bytes();
-    };
+    endpoint.rank_status = locals.rank_status;
+    channel.execute = &execute_on_host<>;
     if (layout_.host != nullptr) {
       endpoint.history = layout_.host->endpoint.history;
       endpoint.local_histories = layout_.host->endpoint.local_histories;
     } else {
-      endpoint.history = reinterpret_cast<History*>(part_of(own));
-      for (int n = 0; n < locals().local_peer_count; ++n)
-        const_cast<const History**>(endpoint.local_histories)[n] = reinterpret_cast<const History*>(part_of(n));
+      endpoint.history = windows.history(windows.own());
+      for (int n = 0; n < locals.local_peer_count; ++n)
+        state_.in_image(const_cast<const History**>(endpoint.local_histories))[n] = windows.history(n);
     }
+    if (endpoint.spillway != nullptr) new (endpoint.spillway) Spillway(windows.spillway(), layout_.spillway_bytes());
 
-    const std::size_t footprint = SlotRing::footprint(endpoint.slot_bytes);
     const auto private_ring = [&] {
-      return SlotRing(std::exchange(private_rings_, private_rings_ + footprint), endpoint.slot_bytes, counters_++);
+      std::byte* const base = std::exchange(carved.rings, carved.rings + SlotRing::footprint(endpoint.slot_bytes));
+      return SlotRing(base, endpoint.slot_bytes, carved.counts++);
     };
-    const auto rings_of = [&](int local_peer) {
-      return layout_.as_device()
-                 ? device_windows_.of_local_peer[local_peer]->data() + index * layout_.device_channel_bytes()
-                 : part_of(local_peer) + sizeof(History);
-    };
-    if (endpoint.spillway != nullptr)
-      new (endpoint.spillway) Spillway(rings_of(own) + layout_.ring_bytes(), layout_.spillway_bytes());
-    for (int lane = 0; lane < lanes; ++lane) {
-      const auto place = [&](int other) { return static_cast<std::size_t>(lane) * locals().local_peer_count + other; };
-      const auto ring = [&](int from, int to) {
-        return SlotRing(rings_of(from) + footprint * place(to), endpoint.slot_bytes);
-      };
-      const auto packets = [&](int from, int to) {
-        return reinterpret_cast<Packets*>(rings_of(to) + layout_.ring_bytes()) + place(from) * ring_depth;
-      };
+    for (int lane = 0; lane < lanes; ++lane)
       for (int peer = 0; peer < endpoint.size; ++peer) {
-        const int n = layout_.shares_data ? locals().local_index_of_rank[peer] : -1;
-        Connection& link = endpoint.connection(lane, peer);
-        link = n >= 0 ? Connection{.out = ring(own, n), .in = ring(n, own)}
-                      : Connection{.out = private_ring(), .in = private_ring(), .relayed = true};
-        link.indirect = link.relayed || layout_.as_device();
-        if (n < 0 || !layout_.as_device()) continue;
-        link.packets_out = packets(own, n);
-        link.packets_in = packets(n, own);
-        link.unpacked = unpacked_++;
+        const int n = layout_.shares_data ? locals.local_index_of_rank[peer] : -1;
+        state_.in_image(endpoint.connections)[lane * endpoint.size + peer] =
+            n >= 0 ? windows.connection(lane, n)
+                   : Connection{.out = private_ring(), .in = private_ring(), .relayed = true};
       }
+  }
+
+  /// An endpoint for the host's threads, with which they can diagnose a wait and fail the communicator.
+  Endpoint seen_from_host(Endpoint endpoint, int index) {
+    if (!layout_.as_device) return endpoint;
+    const ChannelWindows windows(layout_, windows_, device_windows_, index);
+    const auto history = [&](int n) {
+      return layout_.has_device_window() ? endpoint.history_copies + n : windows.history(n);
+    };
+    std::vector<const History*>& histories = host_histories_.emplace_back();
+    for (int n = 0; n < layout_.locals->local_peer_count; ++n) histories.push_back(history(n));
+    endpoint.history = history(windows.own());
+    endpoint.local_histories = histories.data();
+    endpoint.connections = state_.in_image(endpoint.connections);
+    endpoint.locals = layout_.locals;
+    return endpoint;
+  }
+
+  /// The watchdog's last act. A kernel whose peers keep answering would not otherwise look at the rank's status.
+  void mark_failed() const noexcept {
+    try {
+      layout_.platform->bind_thread();
+      for (Channel* channel : channels_) state_.upload(&(channel->failed = 1));
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the device has failed, and runs nothing
     }
   }
 
   StagingLayout layout_;
   Windows windows_;
   Windows device_windows_;
+  std::unique_ptr<Relay> relay_;
   std::vector<std::shared_ptr<void>> pins_;
-  std::shared_ptr<Block> local_;
+  KernelMemory state_;
+  std::shared_ptr<Block> scratch_;
   std::shared_ptr<Block> pinned_;
   std::shared_ptr<Block> rings_;
-  std::shared_ptr<Block> workspace_;
-  // What `carve` leaves for `wire`.
-  std::byte* private_rings_ = nullptr;
-  std::uint32_t* counters_ = nullptr;
-  Header* unpacked_ = nullptr;
-
+  std::vector<std::shared_ptr<Block>> workspaces_;
   Channel** table_ = nullptr;
   std::vector<Channel*> channels_;
-  std::vector<History*> histories_;
-  std::vector<std::uint64_t> refusals_seen_ = std::vector<std::uint64_t>(layout_.channels);
-  std::unique_ptr<Relay> relay_;
+  std::vector<std::vector<const History*>> host_histories_;
   std::unique_ptr<Proxy<>> proxy_;
   std::unique_ptr<Watchdog<>> watchdog_;
 };

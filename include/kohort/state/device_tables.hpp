@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <kohort/bootstrap/windows.hpp>
+#include <kohort/state/kernel_memory.hpp>
 #include <kohort/state/staging_layout.hpp>
 
 namespace kohort::detail {
@@ -12,13 +13,12 @@ class DeviceTables {
  public:
   /// `rank_statuses` are the local peers' host windows.
   DeviceTables(Platform& platform, const LocalPeers& locals, const Tiers& tiers, const MachineModel* machine,
-               const Windows& rank_statuses)
-      : platform_(platform), failure_claim_(platform.allocate(Residence::device, sizeof(std::uint32_t))) {
+               const Windows& rank_statuses) {
     for (const auto& window : rank_statuses.of_local_peer) pins_.push_back(platform.pin(window, sizeof(RankStatus)));
-    fixed_ = fill([&](Arena& arena) {
+    const auto lay_out = [&](Arena& arena) {
       LocalPeers own = locals;
       own.registered = {};
-      own.failure_claim = reinterpret_cast<std::uint32_t*>(failure_claim_->data());
+      own.failure_claim = arena.take<std::uint32_t>(1);
       own.local_peers = copy(arena, locals.local_peers, locals.local_peer_count);
       own.local_index_of_rank = copy(arena, locals.local_index_of_rank, tiers.ranks);
       locals_ = copy(arena, &own, 1);
@@ -31,21 +31,18 @@ class DeviceTables {
       }
       shared_tiers_ = copy(arena, &tiers_, 1);
       machine_ = copy(arena, machine, 1);
-    });
-  }
-
-  void lend_from(const RegisteredBuffers& registered, int local_peers) {
-    registered_ = fill([&](Arena& arena) {
-      std::vector<RegisteredBuffers::Entry> entries(registered.entries, registered.entries + registered.count);
-      for (RegisteredBuffers::Entry& entry : entries)
-        entry.of_local_peer = copy(arena, entry.of_local_peer, local_peers);
-      locals_->registered = {copy(arena, entries.data(), entries.size()), entries.size()};
-    });
+    };
+    // Once to measure, and once for good.
+    Arena measure;
+    lay_out(measure);
+    memory_ = KernelMemory(platform, measure.used(), true);
+    Arena arena(memory_.data());
+    lay_out(arena);
+    memory_.upload();
   }
 
   void serve(Channel& model) const {
     model.endpoint.locals = locals_;
-    model.endpoint.as_device = true;
     model.settings.tiers = shared_tiers_;
     model.settings.conditions.machine = machine_;
   }
@@ -56,29 +53,15 @@ class DeviceTables {
   [[nodiscard]] const MachineModel* machine() const { return machine_; }
 
  private:
-  /// Lays out once to measure, and once for good.
-  template <class LayOut>
-  std::shared_ptr<Block> fill(const LayOut& lay_out) {
-    Arena measure;
-    lay_out(measure);
-    std::shared_ptr<Block> block = platform_.allocate(Residence::local, measure.used());
-    Arena arena(block->data());
-    lay_out(arena);
-    return block;
-  }
-
   template <class T>
-  static T* copy(Arena& arena, const T* from, std::size_t count) {
+  T* copy(Arena& arena, const T* from, std::size_t count) const {
     T* const to = from != nullptr ? arena.take<T>(count) : nullptr;
-    if (to != nullptr) std::uninitialized_copy_n(from, count, to);
+    if (to != nullptr) std::uninitialized_copy_n(from, count, memory_.in_image(to));
     return to;
   }
 
-  Platform& platform_;
-  std::shared_ptr<Block> failure_claim_;
   std::vector<std::shared_ptr<void>> pins_;
-  std::shared_ptr<Block> fixed_;
-  std::shared_ptr<Block> registered_;
+  KernelMemory memory_;
   LocalPeers* locals_ = nullptr;
   const Tiers* shared_tiers_ = nullptr;
   const MachineModel* machine_ = nullptr;

@@ -96,12 +96,12 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
   /// Each task bounds its own waits.
   template <class Done>
   void advance_until(Done&& done) {
-    constexpr unsigned eager_polls = 16;
+    constexpr unsigned quick_polls = 16;
     Nanoseconds since = 0;
     for (unsigned polls = 0; !done();) {
-      polls = advance() ? 0 : lesser(polls + 1, eager_polls + 1);
-      if (polls == eager_polls) since = now();
-      if (polls >= eager_polls && !advance_all()) stand_aside(now() - since);
+      polls = advance() ? 0 : lesser(polls + 1, quick_polls + 1);
+      if (polls == quick_polls) since = now();
+      if (polls >= quick_polls && !advance_all()) stand_aside(now() - since);
     }
   }
 

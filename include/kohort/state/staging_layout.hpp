@@ -6,6 +6,7 @@
 
 #include <kohort/call/channel.hpp>
 #include <kohort/core/error.hpp>
+#include <kohort/engine/device/packet_link.hpp>
 #include <kohort/platform/platform.hpp>
 #include <optional>
 
@@ -58,33 +59,36 @@ class Arena {
   std::size_t used_ = 0;
 };
 
-/// What a channel set is made from. A rank's window starts with a rank status, and holds for each channel its history
-/// and the rings on which it sends to its local peers, then its spillway. On a device the rings have a window of their
-/// own, where they are followed by the packets that this rank receives.
+/// What a channel set is made from. A rank's window starts with a rank status. Then each channel has its history, a
+/// ring for each lane and local peer, and its spillway. On a device that shares data, the channels are in a window of
+/// the device's, and have the packets of each ring in place of a spillway.
 struct StagingLayout {
   Channel model;
   StagingSizes sizes;
   Platform* platform;
+  const LocalPeers* locals;  ///< Where the host can read them.
   int channels = 1;
   bool in_kernel = false;
+  bool as_device = false;
   bool shares_data = true;          ///< If not, even local peers' messages go through the relay.
   bool relays_from_device = false;  ///< If not, a relay's rings are in pinned memory.
   const Channel* host = nullptr;    ///< For a pinned engine, whose calls take their turns among the host's.
 
-  [[nodiscard]] bool as_device() const { return model.endpoint.as_device; }
-  [[nodiscard]] std::size_t rings() const {
-    return shares_data ? std::size_t{lanes} * model.endpoint.locals->local_peer_count : 0;
-  }
+  [[nodiscard]] bool has_device_window() const { return as_device && shares_data; }
+  [[nodiscard]] std::size_t rings() const { return shares_data ? std::size_t{lanes} * locals->local_peer_count : 0; }
   [[nodiscard]] std::size_t ring_bytes() const {
-    return round_up(rings() * SlotRing::footprint(sizes.slot_bytes), sizeof(Packets));
+    return round_up(rings() * SlotRing::footprint(sizes.slot_bytes), alignof(History));
   }
-  [[nodiscard]] std::size_t spillway_bytes() const { return shares_data && !as_device() ? sizes.spillway_bytes : 0; }
+  [[nodiscard]] std::size_t packet_ring_bytes() const {
+    return std::size_t{ring_depth} * PacketLink::pitch(sizes.slot_bytes);
+  }
+  [[nodiscard]] std::size_t spillway_bytes() const { return shares_data && !as_device ? sizes.spillway_bytes : 0; }
   [[nodiscard]] std::size_t channel_bytes() const {
-    return sizeof(History) + (as_device() ? 0 : ring_bytes()) + spillway_bytes();
+    return sizeof(History) + (as_device ? 0 : ring_bytes()) + spillway_bytes();
   }
   [[nodiscard]] std::size_t window_bytes() const { return sizeof(RankStatus) + channels * channel_bytes(); }
   [[nodiscard]] std::size_t device_channel_bytes() const {
-    return ring_bytes() + rings() * ring_depth * sizeof(Packets);
+    return sizeof(History) + ring_bytes() + rings() * packet_ring_bytes();
   }
 };
 

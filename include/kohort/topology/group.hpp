@@ -9,12 +9,22 @@ namespace detail {
 /// How the members of a group map to the communicator's ranks.
 struct Mapping {
   const Tiers* tiers = nullptr;
-  int level = 0;  ///< A member stands for a rank (0), a host (1) or a pod (2).
+  const int* ring = nullptr;  ///< The topology's order round a ring, if this is the whole communicator.
+  int level = 0;              ///< A member stands for a rank (0), a host (1) or a pod (2).
   int first = 0;
   int rail[Tiers::max_depth] = {};  ///< Which member speaks for each domain of the tiers below.
   bool sorted = false;              ///< Members are in the topology's order, not the communicator's.
   bool whole = true;                ///< It covers its level, so the next tier divides it.
 };
+
+/// It takes a copy, so that a group can stay in a kernel's registers.
+KOHORT_OUTLINE constexpr int sorted_rank(Mapping mapping, int member) {
+  static_assert(Tiers::max_depth == 2);
+  int index = mapping.first + member;
+  if (mapping.level > 1) index = mapping.tiers->tier[1].start(index) + mapping.rail[1];
+  if (mapping.level > 0) index = mapping.tiers->tier[0].start(index) + mapping.rail[0];
+  return mapping.tiers->order != nullptr ? static_cast<int>(mapping.tiers->order[index]) : index;
+}
 
 }  // namespace detail
 
@@ -39,12 +49,8 @@ struct Group {
   [[nodiscard]] KOHORT_INLINE constexpr Peers prev(int distance = 1) const;
 
   /// A member's rank in the communicator.
-  [[nodiscard]] KOHORT_OUTLINE constexpr int global(int member) const {
-    if (!mapping.sorted) return member;
-    int index = mapping.first + member;
-    for (int level = mapping.level - 1; level >= 0; --level)
-      index = mapping.tiers->tier[level].start(index) + mapping.rail[level];
-    return mapping.tiers->order != nullptr ? static_cast<int>(mapping.tiers->order[index]) : index;
+  [[nodiscard]] KOHORT_INLINE constexpr int global(int member) const {
+    return mapping.sorted ? detail::sorted_rank(mapping, member) : member;
   }
 };
 

@@ -44,10 +44,30 @@ struct Tiers {
   const std::size_t* order = nullptr;     ///< Ranks sorted by pod and host; null if they already are.
   const std::size_t* position = nullptr;  ///< The inverse of `order`.
   std::uint32_t fingerprint = 0;
+  const int* ring = nullptr;  ///< The ranks in their order round a ring; null for 0, 1, 2...
 
   [[nodiscard]] KOKKOS_FUNCTION constexpr bool has_tables() const { return tier[0].starts != nullptr; }
 
   KOKKOS_FUNCTION static constexpr Tiers flat(int ranks) { return {.ranks = ranks}; }
+
+  /// Equally near ranks, round which a ring goes in the order of `ranks` entries. Those must be readable wherever the
+  /// call runs, and outlive it. A call refuses an order that does not name each rank once.
+  KOKKOS_FUNCTION static constexpr Tiers in_ring_order(int ranks, const int* ring_order) {
+    // The sums of any other list than a permutation differ, but for one chance in 2^64.
+    const auto scatter = [](std::uint64_t x) {
+      x = (x + 1) * 0x9E3779B97F4A7C15ULL;
+      x = (x ^ x >> 32) * 0xD6E8FEB86659FD93ULL;
+      return x ^ x >> 32;
+    };
+    std::uint64_t difference = 0;
+    std::uint32_t hash = 1;
+    for (int i = 0; i < ranks; ++i) {
+      difference += scatter(static_cast<std::uint64_t>(ring_order[i])) - scatter(static_cast<std::uint64_t>(i));
+      hash = detail::mix(hash, static_cast<std::uint64_t>(ring_order[i]));
+    }
+    if (difference != 0) return {.ranks = -1};
+    return {.ranks = ranks, .fingerprint = hash, .ring = ring_order};
+  }
 
   /// Consecutive groups of `inner` ranks, and optionally consecutive groups of `middle` of those. A call
   /// refuses sizes that do not divide its ranks.

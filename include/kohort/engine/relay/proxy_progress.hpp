@@ -20,7 +20,7 @@ class ProxyProgress final : public Relay {
     for (ProxyOp proxy_op; queue.pop(proxy_op); any = true) {
       // The flag stays behind: a transport writes in any order, so the receiver goes by the count of operations that
       // ended.
-      constexpr std::size_t skipped = offsetof(Header, envelope);
+      constexpr std::size_t skipped = offsetof(Header, head);
       const std::span wire(reinterpret_cast<std::byte*>(&proxy_op.ring.slot(proxy_op.sequence)) + skipped,
                            proxy_op.bytes - skipped);
       in_flight_.push_back({proxy_op,

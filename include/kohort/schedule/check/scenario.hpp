@@ -88,7 +88,7 @@ class Scenario {
   }
 
   void lay_out(int rank, Buffers& b) const {
-    b.call = even_call(collective_, Group{rank, ranks_, {.tiers = &tiers_}}, count_, root_);
+    b.call = even_call(collective_, Group{rank, ranks_, {.tiers = &tiers_, .ring = tiers_.ring}}, count_, root_);
     if (form_.uneven) {
       b.tables.resize(4 * static_cast<std::size_t>(ranks_));
       b.call.in = uneven(Store::in, form_.in_blocks, rank, b.tables.data());

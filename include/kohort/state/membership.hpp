@@ -1,0 +1,47 @@
+#pragma once
+
+#include <algorithm>
+#include <kohort/bootstrap/settings.hpp>
+#include <kohort/engine/endpoint.hpp>
+#include <kohort/engine/network.hpp>
+#include <kohort/topology/placement.hpp>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kohort::detail {
+
+/// What connecting finds out: who a communicator's ranks are, what they agreed on, and how each is reached.
+struct Membership {
+  int rank = 0;
+  int size = 1;
+  Settings<> settings;
+  std::optional<Placement> placement;
+  Tiers tiers;
+  int crowd = 1;               ///< The most ranks that share memory on any host.
+  int cores_each = 1;          ///< This host's cores for each of its ranks, rounded down.
+  bool multithreaded = false;  ///< Every rank's MPI allows a proxy thread.
+  bool profiled = false;       ///< A Kokkos tool is loaded.
+  bool observed = false;       ///< There is a log or a trace.
+  std::string fallback;        ///< Why MPI carries what shared memory should.
+  std::string port_fallback;   ///< The same for a port.
+  std::vector<LocalPeer> local_peers;
+  std::vector<int> local_index_of_rank;
+  std::vector<int> remote_peers;  ///< The ranks that are not local peers.
+  LocalPeers locals;
+  std::shared_ptr<Network> network;
+
+  [[nodiscard]] bool has_threads_as_ranks() const {
+    const int pid = local_peers[local_index_of_rank[rank]].process.pid;
+    return std::count_if(local_peers.begin(), local_peers.end(),
+                         [&](const LocalPeer& n) { return n.process.pid == pid; }) > 1;
+  }
+
+  /// Tells the ranks that cannot read this one's status and history.
+  void notify(const Fault& fault) const {
+    if (network && !remote_peers.empty()) network->notify(remote_peers, fault);
+  }
+};
+
+}  // namespace kohort::detail
