@@ -22,8 +22,10 @@ struct HostCopies {
   }
 
   template <Link L>
-  KOHORT_PATH_INLINE static void fill(const L& link, int peer, const Piece& piece, Slot slot, const std::byte* from) {
-    link.fill(peer, piece, slot.data, from);
+  KOHORT_PATH_INLINE static void fill([[maybe_unused]] const L& link, [[maybe_unused]] int peer, const Piece& piece,
+                                      Slot slot, const std::byte* from) {
+    if constexpr (requires { link.fill(peer, piece, slot.data, from); }) link.fill(peer, piece, slot.data, from);
+    else copy_few_bytes(slot.data, from, piece.bytes);
   }
 };
 

@@ -125,7 +125,7 @@ KOHORT_HOST_INLINE Attempt run_short(Channel& channel, const LaidOut<M>& op, con
   const Signature signature = Signature(op.signature).set(Signature::algorithm(), name_hash<Algorithm>);
   const std::uint64_t number = endpoint.history->begin(signature);
   count_up(endpoint.bytes, greater(op.in.bytes(), op.out.bytes()));
-  OnePieceExecutor<Alone, SharedLink, HostMoves<R>, OneOf<Tag, InclusiveScan, ExclusiveScan>> executor(
+  OnePieceExecutor<Alone, NearLink, HostMoves<R>, OneOf<Tag, InclusiveScan, ExclusiveScan>> executor(
       {channel, {endpoint, 0}, {number, signature}}, {endpoint, reducer}, op.in.data, op.out.data);
   if (op.call.group.rank < 0 || op.call.group.rank >= op.call.group.size) __builtin_unreachable();
   algorithm.schedule(Tag{}, op.call, executor);
