@@ -6,6 +6,7 @@
 #include <kohort/collective/all_reduce.hpp>
 #include <kohort/collective/all_to_all.hpp>
 #include <kohort/collective/barrier.hpp>
+#include <kohort/collective/batch.hpp>
 #include <kohort/collective/broadcast.hpp>
 #include <kohort/collective/explain.hpp>
 #include <kohort/collective/gather.hpp>

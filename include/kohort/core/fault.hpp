@@ -44,6 +44,17 @@ enum class Cause : std::uint8_t {
   mixed_memory,
   long_batch,
   foreign_placement,
+  bad_axis,
+  repeated_key,
+  field_extent,
+  field_short,
+  foreign_halo,
+  bad_destination,
+  destinations_size,
+  inbox_full,
+  item_size,
+  too_many_items,
+  league_size,
   // These two take no turn.
   nested,
   suspended,
@@ -58,6 +69,8 @@ enum class Cause : std::uint8_t {
   timeout,
   aborted,
   transport,
+  team_missing,
+  teams_disagree,
 };
 
 /// Why a call was refused or failed. It is plain data, so that a kernel can record it and peers can read it.
@@ -119,9 +132,11 @@ KOKKOS_INLINE_FUNCTION constexpr ErrorCode code_of(Cause cause) {
     case Cause::signature:
     case Cause::length:
     case Cause::stale:
+    case Cause::teams_disagree:
     case Cause::skipped: return ErrorCode::mismatch;
     case Cause::left:
     case Cause::died: return ErrorCode::peer_lost;
+    case Cause::team_missing:
     case Cause::timeout: return ErrorCode::timeout;
     case Cause::aborted: return ErrorCode::aborted;
     default: return ErrorCode::invalid_argument;

@@ -26,6 +26,14 @@ enum class OpCode : std::uint8_t {
   add_norm,
   dispatch,
   combine,
+  open_league,
+  sync,
+  parallel_for,
+  grid_halo,
+  index_halo,
+  update_ghosts,
+  reduce_ghosts,
+  migrate,
 };
 
 KOHORT_INLINE constexpr OpCode op_code_of(Collective collective) { return static_cast<OpCode>(collective); }

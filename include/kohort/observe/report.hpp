@@ -31,7 +31,15 @@ const char* op_code_name(const Signature& signature) {
                                         "all_gather_linear_reduce_scatter",
                                         "add and norm",
                                         "dispatch",
-                                        "combine"};
+                                        "combine",
+                                        "open_league",
+                                        "sync",
+                                        "parallel_for",
+                                        "grid_halo",
+                                        "index_halo",
+                                        "update_ghosts",
+                                        "reduce_ghosts",
+                                        "migrate"};
   const auto op_code = static_cast<std::size_t>(signature.get(Signature::op_code()));
   if (op_code < collective_count) return name_of(static_cast<Collective>(op_code));
   const std::size_t index = op_code - static_cast<std::size_t>(OpCode::message);
@@ -92,8 +100,10 @@ std::string describe_disagreement(const Fault& f) {
   const auto number = [](Signature::Field field) { return [field](const Signature& s) { return s.get(field); }; };
   if (differ(Signature::refused())) {
     const bool we_did = f.mine.get(Signature::refused()) != 0;
-    return fmt::format("rank {} refused this call for its arguments, and rank {} made it", we_did ? f.rank : f.peer,
-                       we_did ? f.peer : f.rank);
+    const OpCode refused = op_code_in(we_did ? f.mine : f.theirs);
+    const bool halo = refused == OpCode::update_ghosts || refused == OpCode::reduce_ghosts;
+    return fmt::format("rank {} refused this call for {}, and rank {} made it", we_did ? f.rank : f.peer,
+                       halo ? "a field whose extents do not fit the halo" : "its arguments", we_did ? f.peer : f.rank);
   }
   if (differ(Signature::op_code())) return on("collective", op_code_name<>);
   const std::uint64_t op_code = f.mine.get(Signature::op_code());
@@ -170,6 +180,17 @@ const char* refusal_text(Cause cause) {
     case Cause::foreign_placement:
       return "a device cannot read the tables of a Placement, nor the host and a device one ring order; use "
              "Options::hosts, a Grid or a port";
+    case Cause::bad_axis: return "the axis is {1}, and the View has {0}";
+    case Cause::repeated_key: return "two parts for rank {0} have the key {1}";
+    case Cause::field_extent: return "a field's extent on axis {2} is {1}, and the halo needs {0}";
+    case Cause::field_short: return "a field has {1} entries, and the halo names entry {0}";
+    case Cause::foreign_halo: return "the halo is empty, or was made for other ranks";
+    case Cause::bad_destination: return "item {0} of rank {2} has the destination {1}, which is no rank";
+    case Cause::destinations_size: return "rank {2} has {0} items and {1} destinations";
+    case Cause::inbox_full: return "the inbox of rank {2} holds {0} items, and needs room for {1}";
+    case Cause::item_size: return "an item of rank {2} has {0} elements, and a place in its inbox {1}";
+    case Cause::too_many_items: return "rank {2} has {1} items, and can have {0}";
+    case Cause::league_size: return "the kernel has {1} teams, and the league was opened for {0}";
     case Cause::nested: return "it was made inside the work of another call on the same communicator or team";
     case Cause::suspended: return "the communicator is suspended";
     default: return nullptr;
@@ -200,7 +221,7 @@ std::string describe_wrong_shape(std::uint64_t expected, std::uint64_t found) {
 KOHORT_LAZY
 std::string describe_refusal(const ArgumentError& refusal) {
   if (refusal.cause == Cause::wrong_shape) return describe_wrong_shape(refusal.expected, refusal.found);
-  const bool ranked = refusal.cause == Cause::bad_expert || refusal.cause == Cause::buffer_full;
+  const bool ranked = std::string_view(refusal_text(refusal.cause)).find("{2}") != std::string_view::npos;
   const std::uint64_t rank = ranked ? refusal.expected >> ArgumentError::rank_shift : 0;
   return fmt::format(fmt::runtime(refusal_text(refusal.cause)),
                      static_cast<std::int64_t>(refusal.expected - (rank << ArgumentError::rank_shift)),
@@ -226,6 +247,12 @@ std::string describe_cause(const Fault& f) {
     case Cause::left: return fmt::format("rank {} has destroyed its communicator", f.peer);
     case Cause::died: return fmt::format("rank {} has exited or been killed", f.peer);
     case Cause::timeout: return describe_timeout(f);
+    case Cause::team_missing:
+      return fmt::format("rank {} timed out after {:g} s waiting for team {} of its league", f.rank,
+                         static_cast<double>(f.expected) / 1e9, f.found);
+    case Cause::teams_disagree:
+      return fmt::format("the teams of rank {} disagree: team 0 is in {}, and team {} in {}", f.rank,
+                         op_code_name(f.mine), f.found, op_code_name(f.theirs));
     case Cause::aborted: return fmt::format("rank {} aborted the communicator", f.rank);
     case Cause::bad_step:
       return fmt::format("the algorithm gave rank {} a step outside its group or its buffers; try kohort::check",
