@@ -175,7 +175,7 @@ KOHORT_OUTLINE bool share_memory(const MatrixRef<A>& a, const MatrixRef<B>& b) {
   Memory other;
   describe(first, a);
   describe(other, b);
-  return sizeof(A) <= sizeof(B) ? overlap(first, other) : overlap(other, first);
+  return overlap(first, other);
 }
 
 }  // namespace detail

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <kohort/platform/simd.hpp>
+#include <kohort/core/strided_copy.hpp>
 
 namespace kohort::detail {
 
@@ -19,9 +19,6 @@ struct Footprint {
     return greater(begin, other.begin) < lesser(end, other.end);
   }
 };
-
-/// Kokkos's limit.
-inline constexpr int most_axes = 8;
 
 /// Bytes that are adjacent in memory.
 struct Run {
@@ -98,34 +95,27 @@ struct BasicMemory {
 
   /// From the first byte to the last, gaps included.
   [[nodiscard]] KOHORT_INLINE Footprint footprint() const {
-    return Footprint::of(
-        data, contiguous() || size == 0 ? bytes() : static_cast<std::size_t>(address(bytes() - 1) - data) + 1);
+    if (contiguous() || size == 0) return Footprint::of(data, bytes());
+    std::size_t span = run_bytes;
+    KOHORT_UNROLL_ON_DEVICE
+    for (int axis = 0; axis < max_axes; ++axis)
+      if (axis < strided_axes) span += (extent[axis] - 1) * stride_bytes[axis];
+    return Footprint::of(data, span);
   }
 
-  /// Copies logical bytes [byte, byte + count) to `packed`, or from it.
+  /// One thread copies logical bytes [byte, byte + count) to `packed`, or from it. `streaming` bypasses the cache.
   template <bool Pack>
-  KOKKOS_FUNCTION void transfer(std::size_t byte, std::size_t count, std::byte* packed) const {
-    if (contiguous()) {
-      move<Pack>(data + byte, packed, count);
-      return;
-    }
-    // Along the innermost strided axis addresses just step, so it takes one division a row.
-    const int inner = strided_axes - 1;
-    const std::size_t row_bytes = run_bytes * extent[inner];
-    while (count > 0) {
-      std::byte* run = address(byte);
-      std::size_t left = lesser(count, row_bytes - byte % row_bytes);
-      std::size_t skipped = byte % run_bytes;
-      byte += left;
-      count -= left;
-      while (left > 0) {
-        const std::size_t n = lesser(left, run_bytes - skipped);
-        move<Pack>(run, packed, n);
-        packed += n;
-        left -= n;
-        if (left > 0) run += stride_bytes[inner] - skipped;
-        skipped = 0;
-      }
+  KOKKOS_FUNCTION void transfer(std::size_t byte, std::size_t count, std::byte* packed,
+                                [[maybe_unused]] bool streaming = false) const {
+#if !KOHORT_DEVICE_PASS
+    if (!contiguous())
+      return StridedCopy<Pack>(data, run_bytes, strided_axes, extent, stride_bytes, streaming)(byte, count, packed);
+#endif
+    for (std::size_t done = 0; done < count;) {
+      const Run run = run_at(byte + done);
+      const std::size_t n = lesser(run.bytes, count - done);
+      copy_few_bytes(Pack ? packed + done : run.data, Pack ? run.data : packed + done, n);
+      done += n;
     }
   }
 
@@ -154,55 +144,116 @@ struct BasicMemory {
     }
     return data + offset + run * stride_bytes[0];
   }
-
-  template <bool Pack>
-  KOHORT_INLINE static void move(std::byte* run, std::byte* packed, std::size_t n) {
-    copy_few_bytes(Pack ? packed : run, Pack ? run : packed, n);
-  }
 };
 
 using Memory = BasicMemory<most_axes>;
 
-/// Whether `part` is exactly the elements of `whole` from `first` on, in order.
+/// Elements at equal distances.
+struct Axis {
+  std::size_t extent = 1;
+  std::size_t stride_bytes = 0;
+};
+
+/// The axis on which a step is `period` elements, joined with the axes that continue it. Its extent is 1 if none is.
 template <int N>
-KOHORT_INLINE bool aliases(const BasicMemory<N>& part, const BasicMemory<N>& whole, std::size_t first) {
-  if (part.contiguous() && whole.contiguous())
-    return part.size == 0 || part.data == whole.data + first * whole.element_bytes;
+KOHORT_INLINE Axis axis_with_period(const BasicMemory<N>& memory, std::size_t period) {
+  Axis found;
+  std::size_t inner = 1;
+  KOHORT_UNROLL_ON_DEVICE
+  for (int axis = N - 1; axis >= 0; --axis) {
+    if (axis >= memory.axes) continue;
+    if (inner == period) found = {memory.extent[axis], memory.stride_bytes[axis]};
+    else if (inner == period * found.extent && memory.stride_bytes[axis] == found.extent * found.stride_bytes)
+      found.extent *= memory.extent[axis];
+    inner *= memory.extent[axis];
+  }
+  return found;
+}
+
+/// Whether `part` has the axes of `whole` from element `first` on, as a subview of whole rows or planes does.
+template <int N>
+KOHORT_INLINE bool has_axes_of(const BasicMemory<N>& part, const BasicMemory<N>& whole, std::size_t first) {
   KOHORT_ROLLED_ON_DEVICE
-  for (std::size_t i = 0; i < part.size; ++i)
-    if (part.address(i * part.element_bytes) != whole.address((first + i) * whole.element_bytes)) return false;
+  for (std::size_t period = 1; period < part.size;) {
+    const Axis own = axis_with_period(part, period);
+    const Axis other = axis_with_period(whole, period);
+    if (own.extent == 1 || own.stride_bytes != other.stride_bytes || first % other.extent + own.extent > other.extent)
+      return false;
+    period *= own.extent;
+    first /= other.extent;
+    if (period < part.size && own.extent != other.extent) return false;
+  }
   return true;
 }
 
-/// Whether a byte of `memory` lies at `address`. It takes the axes from the widest stride down, which is
-/// exact for every layout that does not overlap itself.
+/// Whether `part` is exactly the elements of `whole` from `first` on, in order.
 template <int N>
-KOKKOS_FUNCTION bool contains(const BasicMemory<N>& memory, const std::byte* address) {
-  if (!memory.footprint().meets(Footprint::of(address, 1))) return false;
-  auto offset = static_cast<std::size_t>(address - memory.data);
-  for (std::size_t above = ~std::size_t{0};;) {
-    std::size_t widest = 0;
-    std::size_t extent = 0;
-    KOHORT_UNROLL_ON_DEVICE
-    for (int axis = 0; axis < N; ++axis) {
-      if (axis >= memory.strided_axes) continue;
-      const std::size_t stride = memory.stride_bytes[axis];
-      if (memory.extent[axis] > 1 && stride < above && stride > widest) widest = stride, extent = memory.extent[axis];
-    }
-    if (widest == 0) return offset < memory.run_bytes;
-    above = widest;
-    offset -= lesser(offset / above, extent - 1) * above;
+KOHORT_INLINE bool aliases(const BasicMemory<N>& part, const BasicMemory<N>& whole, std::size_t first) {
+  if (part.size == 0) return true;
+  const std::size_t skipped = first * whole.element_bytes;
+  if (part.contiguous() && whole.contiguous()) return part.data == whole.data + skipped;
+  if (part.data != whole.address(skipped)) return false;
+  if (has_axes_of(part, whole, first)) return true;
+  // Other axes can still reach the same elements. Where they do not, the last run nearly always shows it.
+  KOHORT_ROLLED_ON_DEVICE
+  for (std::size_t end = part.bytes(); end > 0;) {
+    if (part.address(end - 1) != whole.address(skipped + end - 1)) return false;
+    end -= lesser((end - 1) % part.run_bytes, (skipped + end - 1) % whole.run_bytes) + 1;
+  }
+  return true;
+}
+
+/// Adds the axes of `memory` that have the widest stride under `bound` to `axis`, whose extent counts steps.
+template <int N>
+KOHORT_INLINE void join_widest(Axis& axis, const BasicMemory<N>& memory, std::size_t bound) {
+  KOHORT_UNROLL_ON_DEVICE
+  for (int k = 0; k < N; ++k) {
+    if (k >= memory.strided_axes || memory.extent[k] == 1) continue;
+    const std::size_t stride = memory.stride_bytes[k];
+    if (stride >= bound || stride < axis.stride_bytes) continue;
+    axis = {(stride == axis.stride_bytes ? axis.extent : 0) + memory.extent[k] - 1, stride};
   }
 }
 
-/// Whether two buffers of one type share an element. Two columns of a matrix interleave, and do not.
+/// Whether two buffers share a byte. Two columns of a matrix interleave, and do not.
+///
+/// They do if steps up from the first byte of `a` meet steps down from the last byte of `b`. The search takes the
+/// strides from the widest down, and tries each number of steps that leaves a distance which the narrower ones might
+/// cover. Subviews of one array share their strides, which leaves at most two numbers to try for each.
 template <int N>
 KOHORT_INLINE bool overlap(const BasicMemory<N>& a, const BasicMemory<N>& b) {
-  if (!a.footprint().meets(b.footprint())) return false;
+  const Footprint lower = a.footprint();
+  const Footprint upper = b.footprint();
+  if (!lower.meets(upper)) return false;
   if (a.contiguous() && b.contiguous()) return true;
+  // A kernel has no stack, so the choices that lead to a branch are the digits of one number.
+  std::size_t branch = 0;
   KOHORT_ROLLED_ON_DEVICE
-  for (std::size_t end = 0; end < 2 * a.size; ++end)  // each element's first byte, and its last
-    if (contains(b, a.address(end / 2 * a.element_bytes + end % 2 * (a.element_bytes - 1)))) return true;
+  do {
+    std::size_t distance = upper.end - 1 - lower.begin;
+    std::size_t reach = lower.end - 1 - lower.begin + upper.end - 1 - upper.begin;
+    std::size_t digits = branch;
+    std::size_t chosen = 0;
+    branch = 0;
+    KOHORT_ROLLED_ON_DEVICE
+    for (std::size_t bound = ~std::size_t{0}, weight = 1;;) {
+      Axis steps{0, 0};
+      join_widest(steps, a, bound);
+      join_widest(steps, b, bound);
+      if ((bound = steps.stride_bytes) == 0) return true;  // the two runs cover the rest
+      reach -= steps.extent * bound;
+      const std::size_t most = lesser(steps.extent, distance / bound);
+      const std::size_t least = distance > reach ? divide_up(distance - reach, bound) : 0;
+      if (least > most) break;
+      const std::size_t choices = most - least + 1;
+      const std::size_t digit = digits % choices;
+      digits /= choices;
+      chosen += digit * weight;
+      if (digit + 1 < choices) branch = chosen + weight;
+      weight *= choices;
+      distance -= (most - digit) * bound;
+    }
+  } while (branch != 0);
   return false;
 }
 

@@ -141,8 +141,11 @@ struct CodedHooks : Plain {
                                    : this->memory(which).footprint();
   }
 
+  [[nodiscard]] KOHORT_INLINE const Memory* strided(Store which) const {
+    return coding == nullptr ? Plain::strided(which) : nullptr;
+  }
+
   KOHORT_OUTLINE void load(Store which, Extent extent, std::byte* wire) const {
-    if (coding == nullptr) return Plain::load(which, extent, wire);
     Memory plain_scratch;
     const BlockedBuffer from = region(which, plain_scratch);
     if (encoded) return coder->encode(*coding, from, extent, extent.begin, wire);
@@ -150,7 +153,6 @@ struct CodedHooks : Plain {
   }
 
   KOHORT_OUTLINE void store(Store which, Extent extent, const std::byte* wire) const {
-    if (coding == nullptr) return Plain::store(which, extent, wire);
     Memory plain_scratch;
     const BlockedBuffer to = region(which, plain_scratch);
     if (encoded) return coder->decode(*coding, to, extent, extent.begin, {.own = wire});

@@ -9,8 +9,8 @@
 namespace kohort::detail {
 
 /// How the engine reaches a call's data. It counts in units, and knows only their size on the wire. A buffer
-/// whose `address` is null is reached through `load` and `store`, which may convert to and from the wire's
-/// type; `fold` works on that type, in an accumulator of its own choice.
+/// whose `address` is null is `strided`, or else is reached through `load` and `store`, which convert to and from the
+/// wire's type; `fold` works on that type, in an accumulator of its own choice.
 template <class H>
 concept Hooks = requires(const H& hooks, Store store, Extent extent, std::byte* wire, const ThreadGroup& threads,
                          const Operands& operands) {
@@ -18,9 +18,14 @@ concept Hooks = requires(const H& hooks, Store store, Extent extent, std::byte* 
   { hooks.size(store) } -> std::same_as<std::size_t>;
   { hooks.address(store, extent.begin) } -> std::same_as<std::byte*>;
   { hooks.footprint(store, extent) } -> std::same_as<Footprint>;
+  { hooks.strided(store) } -> std::same_as<const Memory*>;
+  hooks.fold(threads, wire, operands, extent.length);
+};
+
+template <class H>
+concept ConvertingHooks = Hooks<H> && requires(const H& hooks, Store store, Extent extent, std::byte* wire) {
   hooks.load(store, extent, wire);
   hooks.store(store, extent, wire);
-  hooks.fold(threads, wire, operands, extent.length);
 };
 
 /// Hooks may differ from step to step.
@@ -30,7 +35,7 @@ KOHORT_INLINE decltype(auto) hooks_for(const H& hooks, [[maybe_unused]] const Re
   else return (hooks);
 }
 
-/// Buffers that hold the wire's type. The hooks pack and unpack those that are strided.
+/// Buffers that hold the wire's type.
 struct PlainBuffers {
   const Memory* in = nullptr;
   const Memory* out = nullptr;
@@ -53,11 +58,9 @@ struct PlainBuffers {
     return first != nullptr ? Footprint::of(first, extent.length * unit_bytes) : memory(which).footprint();
   }
 
-  KOHORT_OUTLINE void load(Store which, Extent extent, std::byte* wire) const {
-    memory(which).transfer<true>(extent.begin * unit_bytes, extent.length * unit_bytes, wire);
-  }
-  KOHORT_OUTLINE void store(Store which, Extent extent, const std::byte* wire) const {
-    memory(which).transfer<false>(extent.begin * unit_bytes, extent.length * unit_bytes, const_cast<std::byte*>(wire));
+  /// Null unless the buffer has gaps or another order, and needs no conversion.
+  [[nodiscard]] KOHORT_INLINE const Memory* strided(Store which) const {
+    return which == Store::scratch || memory(which).contiguous() ? nullptr : &memory(which);
   }
 
   [[nodiscard]] KOHORT_INLINE const Memory& memory(Store which) const { return which == Store::in ? *in : *out; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <kohort/engine/device/packets.hpp>
+#include <kohort/engine/device/strided_moves.hpp>
 #include <kohort/engine/endpoint.hpp>
 #include <kohort/engine/hooks.hpp>
 
@@ -63,7 +64,8 @@ struct Mover {
       const bool unpacks = has_own && operands.own == nullptr;
       if (unpacks && copies && direct != nullptr) {
         read(with.store(), {own.stretch().begin, n}, direct);
-      } else {
+      } else if (!unpacks || !copies ||
+                 !copy_by_runs(with.store(), own.stretch().begin, into.store(), target, streaming)) {
         if (unpacks) {
           read(with.store(), {own.stretch().begin, n}, temporary);
           threads.sync();
@@ -88,25 +90,70 @@ struct Mover {
     threads.sync();
     write(store, extent, temporary, false);
   }
+
+  /// Copies between two strided buffers with no temporary. False unless one has runs long enough to pay for that.
+  KOHORT_INLINE bool copy_by_runs([[maybe_unused]] Store source, [[maybe_unused]] std::size_t first,
+                                  [[maybe_unused]] Store store, [[maybe_unused]] Extent target,
+                                  [[maybe_unused]] bool streaming) const {
+#if !KOHORT_DEVICE_PASS
+    const Memory* const from = hooks.strided(source);
+    const Memory* const to = hooks.strided(store);
+    if (from == nullptr || to == nullptr) return false;
+    const std::size_t unit = hooks.unit_bytes;
+    // Buffers that share an element are the same block.
+    if (from->address(first * unit) == to->address(target.begin * unit)) return true;
+    if (greater(from->run_bytes, to->run_bytes) < 16 * cache_line) return false;
+    const bool packs = to->run_bytes >= from->run_bytes;
+    const Extent mine = threads.share(target.length, unit);
+    for (std::size_t done = mine.begin * unit, end = done + mine.length * unit; done < end;) {
+      const Run run = packs ? to->run_at(target.begin * unit + done) : from->run_at(first * unit + done);
+      const std::size_t n = lesser(run.bytes, end - done);
+      if (packs) from->transfer<true>(first * unit + done, n, run.data, streaming);
+      else to->transfer<false>(target.begin * unit + done, n, run.data, streaming);
+      done += n;
+    }
+    return true;
+#else
+    return false;
+#endif
+  }
+
   KOHORT_OUTLINE void read(Store store, Extent extent, std::byte* wire, bool streaming = false) const {
+    if (const Memory* strided = hooks.strided(store)) return move<true>(*strided, extent, wire, streaming);
     if (const std::byte* whole = threads.interleaves() ? hooks.address(store, extent.begin) : nullptr)
       return threads.copy(wire, whole, extent.length * hooks.unit_bytes);
     const Extent mine = threads.share(extent.length, hooks.unit_bytes);
     wire += mine.begin * hooks.unit_bytes;
     const std::byte* direct = hooks.address(store, extent.begin + mine.begin);
-    if (direct == nullptr) hooks.load(store, {extent.begin + mine.begin, mine.length}, wire);
-    else if (streaming) copy_bytes(wire, direct, mine.length * hooks.unit_bytes, true);
+    if constexpr (ConvertingHooks<H>)
+      if (direct == nullptr) return hooks.load(store, {extent.begin + mine.begin, mine.length}, wire);
+    if (streaming) copy_bytes(wire, direct, mine.length * hooks.unit_bytes, true);
     else copy_few_bytes(wire, direct, mine.length * hooks.unit_bytes);
   }
 
   KOHORT_OUTLINE void write(Store store, Extent extent, const std::byte* wire, bool streaming) const {
+    if (const Memory* strided = hooks.strided(store))
+      return move<false>(*strided, extent, const_cast<std::byte*>(wire), streaming);
     if (std::byte* whole = threads.interleaves() ? hooks.address(store, extent.begin) : nullptr)
       return threads.copy(whole, wire, extent.length * hooks.unit_bytes);
     const Extent mine = threads.share(extent.length, hooks.unit_bytes);
     wire += mine.begin * hooks.unit_bytes;
     std::byte* direct = hooks.address(store, extent.begin + mine.begin);
-    if (direct == nullptr) hooks.store(store, {extent.begin + mine.begin, mine.length}, wire);
-    else if (direct != wire) copy_bytes(direct, wire, mine.length * hooks.unit_bytes, streaming);
+    if constexpr (ConvertingHooks<H>)
+      if (direct == nullptr) return hooks.store(store, {extent.begin + mine.begin, mine.length}, wire);
+    if (direct != wire) copy_bytes(direct, wire, mine.length * hooks.unit_bytes, streaming);
+  }
+
+  template <bool Pack>
+  KOHORT_INLINE void move(const Memory& memory, Extent extent, std::byte* wire, [[maybe_unused]] bool streaming) const {
+    const std::size_t unit = hooks.unit_bytes;
+#if KOHORT_DEVICE_PASS
+    move_strided(memory, extent.begin * unit, static_cast<unsigned>(extent.length * unit), wire, Pack, threads.rank(),
+                 threads.size());
+#else
+    const Extent mine = threads.share(extent.length, unit);
+    memory.transfer<Pack>((extent.begin + mine.begin) * unit, mine.length * unit, wire + mine.begin * unit, streaming);
+#endif
   }
 };
 

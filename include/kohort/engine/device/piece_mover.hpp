@@ -1,7 +1,7 @@
 #pragma once
 
-#include <kohort/core/memory.hpp>
 #include <kohort/engine/device/flat_moves.hpp>
+#include <kohort/engine/device/strided_moves.hpp>
 #include <kohort/engine/endpoint.hpp>
 #include <kohort/engine/step_shape.hpp>
 
@@ -13,23 +13,6 @@ struct KernelBuffer {
   std::size_t bytes = 0;
   const Memory* strided = nullptr;  ///< Null if it is flat. All threads can read it.
 };
-
-/// Copies logical bytes of a strided buffer to or from packed ones. Neighbouring threads take neighbouring words.
-template <class Threads>
-KOHORT_OUTLINE void move_strided(const Memory& memory, std::size_t first, unsigned bytes, std::byte* packed,
-                                 bool packs) {
-  const auto bits =
-      static_cast<unsigned>(first | memory.element_bytes) | bytes | low_bits(packed) | low_bits(memory.data);
-  const unsigned grain = bits % sizeof(Word) == 0 ? sizeof(Word) : 1;
-  KOHORT_ROLLED_ON_DEVICE
-  for (unsigned offset = Threads::rank() * grain; offset < bytes; offset += Threads::size() * grain) {
-    std::byte* const spread = memory.address(first + offset);
-    std::byte* const to = packs ? packed + offset : spread;
-    const std::byte* const from = packs ? spread : packed + offset;
-    if (grain == 1) *to = *from;
-    else *reinterpret_cast<Word*>(to) = *reinterpret_cast<const Word*>(from);
-  }
-}
 
 /// A GPU's copies and folds of flat pieces.
 template <class Threads, class R>
@@ -151,7 +134,8 @@ class PieceMover {
       std::byte* const packed = temporary() + done * unit;
       std::byte* const place = buffer.data + stretch.begin * unit;
       if (buffer.strided != nullptr)
-        move_strided<Threads>(*buffer.strided, stretch.begin * unit, bytes_in(stretch), packed, packs);
+        move_strided(*buffer.strided, stretch.begin * unit, bytes_in(stretch), packed, packs, Threads::rank(),
+                     Threads::size());
       else copy_flat<Threads>(packs ? packed : place, packs ? place : packed, bytes_in(stretch));
       if (message.count() == 1) break;
       done += stretch.length;
