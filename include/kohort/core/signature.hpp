@@ -75,13 +75,17 @@ enum class ReductionKind : std::uint8_t {
 
 enum class EngineKind : std::uint8_t { automatic, teams, mpi, user };
 
+/// Which index runs fastest when the blocks of Views with a chosen peer axis travel.
+enum class BlockOrder : std::uint8_t { none, last_fastest, first_fastest };
+
 /// Everything that ranks must agree on in a call. It travels in each message, beside the flag.
 struct Signature {
   struct Field {
     int word, shift, bits;
   };
   // clang-format off
-  KOHORT_INLINE static constexpr Field count()      { return {0, 0, 44}; }
+  KOHORT_INLINE static constexpr Field count()      { return {0, 0, 42}; }
+  KOHORT_INLINE static constexpr Field block_order() { return {0, 42, 2}; }
   KOHORT_INLINE static constexpr Field counts()     { return {0, 44, 12}; }  // a hash of a `_v` call's counts
   KOHORT_INLINE static constexpr Field op_code()       { return {0, 56, 7}; }
   KOHORT_INLINE static constexpr Field refused()    { return {0, 63, 1}; }
@@ -93,6 +97,10 @@ struct Signature {
   KOHORT_INLINE static constexpr Field engine()     { return {1, 43, 2}; }
   KOHORT_INLINE static constexpr Field algorithm()  { return {1, 45, 11}; }  // a hash of its name
   KOHORT_INLINE static constexpr Field variant()    { return {1, 56, 8}; }   // a hash of its parts and topology
+  // A message has no root, order or algorithm, and keeps its key in their place.
+  KOHORT_INLINE static constexpr Field keyed()      { return ordered(); }
+  KOHORT_INLINE static constexpr Field key_low()    { return root(); }
+  KOHORT_INLINE static constexpr Field key_high()   { return algorithm(); }
   // clang-format on
 
   std::uint64_t words[2] = {};
@@ -122,6 +130,21 @@ KOHORT_INLINE constexpr Signature signature_of(OpCode op_code) {
 
 KOHORT_INLINE constexpr OpCode op_code_in(const Signature& signature) {
   return static_cast<OpCode>(signature.get(Signature::op_code()));
+}
+
+KOHORT_INLINE constexpr void set_key(Signature& message, int key) {
+  const auto bits = static_cast<std::uint32_t>(key);
+  message.set(Signature::keyed(), 1).set(Signature::key_low(), bits);
+  message.set(Signature::key_high(), bits >> Signature::key_low().bits);
+}
+
+/// Below every key.
+inline constexpr std::int64_t no_key = -(std::int64_t{1} << 32);
+
+KOHORT_INLINE constexpr std::int64_t key_in(const Signature& message) {
+  if (message.get(Signature::keyed()) == 0) return no_key;
+  return static_cast<std::int32_t>(message.get(Signature::key_high()) << Signature::key_low().bits |
+                                   message.get(Signature::key_low()));
 }
 
 /// Marks a collective as part of a fused call. None of those has a root, so that field holds a hash of its shapes.

@@ -107,10 +107,20 @@ std::string describe_disagreement(const Fault& f) {
   }
   if (differ(Signature::op_code())) return on("collective", op_code_name<>);
   const std::uint64_t op_code = f.mine.get(Signature::op_code());
+  if (op_code_in(f.mine) == OpCode::message && key_in(f.mine) != key_in(f.theirs))
+    return on("key", [](const Signature& s) { return key_in(s) == no_key ? "none" : fmt::format("{}", key_in(s)); });
+  if (differ(Signature::block_order()))
+    return on("layout of Views along an axis", [](const Signature& s) {
+      static constexpr const char* orders[] = {"no such Views", "one that is not LayoutLeft", "LayoutLeft", "unknown"};
+      return orders[s.get(Signature::block_order())];
+    });
   if (differ(Signature::root()) && op_code >= collective_count)
     return fmt::format("ranks disagree on the shapes: those of rank {} and rank {} differ", f.rank, f.peer);
   if (differ(Signature::type_kind()) || differ(Signature::type_bytes())) return on("type", type_name<>);
   if (differ(Signature::count())) return on("count", number(Signature::count()));
+  if (differ(Signature::counts()) && f.mine.get(Signature::block_order()) != 0)
+    return fmt::format("ranks disagree on the shapes of the blocks: those of rank {} and rank {} differ", f.rank,
+                       f.peer);
   if (differ(Signature::counts()) && (op_code >= collective_count || !form_of(static_cast<Collective>(op_code)).uneven))
     return fmt::format("ranks disagree on the {}: those of rank {} and rank {} differ",
                        op_code >= collective_count ? "shapes or types" : "compression settings", f.rank, f.peer);
@@ -159,7 +169,7 @@ const char* refusal_text(Cause cause) {
     case Cause::bad_topology: return "the topology does not fit {0} ranks, or does not name each once";
     case Cause::bad_league: return "team {1} made a call on a port opened for {0} teams";
     case Cause::unmatched_self:
-      return "a message to this rank itself has no receive of the same size and type in its batch, or the reverse";
+      return "a message to this rank itself has no receive of the same size, type and key in its batch, or the reverse";
     case Cause::not_allocated: return "the View did not come from this communicator's allocate, or has been freed";
     case Cause::axes: return "the extents do not fit: one View has {0} axes, and the other {1}";
     case Cause::own_count: return "it sends itself {0} elements, and expects {1}";
@@ -181,6 +191,14 @@ const char* refusal_text(Cause cause) {
       return "a device cannot read the tables of a Placement, nor the host and a device one ring order; use "
              "Options::hosts, a Grid or a port";
     case Cause::bad_axis: return "the axis is {1}, and the View has {0}";
+    case Cause::indivisible_axis: return "the peer axis has {1} entries, which do not divide among {0} ranks";
+    case Cause::block_shape:
+      return "the blocks differ in shape: on one axis the input's have {0} entries, and the output's {1}";
+    case Cause::different_axes:
+      return "with counts the peer axis must be the same in both Views, and it is {0} in the input and {1} in the "
+             "output";
+    case Cause::partial_slice:
+      return "an entry of the peer axis has {0} elements, and a count or displacement of {1} is no multiple of that";
     case Cause::repeated_key: return "two parts for rank {0} have the key {1}";
     case Cause::field_extent: return "a field's extent on axis {2} is {1}, and the halo needs {0}";
     case Cause::field_short: return "a field has {1} entries, and the halo names entry {0}";
