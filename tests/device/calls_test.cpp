@@ -240,6 +240,43 @@ TEST_CASE("Collectives and messages through the proxy", "[proxy]") {
       two_teams);
 }
 
+namespace {
+
+using Matrix = Kokkos::View<std::int64_t**, Kokkos::LayoutLeft>;
+
+struct Transpose {
+  Matrix in, out;
+
+  template <class C>
+  KOKKOS_FUNCTION void operator()(C&& caller) const {
+    kohort::all_to_all(caller, kohort::along(in, 0), kohort::along(out, 1), kohort::algorithm::OneShot{});
+  }
+};
+
+}  // namespace
+
+TEST_CASE("Strided Views: a transpose along two axes, and a message between layouts", "[collectives]") {
+  on_ranks(
+      {2},
+      [](Comm& comm) {
+        constexpr std::size_t m = 37, n = 19;
+        const std::size_t rank = comm.rank();
+        const auto port = comm.open_port();
+        // Entry (i, j) of the whole matrix is its place in LayoutLeft.
+        const Matrix in = filled(Matrix("in", 2 * m, n), [=](std::size_t at) { return rank * 2 * m * n + at; });
+        for (const Origin origin : {origins[0], a_team}) {
+          const Matrix out("out", m, 2 * n);
+          call_from(origin, comm, port, Transpose{in, out});
+          EXPECT_EQ(mismatches(out, [=](std::size_t at) { return at / m * 2 * m + rank * m + at % m; }), 0U);
+        }
+        const Kokkos::View<std::int64_t**, Kokkos::LayoutRight> rows("rows", 2 * m, n);
+        kohort::send_recv(comm, in, 1 - comm.rank(), rows, 1 - comm.rank());
+        EXPECT_EQ(mismatches(rows, [=](std::size_t at) { return (1 - rank) * 2 * m * n + at % n * 2 * m + at / n; }),
+                  0U);
+      },
+      two_teams);
+}
+
 TEST_CASE("A launched kernel chooses by the user's machine model", "[proxy]") {
   constexpr kohort::MachineModel dear_messages{.network = {.latency = 0, .overhead = 1e-3, .bandwidth = 1e9}};
   on_ranks({3},

@@ -48,6 +48,7 @@ void misuse(Communicator<>& comm, const Port<>& port, const Port<>::Team& team) 
   all_reduce(port(team), view, sum, ByMpi{});     // kohort: a call in a kernel cannot drive this engine
   all_reduce(comm, floats, sum, ByLink{});        // kohort: a link serves calls in kernels
   all_reduce(port(team), view, sum, BothWays{});  // kohort: a link needs an algorithm that takes `auto& step`
+  all_gather(comm, along(matrix, 1), matrix);     // kohort: along is for a collective's buffer that has a block for each rank
   send(port(team), view, 0, ByLink{});            // kohort: a link serves only a team's blocking collectives
   all_reduce(port(team), floats, sum, Ring{});    // kohort: a call in a kernel takes Views or values
   all_reduce(comm, view, compressed<Half>(sum));  // kohort: only float, double, Half and BFloat16 elements can be compressed

@@ -103,7 +103,10 @@ struct Arguments {
   using Out = std::remove_reference_t<OutType>;
   using In = std::conditional_t<in_place, Out, InType>;
   using Element = ElementOf<Out>;
-  using Memory = BasicMemory<greater(axes_needed<std::remove_cv_t<In>>, axes_needed<std::remove_cv_t<Out>>)>;
+  static constexpr bool has_along = AlongAnAxis<In> || AlongAnAxis<Out>;
+  /// Cutting a peer axis into blocks makes two axes of it.
+  using Memory =
+      BasicMemory<greater(axes_needed<std::remove_cv_t<In>>, axes_needed<std::remove_cv_t<Out>>) + (has_along ? 1 : 0)>;
   static constexpr Form form = form_of(Tag::id);
   static constexpr bool ordered = is_ordered<Op>;
   static constexpr bool coded = false;
@@ -131,8 +134,16 @@ struct Arguments {
   static_assert(served, "kohort: the policy's algorithm does not implement this collective");
   static constexpr bool in_order = !served || !ordered || serves<Algorithm, Tag, true>;
   static_assert(in_order, "kohort: an ordered reduction needs an algorithm that folds in rank order, such as Direct");
-  static constexpr bool valid =
-      same_type && writable && movable && uncompressed && reducible && scannable && served && in_order;
+  static constexpr bool along_blocks =
+      in_place ? !has_along || form.in_blocks || form.out_blocks
+               : (!AlongAnAxis<In> || form.in_blocks) && (!AlongAnAxis<Out> || form.out_blocks);
+  static_assert(along_blocks, "kohort: along is for a collective's buffer that has a block for each rank");
+  static constexpr bool few_axes = Memory::max_axes <= most_axes;
+  static_assert(few_axes, "kohort: a call with along takes Views of at most seven axes");
+  static constexpr bool sliced_alike = !has_along || !form.uneven || axes_of<In> == axes_of<Out>;
+  static_assert(sliced_alike, "kohort: with along and counts, both buffers must have the same number of axes");
+  static constexpr bool valid = same_type && writable && movable && uncompressed && reducible && scannable && served &&
+                                in_order && along_blocks && few_axes && sliced_alike;
 
   const In& in;
   Out& out;

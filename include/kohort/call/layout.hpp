@@ -115,7 +115,8 @@ class Layout {
 
   [[nodiscard]] KOHORT_PATH_INLINE ArgumentError compare_buffers() const {
     const bool out_is_block = form_.in_blocks && !form_.out_blocks;
-    if (!form_.uneven)
+    // The blocks of a call with `along` have been compared already.
+    if (!form_.uneven && op_.signature.get(Signature::block_order()) == 0)
       if (const ArgumentError refusal = check_shapes(out_is_block ? op_.out : op_.in, out_is_block ? op_.in : op_.out,
                                                      form_.in_blocks == form_.out_blocks, ranks_))
         return refusal;

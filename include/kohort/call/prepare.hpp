@@ -5,6 +5,7 @@
 #include <kohort/call/arguments.hpp>
 #include <kohort/call/coded_call.hpp>
 #include <kohort/call/layout.hpp>
+#include <kohort/call/peer_axis.hpp>
 
 namespace kohort::detail {
 
@@ -171,11 +172,10 @@ KOHORT_OUTLINE ArgumentError choose(Operation& op, const Channel& channel, const
   return adopt(op, channel, chosen, finishes, has_identity);
 }
 
-/// `Op` is LaidOut or more. Each of the `threads` has a copy of it, and they share `tables`.
-template <class Op, class A, class Threads = Alone>
-KOHORT_PATH_INLINE ArgumentError lay_out(Op& op, const Endpoint& endpoint, const A& a,
-                                         [[maybe_unused]] std::size_t* tables,
-                                         [[maybe_unused]] const Threads& threads = {}) {
+template <class Op, class A, class Threads>
+KOHORT_PATH_INLINE ArgumentError lay_out_blocks(Op& op, const Endpoint& endpoint, const A& a,
+                                                [[maybe_unused]] std::size_t* tables,
+                                                [[maybe_unused]] const Threads& threads) {
   const Group group{endpoint.rank, endpoint.size};
   if constexpr (A::form.uneven) {
     const auto ranks = static_cast<std::size_t>(endpoint.size);
@@ -190,9 +190,35 @@ KOHORT_PATH_INLINE ArgumentError lay_out(Op& op, const Endpoint& endpoint, const
       if (const ArgumentError refusal =
               needed ? read_table(threads, *a.out_counts, out, endpoint.rank, ranks) : ArgumentError{})
         return refusal;
+    if constexpr (A::has_along) {
+      if (const ArgumentError refusal = A::form.in_blocks && needed ? check_slices(op.in, in, ranks) : ArgumentError{})
+        return refusal;
+      if (const ArgumentError refusal =
+              A::form.out_blocks && needed ? check_slices(op.out, out, ranks) : ArgumentError{})
+        return refusal;
+    }
     return lay_out_uneven(op, group, a.root, A::in_place, in, out);
   } else {
     return lay_out_even(op, group, a.root, A::in_place);
+  }
+}
+
+/// `Op` is LaidOut or more. Each of the `threads` has a copy of it, and they share `tables`.
+template <class Op, class A, class Threads = Alone>
+KOHORT_PATH_INLINE ArgumentError lay_out(Op& op, const Endpoint& endpoint, const A& a, std::size_t* tables,
+                                         const Threads& threads = {}) {
+  if constexpr (A::has_along) {
+    if (const ArgumentError refusal = check_axis(a.in)) return refusal;
+    if (const ArgumentError refusal = check_axis(a.out)) return refusal;
+    if (A::form.in_at_root && !A::in_place && a.root != endpoint.rank) op.in.clear();
+    if (A::form.out_at_root && !A::in_place && a.root != endpoint.rank) op.out.clear();
+    PeerAxes axes(a, static_cast<std::size_t>(endpoint.size));
+    if (const ArgumentError refusal = axes.apply(op)) return refusal;
+    const ArgumentError refusal = lay_out_blocks(op, endpoint, a, tables, threads);
+    axes.sign(op.signature);
+    return refusal;
+  } else {
+    return lay_out_blocks(op, endpoint, a, tables, threads);
   }
 }
 

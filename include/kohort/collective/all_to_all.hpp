@@ -4,7 +4,8 @@
 
 namespace kohort {
 
-/// Block r of `out` gets the block that rank r's `in` has for this rank.
+/// Block r of `out` gets the block that rank r's `in` has for this rank. With `along(in, 0)` and `along(out, 1)`
+/// it is the transpose of a distributed array.
 template <Caller C, Buffer In, Buffer Out, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> all_to_all(C&& caller, const In& in, Out&& out, P policy = {}) {
   return detail::call<AllToAll>(caller, in, out, detail::NoReduction{}, 0, policy);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <iterator>
+#include <kohort/core/along.hpp>
 #include <kohort/core/collective.hpp>
 #include <kohort/core/matrix_ref.hpp>
 #include <kohort/core/memory.hpp>
@@ -12,7 +13,7 @@ namespace kohort {
 namespace detail {
 
 template <class T>
-concept View = Kokkos::is_view<std::remove_cvref_t<T>>::value;
+concept View = Kokkos::is_view<std::remove_cvref_t<T>>::value || AlongAnAxis<T>;
 
 // Kokkos::Array has iterators only in some versions; it is a value in all.
 template <class T>
@@ -146,6 +147,7 @@ KOHORT_INLINE void describe(BasicMemory<N>& memory, const B& buffer) {
 template <View V>
   requires(axes_of<V> == 1 || axes_of<V> == 2)
 KOHORT_INLINE MatrixRef<AccessOf<V>> matrix_of(const V& view) {
+  admit_without_blocks<V>();
   if constexpr (axes_of<V> == 1) return {view.data(), 1, view.extent(0), 0, view.stride(0)};
   else return {view.data(), view.extent(0), view.extent(1), view.stride(0), view.stride(1)};
 }

@@ -36,6 +36,7 @@ struct Shape {
   template <View V>
     requires(axes_of<V> <= max_axes)
   KOKKOS_FUNCTION static Shape of(const V& view) {
+    admit_without_blocks<V>();
     Shape shape{axes_of<V>};
     for (int axis = 0; axis < shape.axes; ++axis) shape.extent[axis] = view.extent(axis);
     return shape;

@@ -104,7 +104,7 @@ concept SendsSingleChunks = OneOf<A, algorithm::TwoShot, algorithm::Ring, algori
 
 template <class A>
 concept MayBeShort = (MayBeOneShot<typename A::Algorithm> || SendsSingleChunks<typename A::Algorithm>) &&
-                     DefaultEngine<typename A::Engine> && !A::Reducer::finishes && !A::coded;
+                     DefaultEngine<typename A::Engine> && !A::Reducer::finishes && !A::coded && !A::has_along;
 
 /// Runs a call on flat buffers, if a block has fewer bytes than `limit` and is one piece.
 template <MayBeShort A, class M, class Algorithm>

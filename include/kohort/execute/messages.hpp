@@ -40,6 +40,7 @@ struct Message {
 
   template <class B>
   KOKKOS_FUNCTION void address(const B& buffer, int to_rank, int from_rank) {
+    admit_without_blocks<B>();
     describe(sent, buffer);
     received = sent;
     to = to_rank;

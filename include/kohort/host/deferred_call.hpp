@@ -34,6 +34,25 @@ ArgumentError substitute(Memory& memory, Replacements replacements, Cause wrong_
   return {};
 }
 
+/// A buffer of a call with `along` as it was given, which is how a replacement names it.
+struct GivenBuffer {
+  Memory memory;
+  Rearrangement rearrange;
+
+  /// `arranged` is the call's form of it.
+  KOHORT_LAZY
+  ArgumentError replace(Memory& arranged, Replacements replacements, Cause wrong_size) const {
+    if (arranged.data == nullptr) return {};
+    arranged = memory;
+    if (const ArgumentError refusal = substitute(arranged, replacements, wrong_size)) return refusal;
+    if (memory.axes < 2) return {};
+    if (arranged.axes != memory.axes)
+      return {Cause::axes, static_cast<std::uint64_t>(memory.axes), static_cast<std::uint64_t>(arranged.axes)};
+    rearrange(arranged);
+    return {};
+  }
+};
+
 /// One call, ready to run any number of times.
 class DeferredCall {
  public:
@@ -100,14 +119,18 @@ class DeferredCollective : public DeferredCall {
 
   [[nodiscard]] const Operation& operation() const { return op_; }
   [[nodiscard]] bool uses(const Replacement& r) const override {
-    return r.names(op_.in) || r.names(op_.out) || (has_side_ && r.names(op_.coding.side));
+    return r.names(given_ ? given_->in.memory : op_.in) || r.names(given_ ? given_->out.memory : op_.out) ||
+           (has_side_ && r.names(op_.coding.side));
   }
 
   void run(Replacements replacements) override {
     if (replacements.empty()) return run(op_);
     Operation op = op_;
-    op.refusal = substitute(op.in, replacements, Cause::input_size);
-    if (!op.refusal) op.refusal = substitute(op.out, replacements, Cause::output_size);
+    op.refusal = given_ ? given_->in.replace(op.in, replacements, Cause::input_size)
+                        : substitute(op.in, replacements, Cause::input_size);
+    if (!op.refusal)
+      op.refusal = given_ ? given_->out.replace(op.out, replacements, Cause::output_size)
+                          : substitute(op.out, replacements, Cause::output_size);
     if (!op.refusal && has_side_) op.refusal = substitute(op.coding.side, replacements, Cause::input_size);
     if (!op.refusal && has_side_) op.refusal = check_side(op);
     if (!op.refusal && !in_place_ && op.coding.where != Coded::inputs)
@@ -135,7 +158,13 @@ class DeferredCollective : public DeferredCall {
  protected:
   virtual Attempt try_inline(const Operation& op) = 0;
 
+  struct Given {
+    GivenBuffer in;
+    GivenBuffer out;
+  };
+
   Operation op_;
+  std::optional<Given> given_;  ///< Only for a call with `along`.
   bool in_place_ = false;
   bool has_side_ = false;
 
@@ -173,6 +202,12 @@ class TypedDeferredCall final : public DeferredCollective<> {
     if (!op_.refusal) op_.refusal = check_launch(state, op_);
     if (no_engine) op_.refusal = no_engine;
     in_place_ = A::in_place;
+    if constexpr (AlongAnAxis<typename A::In> || AlongAnAxis<typename A::Out>) {
+      const PeerAxes axes(a, static_cast<std::size_t>(state.size));
+      given_ = Given{{{}, axes.in}, {{}, axes.out}};
+      describe(given_->in.memory, a.in);
+      describe(given_->out.memory, a.out);
+    }
     has_side_ = A::coded && !op_.refusal && op_.coding.side.size > 0;
   }
 
