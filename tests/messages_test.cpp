@@ -1,4 +1,6 @@
+#include <climits>
 #include <numeric>
+#include <random>
 
 #include "harness/ranks.hpp"
 
@@ -69,6 +71,111 @@ TEST_CASE("a batch completes in any order", "[any][messages]") {
         EXPECT(is_numbered(inboxes[i], 100 * (comm.size() - 1 - static_cast<int>(i / 2)) + 10 * comm.rank() +
                                            static_cast<int>(i % 2)));
     }
+  });
+}
+
+TEST_CASE("keys match the parts of a batch in any order", "[any][messages]") {
+  on_ranks({1, 3}, [](Comm& comm) {
+    const int rank = comm.rank();
+    const std::vector<std::optional<int>> keys{7, std::nullopt, INT_MIN, 0, 7 + (1 << 21), -1, INT_MAX};
+    const int count = static_cast<int>(keys.size());
+    const auto first = [](int from, int to, int k) { return 1000 * from + 100 * to + 10 * k; };
+    Batch parts;
+    std::vector<Vector> inboxes(static_cast<std::size_t>(count) * comm.size());
+    for (int turn = 0; turn < count; ++turn) {
+      for (int peer = 0; peer < comm.size(); ++peer) {
+        const int sent = (turn + rank) % count, received = count - 1 - turn;
+        parts.recv_from(peer, inboxes[peer * count + received] = Vector("inbox", received == 0 ? 100000 : 3),
+                        keys[received]);
+        parts.send_to(peer, numbered(sent == 0 ? 100000 : 3, first(rank, peer, sent)), keys[sent]);
+      }
+    }
+    Plan plan(comm);
+    batch(plan, parts);
+    int worked = 0;
+    for (int way = 0; way < 4; ++way) {
+      for (const Vector& inbox : inboxes) Kokkos::deep_copy(inbox, 0);
+      if (way == 0) batch(comm, parts);
+      else if (way == 1) batch(meanwhile(comm, [&](Progress progress) { ++worked, progress(); }), parts);
+      else if (way == 2) plan.run();
+      else plan.start().wait();
+      for (int i = 0; i < count * comm.size(); ++i) EXPECT(is_numbered(inboxes[i], first(i / count, rank, i % count)));
+    }
+    EXPECT_EQ(worked, 1);
+    EXPECT_ERROR(plan.run(kohort::replace(inboxes[1], inboxes[2])), invalid_argument, "overlap");
+    batch(comm, Batch());
+  });
+}
+
+TEST_CASE("keys that repeat or differ are errors", "[any][messages]") {
+  on_ranks({2}, [](Comm& comm) {
+    const int other = 1 - comm.rank();
+    const Vector a = numbered(4, 0), b = numbered(4, 10);
+    EXPECT_ERROR(batch(comm, Batch().send_to(1, a, -5).recv_from(0, b, -5).send_to(1, a, -5)), invalid_argument,
+                 "two parts for rank 1 have the key -5");
+    EXPECT_ERROR(batch(comm, Batch().send_to(comm.rank(), a, 1).recv_from(comm.rank(), b, 2)), invalid_argument,
+                 "itself", "key");
+    barrier(comm);
+    if (comm.rank() == 0) batch(comm, Batch().send_to(other, a, 3));
+    else
+      EXPECT_ERROR((batch(comm, Batch().recv_from(other, b, 4)), comm.fence()), mismatch, "key", "rank 1 has 4",
+                   "rank 0 has 3");
+    EXPECT(is_numbered(b, 10));
+  });
+}
+
+TEST_CASE("a long batch is refused just if a part that it receives overlaps another", "[messages]") {
+  on_ranks({2}, [](Comm& comm) {
+    using Range = std::pair<int, int>;
+    constexpr int n = 14;
+    const Kokkos::View<int***, Kokkos::LayoutLeft, Kokkos::HostSpace> array("array", n, n, n);
+    std::mt19937 random(comm.rank());
+    const auto some = [&] {
+      const int begin = static_cast<int>(random() % n);
+      return Range(begin, std::min<int>(n, begin + 1 + random() % 5));
+    };
+    for (int trial = 0; trial < 40; ++trial) {
+      Batch parts;
+      std::vector<std::pair<std::array<Range, 3>, bool>> boxes;
+      for (bool clashes = false; !clashes;) {
+        const std::array<Range, 3> box{some(), some(), some()};
+        const bool receives = random() % 2 == 0;
+        for (const auto& [other, written] : boxes)
+          clashes = clashes || ((receives || written) && std::ranges::equal(box, other, [](Range p, Range q) {
+                                  return p.first < q.second && q.first < p.second;
+                                }));
+        if (clashes && boxes.size() < 10U + 2 * trial) {
+          clashes = false;
+          continue;
+        }
+        Plan plan(comm);
+        batch(plan, parts);
+        const auto part = Kokkos::subview(array, box[0], box[1], box[2]);
+        receives ? parts.recv_from(1 - comm.rank(), part) : parts.send_to(1 - comm.rank(), part);
+        boxes.emplace_back(box, receives);
+      }
+      EXPECT_ERROR(batch(comm, parts), invalid_argument, "overlap");
+    }
+  });
+}
+
+TEST_CASE("a batch of many columns of one matrix", "[messages]") {
+  on_ranks({2}, [](Comm& comm) {
+    constexpr int columns = 20000;
+    const Kokkos::View<int**, Kokkos::LayoutRight, Kokkos::HostSpace> matrix("matrix", 3, 2 * columns);
+    const int other = 1 - comm.rank();
+    Batch parts;
+    for (int j = 0; j < columns; ++j) {
+      const int back = columns - 1 - j;
+      for (int i = 0; i < 3; ++i) matrix(i, 2 * j) = 10 * j + 2 * i + comm.rank();
+      parts.send_to(other, Kokkos::subview(matrix, Kokkos::ALL, 2 * j), j);
+      parts.recv_from(other, Kokkos::subview(matrix, Kokkos::ALL, 2 * back + 1), back);
+    }
+    batch(comm, parts);
+    int wrong = 0;
+    for (int j = 0; j < columns; ++j)
+      for (int i = 0; i < 3; ++i) wrong += matrix(i, 2 * j + 1) != 10 * j + 2 * i + other ? 1 : 0;
+    EXPECT_EQ(wrong, 0);
   });
 }
 

@@ -33,7 +33,11 @@ struct Message {
 
   void (*launch)(State&, std::span<const Message>) = nullptr;  ///< Set if the buffer is on a device.
 
+  /// What is known of the whole batch: whether a buffer that it receives into overlaps another.
+  enum class Overlap : std::uint8_t { unknown, none, found } overlap = Overlap::unknown;
+
   enum class Stage : std::uint8_t { waiting, running, done } stage = Stage::waiting;
+  int following = 0;  ///< The next message of the batch that has other peers and has not ended.
   std::uint32_t tickets[2] = {};
   Step step;
   Transfer transfer;
@@ -47,9 +51,26 @@ struct Message {
     from = from_rank;
     signature = message_signature<ElementOf<const B>>(sent.size);
   }
+
+  [[nodiscard]] KOHORT_INLINE bool has_peers_of(const Message& other) const {
+    return to == other.to && from == other.from;
+  }
 };
 
-/// Checks a batch, and turns each pair of a send to this rank and its receive into one local copy.
+/// It tries every pair, which suits the few parts that one call's arguments can list.
+KOKKOS_INLINE_FUNCTION bool some_pair_overlaps(const Message* messages, int count) {
+  for (int i = 0; i < count; ++i)
+    for (int j = 0; messages[i].from != no_rank && j < count; ++j) {
+      const Message& other = messages[j];
+      const bool tried = j == i || (j < i && other.from != no_rank);
+      if (!tried && (other.to != no_rank || other.from != no_rank) && overlap(messages[i].received, other.sent))
+        return true;
+    }
+  return false;
+}
+
+/// Checks a batch, and turns each pair of a send to this rank and its receive into one local copy. Parts with keys
+/// must be sorted.
 KOHORT_OUTLINE ArgumentError check_messages(Message* messages, int count, int rank, int ranks) {
   for (int i = 0; i < count; ++i) {
     const Message& a = messages[i];
@@ -57,30 +78,31 @@ KOHORT_OUTLINE ArgumentError check_messages(Message* messages, int count, int ra
     for (const int peer : peers)
       if (peer != no_rank && (peer < 0 || peer >= ranks))
         return {Cause::bad_peer, static_cast<std::uint64_t>(ranks), static_cast<std::uint64_t>(std::int64_t{peer})};
-    for (int j = 0; a.from != no_rank && j < count; ++j) {
-      const Message& b = messages[j];
-      if (j != i &&
-          ((b.to != no_rank && overlap(a.received, b.sent)) || (b.from != no_rank && overlap(a.received, b.received))))
-        return {Cause::overlap};
-    }
+    const int peer = greater(a.to, a.from);
+    const std::int64_t key = key_in(a.signature);
+    if (key != no_key && peer != no_rank && i > 0 && a.has_peers_of(messages[i - 1]) &&
+        key == key_in(messages[i - 1].signature))
+      return {Cause::repeated_key, static_cast<std::uint64_t>(peer), static_cast<std::uint64_t>(key)};
   }
-  for (int i = 0; i < count; ++i) {
+  if (count > 0 && (messages[0].overlap == Message::Overlap::unknown ? some_pair_overlaps(messages, count)
+                                                                     : messages[0].overlap == Message::Overlap::found))
+    return {Cause::overlap};
+  for (int i = 0, j = 0; i < count; ++i) {
     Message& a = messages[i];
-    for (int j = 0; a.to == rank && a.from == no_rank && j < count; ++j) {
-      Message& b = messages[j];
-      if (b.from != rank || b.to != no_rank) continue;
-      if (!(a.signature == b.signature)) return {Cause::unmatched_self};
-      a.received = b.received;
-      a.from = rank;
-      b.from = no_rank;
-    }
+    if (a.to != rank || a.from != no_rank) continue;
+    while (j < count && (messages[j].from != rank || messages[j].to != no_rank)) ++j;
+    if (j == count || !(a.signature == messages[j].signature)) return {Cause::unmatched_self};
+    a.received = messages[j].received;
+    a.from = rank;
+    messages[j].from = no_rank;
   }
   for (int i = 0; i < count; ++i)
     if ((messages[i].to == rank) != (messages[i].from == rank)) return {Cause::unmatched_self};
   return {};
 }
 
-/// Runs a checked batch without blocking. Every thread of a group has a copy of it and of the messages.
+/// Runs a checked batch without blocking. Adjacent messages with the same peers go one after another, so a poll looks
+/// only at the first of them that has not ended. Every thread of a group has a copy of it and of the messages.
 class MessageBatch {
  public:
   /// Takes the messages' places in line behind earlier messages to and from the same peers.
@@ -98,6 +120,10 @@ class MessageBatch {
       count_up(endpoint.bytes, message.sent.bytes());
     }
     if (threads.leads()) count_up(endpoint.messages, 1);
+    for (int i = count - 1, following = count; i >= 0; --i) {
+      if (i + 1 < count && !messages[i].has_peers_of(messages[i + 1])) following = i + 1;
+      messages[i].following = following;
+    }
   }
 
   [[nodiscard]] KOKKOS_FUNCTION const CallId& call_id() const { return call_id_; }
@@ -105,12 +131,25 @@ class MessageBatch {
   KOHORT_OUTLINE Signal advance(ThreadGroup& threads) {
     Signal result;
     bool moved = false;
-    for (int i = 0; i < count_; ++i) {
-      if (messages_[i].stage == Message::Stage::done) continue;
-      const Signal signal = advance(threads, messages_[i]);
-      if (signal.outcome == Outcome::failed) return signal;
-      moved = moved || signal.outcome != Outcome::blocked;
-      if (signal.outcome != Outcome::done && result.outcome == Outcome::done) result = {Outcome::blocked, signal.peer};
+    for (int* link = &first_; *link != count_;) {
+      Message& message = messages_[*link];
+      if (message.stage != Message::Stage::done) {
+        const Signal signal = advance(threads, message);
+        if (signal.outcome == Outcome::failed) return signal;
+        moved = moved || signal.outcome != Outcome::blocked;
+        if (signal.outcome != Outcome::done) {
+          if (result.outcome == Outcome::done) result = {Outcome::blocked, signal.peer};
+          link = &message.following;
+          continue;
+        }
+      }
+      const int next = *link + 1;
+      if (next < count_ && messages_[next].has_peers_of(message)) {
+        messages_[next].following = message.following;
+        *link = next;
+      } else {
+        *link = message.following;
+      }
     }
     return {result.outcome == Outcome::blocked && moved ? Outcome::moved : result.outcome, result.peer};
   }
@@ -168,6 +207,7 @@ class MessageBatch {
   Channel* channel_;
   Message* messages_;
   int count_;
+  int first_ = 0;  ///< The head of the list that `following` continues.
   CallId call_id_;
   Nanoseconds began_ = 0;
 };

@@ -3,6 +3,7 @@
 // Calls that are kept for later, by a request or a plan.
 
 #include <kohort/host/host_call.hpp>
+#include <kohort/host/overlap_search.hpp>
 #include <optional>
 #include <span>
 #include <thread>
@@ -238,6 +239,7 @@ class DeferredMessages final : public DeferredCall {
         views_(std::move(views)),
         refusal(no_engine ? no_engine : check_messages(messages_.data(), count(), state.rank, state.size)) {
     if (!refusal) refusal = check_launch(messages_);
+    if (!refusal && !addressed_.empty()) addressed_[0].overlap = Message::Overlap::none;
   }
 
   [[nodiscard]] bool uses(const Replacement& r) const override {
@@ -248,10 +250,14 @@ class DeferredMessages final : public DeferredCall {
   void run(Replacements replacements) override {
     std::pmr::vector<Message> messages(addressed_, pool());
     ArgumentError wrong;
-    for (Message& message : messages) {
-      if (!wrong)
-        wrong = substitute(message.sent, replacements, message.to != no_rank ? Cause::input_size : Cause::output_size);
-      message.received = message.sent;
+    if (std::any_of(replacements.begin(), replacements.end(), [&](const Replacement& r) { return uses(r); })) {
+      for (Message& message : messages) {
+        if (!wrong)
+          wrong =
+              substitute(message.sent, replacements, message.to != no_rank ? Cause::input_size : Cause::output_size);
+        message.received = message.sent;
+      }
+      messages[0].overlap = overlap_among(messages);
     }
     state_.deliver(channel_, messages, wrong, {});
   }
