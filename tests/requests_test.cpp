@@ -69,6 +69,39 @@ TEST_CASE("requests on two communicators, awaited in opposite orders", "[any][re
   });
 }
 
+TEST_CASE("wait_any reports each request once, as it ends", "[any][requests][host-order]") {
+  on_ranks({2}, [](Comm& comm) {
+    Comm other = comm.dup();
+    const Longs early = filled(100000, comm.rank()), late = filled(3, comm.rank());
+    if (comm.rank() == 1) {
+      kohort::send(other, early, 0);
+      EXPECT_EQ(kohort::recv<int>(comm, 0), 1);
+      kohort::send(comm, late, 0);
+    } else {
+      Request requests[] = {Request(), kohort::recv(other.async(), early, 1), kohort::recv(comm.async(), late, 1)};
+      EXPECT(wait_any(requests) == 1U && all_equal(early, 1));
+      kohort::send(comm, 1, 1);
+      EXPECT(wait_any(requests) == 2U && all_equal(late, 1));
+      EXPECT(!wait_any(requests) && !wait_any(std::vector<Request>()));
+    }
+    barrier(comm, Direct{});
+  });
+}
+
+TEST_CASE("wait_all ends every request, though one fails", "[requests]") {
+  on_ranks({2}, [](Comm& comm) {
+    Comm other = comm.dup();
+    const Longs uneven = filled(1 + comm.rank(), 1), even = filled(200000, 1);
+    std::vector<Request> requests{all_reduce(other.async(), uneven, sum, Direct{}),
+                                  all_reduce(comm.async(), even, sum, Direct{})};
+    EXPECT_ERROR(wait_all(requests), mismatch, "count");
+    EXPECT(all_equal(even, 2) && !wait_any(requests));
+    requests[0] = all_reduce(comm.async(), even, sum, Direct{});
+    wait_all(std::span(requests));
+    EXPECT(all_equal(even, 4));
+  });
+}
+
 TEST_CASE("a plan replays a sequence, on other buffers too", "[any][requests]") {
   on_ranks({1, 3}, [](Comm& comm) {
     const long ranks = comm.size();

@@ -44,6 +44,10 @@ struct Access {
   static auto& contents(Owner& owner) {
     return owner.contents_;
   }
+  template <class Owner>
+  static const auto& task(const Owner& owner) {
+    return owner.task_;
+  }
 
   template <class Steps, class Step>
   KOHORT_INLINE static void finish(Steps& steps, const Step& step) {

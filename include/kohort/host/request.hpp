@@ -1,5 +1,6 @@
 #pragma once
 
+#include <iterator>
 #include <kohort/call/access.hpp>
 #include <kohort/host/deferred_call.hpp>
 
@@ -141,5 +142,53 @@ class Request {
 
   std::shared_ptr<detail::Task> task_;
 };
+
+/// A range of requests that can be gone through more than once.
+template <class R>
+concept Requests = requires(R& requests) {
+  { std::begin(requests) } -> std::forward_iterator;
+  { *std::begin(requests) } -> std::same_as<Request&>;
+  std::end(requests);
+};
+
+/// Waits for every request, even if some fail, and then throws the error of the first that did.
+template <Requests R>
+void wait_all(R&& requests) {
+  std::exception_ptr first_error;
+  for (Request& request : requests) {
+    try {
+      request.wait();
+    } catch (...) {
+      if (!first_error) first_error = std::current_exception();
+    }
+  }
+  if (first_error) std::rethrow_exception(first_error);
+}
+
+/// Waits until one request has ended, and returns its index or throws its error. It passes over those whose end has
+/// been reported, by any wait or test, and returns nothing once all have been.
+template <Requests R>
+std::optional<std::size_t> wait_any(R&& requests) {
+  const detail::Task* pending = nullptr;
+  Request* ended = nullptr;
+  std::size_t index = 0;
+  const auto is_settled = [&] {
+    index = 0;
+    for (Request& request : requests) {
+      if (const detail::Task* task = detail::Access::task(request).get()) {
+        if (detail::load_acquire(task->ended) != 0) return ended = &request, true;
+        pending = task;
+      }
+      ++index;
+    }
+    return pending == nullptr;
+  };
+  // A wait on one communicator advances the others' requests too. One that is gone has ended its own.
+  while (!is_settled())
+    if (const auto progress_queue = pending->progress_queue.lock()) progress_queue->advance_until(is_settled);
+  if (ended == nullptr) return std::nullopt;
+  ended->wait();
+  return index;
+}
 
 }  // namespace kohort
