@@ -1,5 +1,6 @@
 #pragma once
 
+#include <kohort/execute/flat_messages.hpp>
 #include <kohort/host/host_call.hpp>
 #include <kohort/observe/observer.hpp>
 #include <kohort/observe/report.hpp>
@@ -75,6 +76,11 @@ class LiveState final : public State {
     if (on_device(messages)) {
       launch_alone(signature_of(OpCode::message), [&] { launch(messages); });
       return has_work(work) ? work({}) : void();
+    }
+    if (&channel == host && !has_work(work) && !progress_queue->has_tasks() && takes_inline_messages(channel)) {
+      const Attempt attempt = try_one_each_way<Message>(channel, messages);
+      if (attempt == Attempt::failed) throw_failure();
+      if (attempt == Attempt::done) return;
     }
     guard(signature_of(OpCode::message), false,
           [&](ThreadGroup& alone) { return detail::deliver(channel, messages.data(), count, alone, work); });

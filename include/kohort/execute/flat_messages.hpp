@@ -1,7 +1,7 @@
 #pragma once
 
-// Sends and receives on flat buffers, with the inline executor. It takes a batch only if nothing is wrong with it and
-// its order cannot deadlock, and leaves all else, refusals included, to messages.hpp.
+// Sends and receives with the inline executor: short flat ones, or one each way. It takes a batch only if nothing is
+// wrong with it and its order cannot deadlock, and leaves all else, refusals included, to messages.hpp.
 
 #include <kohort/engine/device/piece_mover.hpp>
 #include <kohort/execute/host_inline.hpp>
@@ -48,51 +48,73 @@ KOHORT_INLINE bool pass_short(Channel& channel, const FlatMessage& message) {
   return !executor.failed();
 }
 
-/// Messages of any length are one step, if there is at most one each way.
+/// A relay might hold a send back until a receive that comes later in the batch.
+KOHORT_INLINE bool takes_inline_messages(const Channel& channel) {
+  if (channel.settings.short_below == 0 || channel.endpoint.proxy_queue != nullptr) return false;
+  return KOHORT_DEVICE_PASS ? load_relaxed(channel.failed) == 0 : !channel.endpoint.rank_status->failed();
+}
+
+/// One direction of an exchange.
+struct OneWay {
+  const Memory& memory;
+  int peer;
+  Signature signature;
+};
+
 KOHORT_LAZY
-__attribute__((noinline)) Attempt try_one_each_way(Channel& channel, std::span<const FlatMessage> messages) {
-  FlatMessage sent;
-  FlatMessage received;
-  std::size_t bytes = 0;
-  for (const FlatMessage& a : messages) {
-    if ((a.to != no_rank && sent.to != no_rank) || (a.from != no_rank && received.from != no_rank))
-      return Attempt::declined;
-    if (a.to != no_rank) sent = a;
-    if (a.from != no_rank) received = a;
-    if (a.to != no_rank || a.from != no_rank) bytes += a.bytes;
-  }
+Attempt exchange_inline(Channel& channel, const OneWay& sent, const OneWay& received) {
   Endpoint& endpoint = channel.endpoint;
-  count_up(endpoint.bytes, bytes);
+  const bool in_place = sent.memory.data == received.memory.data;
+  count_up(endpoint.bytes, in_place ? greater(sent.memory.bytes(), received.memory.bytes())
+                                    : sent.memory.bytes() + received.memory.bytes());
   count_up(endpoint.messages, 1);
-  Memory in;
-  Memory out;
-  in.set_flat(sent.data, sent.bytes, 1);
-  out.set_flat(received.data, received.bytes, 1);
   ThreadGroup alone;
-  const ErasedHooks hooks{{&in, &out}};
+  const ErasedHooks hooks{{&sent.memory, &received.memory}};
   const ErasedMover mover(alone, hooks, endpoint);
   InlineExecutor<ThreadGroup, NativeLink, ErasedMover> executor(
       channel, alone, NativeLink(endpoint, message_lane), mover,
       {.sent = sent.signature,
-       .received = (received.from != no_rank ? received : sent).signature,
-       .independent = sent.data != received.data});
+       .received = (received.peer != no_rank ? received : sent).signature,
+       .independent = !in_place});
   const Group group{endpoint.rank, endpoint.size};
   const StepSink sink = StepSink::of(executor);
   sink.run(sink.executor,
-           {.to = sent.to != no_rank ? group.peer(sent.to) : Peers{},
-            .send = blocks(Store::in, 1, sent.bytes),
-            .from = received.from != no_rank ? group.peer(received.from) : Peers{},
-            .into = blocks(Store::out, 1, received.bytes)},
+           {.to = sent.peer != no_rank ? group.peer(sent.peer) : Peers{},
+            .send = blocks(Store::in, 1, sent.memory.bytes()),
+            .from = received.peer != no_rank ? group.peer(received.peer) : Peers{},
+            .into = blocks(Store::out, 1, received.memory.bytes())},
            message_lane, false);
   return executor.failed() ? Attempt::failed : Attempt::done;
+}
+
+/// Messages of any length and strides are one step, if there is at most one each way. They must have been checked, and
+/// no request may be under way.
+template <OneOf<FlatMessage, Message> M>
+__attribute__((noinline)) Attempt try_one_each_way(Channel& channel, std::span<const M> messages) {
+  const M* sent = nullptr;
+  const M* received = nullptr;
+  for (const M& a : messages) {
+    if ((a.to != no_rank && sent != nullptr) || (a.from != no_rank && received != nullptr) ||
+        a.to == channel.endpoint.rank)
+      return Attempt::declined;
+    if (a.to != no_rank) sent = &a;
+    if (a.from != no_rank) received = &a;
+  }
+  const auto one_way = [](const M* message, int M::* peer, Memory& flat) -> OneWay {
+    flat.set_flat(nullptr, 0, 1);
+    if (message == nullptr) return {flat, no_rank, {}};
+    if constexpr (std::same_as<M, Message>) return {message->sent, message->*peer, message->signature};
+    else return flat.set_flat(message->data, message->bytes, 1), OneWay{flat, message->*peer, message->signature};
+  };
+  Memory in;
+  Memory out;
+  return exchange_inline(channel, one_way(sent, &M::to, in), one_way(received, &M::from, out));
 }
 
 /// The calling thread may be `alone`, or lead a team.
 KOHORT_OUTLINE Attempt try_flat_messages(Channel& channel, const FlatMessage* messages, int count, bool alone) {
   Endpoint& endpoint = channel.endpoint;
-  // A relay might hold a send back until a receive that comes later in the batch.
-  if (channel.settings.short_below == 0 || endpoint.proxy_queue != nullptr) return Attempt::declined;
-  if (KOHORT_DEVICE_PASS ? load_relaxed(channel.failed) != 0 : endpoint.rank_status->failed()) return Attempt::declined;
+  if (!takes_inline_messages(channel)) return Attempt::declined;
   const auto is_other_rank_or_none = [&](int peer) {
     return peer == no_rank || (peer >= 0 && peer < endpoint.size && peer != endpoint.rank);
   };
@@ -109,7 +131,7 @@ KOHORT_OUTLINE Attempt try_flat_messages(Channel& channel, const FlatMessage* me
   const std::size_t most = KOHORT_DEVICE_PASS ? 16 * sizeof(Quad) : alone ? longest : short_message_bytes;
   if (longest >= channel.settings.short_below || longest > most) {
 #if !KOHORT_DEVICE_PASS
-    if (alone) return try_one_each_way(channel, {messages, messages + count});
+    if (alone) return try_one_each_way<FlatMessage>(channel, {messages, messages + count});
 #endif
     return Attempt::declined;
   }
