@@ -54,5 +54,12 @@ target_link_libraries(kohort-tune PRIVATE kohort_bench_cases CLI11::CLI11)
 add_executable(kohort-models models.cpp)
 target_link_libraries(kohort-models PRIVATE kohort::kohort)
 
-add_executable(kohort-bench-fused fused/main.cpp fused/linear.cpp fused/quantized.cpp fused/types.cpp)
-target_link_libraries(kohort-bench-fused PRIVATE kohort::mpi kohort::blas CLI11::CLI11)
+add_library(kohort_bench_suites OBJECT suites_main.cpp)
+target_link_libraries(kohort_bench_suites PUBLIC kohort::mpi CLI11::CLI11)
+
+add_executable(kohort-bench-fused fused/linear.cpp fused/quantized.cpp fused/types.cpp)
+target_link_libraries(kohort-bench-fused PRIVATE kohort_bench_suites kohort::blas)
+
+add_executable(kohort-bench-solver solver/solver.cpp solver/halos.cpp solver/strided.cpp)
+set_target_properties(kohort-bench-solver PROPERTIES UNITY_BUILD ON)
+target_link_libraries(kohort-bench-solver PRIVATE kohort_bench_suites)

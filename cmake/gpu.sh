@@ -102,11 +102,13 @@ run_on_gpu() {
     demo)
       choose_gpu
       configure_for_gpu "$target"
-      compile poisson
+      compile solver
       if [[ $target == emulated ]]; then
-        KOHORT_EMULATOR_DEVICES=2 KOHORT_EMULATOR_COUNTS=1 launch 2 "$build/bin/poisson" --one-host --untimed "$@"
+        # A few teams and cells show as much as a whole GPU's, in seconds.
+        KOHORT_EMULATOR_DEVICES=2 KOHORT_EMULATOR_MULTIPROCESSORS=${KOHORT_EMULATOR_MULTIPROCESSORS:-3} \
+          KOHORT_EMULATOR_COUNTS=1 launch 2 "$build/bin/solver" "${1:-4}"
       else
-        launch 2 "$build/bin/poisson" --one-host "$@"
+        launch 2 "$build/bin/solver" "$@"
       fi
       ;;
     test)

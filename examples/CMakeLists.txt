@@ -1,7 +1,8 @@
-# Only the solver is timed, so the others are compiled for a quick build.
+# Only poisson is timed, so the others are compiled for a quick build.
 add_compile_options($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,poisson>>:-O1>)
 
-foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback)
+foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback
+    sparse_product particles transpose)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE kohort::kohort)
 endforeach()
@@ -12,8 +13,10 @@ foreach(name int8_layer mlp_block mixture_of_experts stencil)
 endforeach()
 
 if(TARGET kohort::mpi)
-  add_executable(poisson poisson.cpp)
-  target_link_libraries(poisson PRIVATE kohort::mpi)
+  foreach(name solver poisson)
+    add_executable(${name} ${name}.cpp)
+    target_link_libraries(${name} PRIVATE kohort::mpi)
+  endforeach()
 endif()
 
 find_package(CLI11 CONFIG QUIET)

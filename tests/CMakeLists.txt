@@ -41,7 +41,8 @@ test_objects(test_trials OPTIMIZED harness/device_memory.cpp harness/trial.cpp h
 test_objects(tests_for_any_memory
   buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
   reproducibility_test.cpp requests_test.cpp teams_test.cpp quantized/quantized_test.cpp fused/experts_test.cpp
-  fused/tiles_test.cpp)
+  fused/tiles_test.cpp
+  solver/league_test.cpp solver/halo_test.cpp solver/migrate_test.cpp)
 test_objects(long_tests_for_any_memory OPTIMIZED quantized/compressed_test.cpp fused/linear_test.cpp)
 
 # Tests start more threads than there may be cores, so idle ones must sleep.
@@ -87,7 +88,7 @@ set_target_properties(core_tests kohort-core-tests PROPERTIES EXCLUDE_FROM_ALL O
 
 foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
     policies failures environment connect observing stress numbers checker rank_table quantized fused device
-    engine tuning many-ranks)
+    engine tuning many-ranks leagues halos migrate)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
 foreach(tag huge schedules schedules-1000 schedules-1024)
@@ -121,6 +122,20 @@ if(TARGET kohort::mpi)
     kohort_test(example-poisson example ${mpiexec} 3 $<TARGET_FILE:poisson> 100)
     set_tests_properties(example-poisson PROPERTIES PASS_REGULAR_EXPRESSION "3 ranks.*both match the known solution")
   endif()
+  if(TARGET solver)
+    # solver_test(NAME RANKS VARIABLE=VALUE...)
+    function(solver_test name ranks)
+      list(APPEND environment ${ARGN})
+      kohort_test(${name} example ${mpiexec} ${ranks} $<TARGET_FILE:solver> 7)
+    endfunction()
+    solver_test(example-solver 3)
+    solver_test(example-solver-two-hosts 2 KOHORT_HOSTS=0,1)
+  endif()
+  if(TARGET kohort-bench-solver)
+    foreach(suite cg halo index migrate transpose face)
+      kohort_test(benchmark-${suite} example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-solver> ${suite} 10 --samples 1)
+    endforeach()
+  endif()
   if(TARGET kohort-bench-fused)
     kohort_test(benchmark-compressed example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-fused> compressed 10K --samples 1)
     kohort_test(benchmark-types example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-fused> types 1000 --samples 1)
@@ -146,7 +161,8 @@ if(TARGET kohort::mpi)
 endif()
 
 if(KOHORT_BUILD_EXAMPLES)
-  foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback int8_layer mlp_block mixture_of_experts stencil)
+  foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback int8_layer mlp_block mixture_of_experts stencil
+      sparse_product particles transpose)
     kohort_test(example-${name} example ${name})
   endforeach()
   if(TARGET quant_all_reduce)

@@ -1,4 +1,4 @@
-#include "race.hpp"
+#include "../race.hpp"
 
 namespace bench {
 namespace {

@@ -10,6 +10,7 @@
 #include <kohort/collective/broadcast.hpp>
 #include <kohort/collective/explain.hpp>
 #include <kohort/collective/gather.hpp>
+#include <kohort/collective/league_loops.hpp>
 #include <kohort/collective/parallel_reduce.hpp>
 #include <kohort/collective/point_to_point.hpp>
 #include <kohort/collective/reduce.hpp>
@@ -18,3 +19,7 @@
 #include <kohort/collective/scatter.hpp>
 #include <kohort/communicator/connect.hpp>
 #include <kohort/communicator/spawn.hpp>
+#include <kohort/pattern/ghosts.hpp>
+#include <kohort/pattern/grid_halo.hpp>
+#include <kohort/pattern/index_halo.hpp>
+#include <kohort/pattern/migrate.hpp>

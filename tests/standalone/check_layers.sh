@@ -2,7 +2,7 @@
 # Includes point only up the list of layers, and the engine knows no algorithm.
 cd "$(dirname "$0")/../../include/kohort" || exit 1
 layers=(platform core topology schedule algorithm select engine
-  bootstrap call observe execute state host communicator collective fused)
+  bootstrap call observe execute state host communicator collective pattern fused)
 allowed=
 status=0
 for folder in */; do

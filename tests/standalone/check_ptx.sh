@@ -43,6 +43,7 @@ UserStrided 176 120
 UserGather 160 100
 UserRing 192 100
 UserAlgorithm 160 100
+solve 128 200
 OneShot 160 100
 TwoShot 160 100
 BUDGETS

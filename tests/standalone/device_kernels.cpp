@@ -1,6 +1,10 @@
-// Kernels with one call each, whose footprints check_ptx.sh holds to budgets.
+// Kernels with one call each, and the solver, whose footprints check_ptx.sh holds to budgets.
 
 #include <kohort/collectives.hpp>
+
+#include "../../examples/solver.hpp"
+
+auto* whole_solver = &solve;
 
 namespace footprint {
 

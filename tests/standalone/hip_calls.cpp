@@ -54,6 +54,17 @@ void fused(const Port<>& port, const Matrix& x, const Line& line, const Kokkos::
       });
 }
 
+void solver(const League<>& league, const GridHalo<2>& halo, const Matrix& x,
+            const Kokkos::View<std::size_t*>& places) {
+  Kokkos::parallel_for(
+      "solver calls", league.policy(), KOKKOS_LAMBDA(const League<>::Team& team) {
+        const auto all = league(team);
+        float total = 0;
+        update_ghosts(all, halo, x);
+        parallel_reduce(all, migrate(all, x, places, x), [](std::size_t, float& partial) { ++partial; }, total);
+      });
+}
+
 /// The default policy has the largest kernel, which holds every algorithm.
 int from_the_host(const Line& data) {
   return spawn(2, [&](Communicator<>& comm) {

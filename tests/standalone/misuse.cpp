@@ -18,7 +18,7 @@ struct Nowhere {
   static void release(int, const Piece&);
 };
 
-void misuse(Communicator<>& comm, const Port<>& port, const Port<>::Team& team) {
+void misuse(Communicator<>& comm, const Port<>& port, const League<>& league, const Port<>::Team& team) {
   std::vector<float> floats(4);
   std::vector<double> doubles(4);
   const std::vector<int> constant(4);
@@ -59,6 +59,11 @@ void misuse(Communicator<>& comm, const Port<>& port, const Port<>::Team& team) 
   linear_all_reduce(comm, codes, matrix, matrix);               // kohort: a linear layer multiplies float, Half or BFloat16
   linear_all_reduce(comm, matrix, matrix, matrix, sum, sum);    // kohort: a linear layer takes each kind of option once
   all_gather_linear(comm, matrix, matrix, matrix, sum);         // kohort: all_gather_linear takes no sum
+  static_cast<void>(all_reduce(league(team), 1.0, sum));                 // kohort: say whose value a league takes
+  static_cast<void>(all_reduce(league(team), per_team(1.0), average));   // kohort: ranks may differ in teams
+  update_ghosts(comm, GridHalo<2>(), view);                              // kohort: a field needs an axis for each of the grid's
+  reduce_ghosts(comm, IndexHalo(), floats, average);                     // kohort: ghosts have no average
+  static_cast<void>(migrate(comm.async(), floats, constant, floats));    // kohort: a request or a plan cannot return the count
   // clang-format on
 }
 

@@ -37,6 +37,9 @@ void exercise(Communicator<>& comm, std::span<int> in, std::span<int> out) {
 struct Member {
   std::barrier<>* barrier;
   int rank;
+  int team = 0;
+  [[nodiscard]] int league_rank() const { return team; }
+  static int league_size() { return 2; }
   [[nodiscard]] int team_rank() const { return rank; }
   static int team_size() { return 2; }
   void team_barrier() const { barrier->arrive_and_wait(); }
@@ -63,7 +66,37 @@ void exercise_team(Communicator<>& comm, std::span<int> data) {
   expect_all(data, 27);
 }
 
+/// Two teams of two threads.
+void exercise_league(Communicator<>& comm) {
+  const int ranks = comm.size(), cells = 50, total = cells * ranks;
+  const auto handle = detail::open_league(detail::Access::state(comm), {2, 2}, EngineChoice::automatic, 4).first;
+  const auto halo = grid_halo<1>(comm, {.ranks = {ranks}, .cells = {cells}, .periodic = {true}});
+  std::vector<int> memory(3 * cells + 2);
+  using Ints = Kokkos::View<int*, Kokkos::HostSpace, Kokkos::MemoryUnmanaged>;
+  const Ints x(memory.data(), cells + 2), to(x.data() + x.size(), cells), inbox(to.data() + cells, cells);
+  std::barrier<> barriers[] = {std::barrier<>(2), std::barrier<>(2)};
+  const auto work = [&](int thread) {
+    const Member member{&barriers[thread / 2], thread % 2, thread / 2};
+    const auto all = detail::Access::make<LeaguePort<Member>>(member, handle);
+    for (int round = 0; round < 10; ++round) {
+      parallel_for(all, cells, [&](int i) { x(cells - i) = round, to(i) = (all.rank() + 1) % ranks; });
+      const auto add = [&](int i, int& partial) { partial += x(i + 1); };
+      int plain = 0, overlapped = 0;
+      parallel_reduce(all, cells, add, plain);
+      parallel_reduce(meanwhile(all, [&] { update_ghosts(all, halo, x); }), cells, add, overlapped);
+      wrong += plain != total * round || overlapped != plain || x(0) != round ? 1 : 0;
+      wrong += exclusive_scan(all, per_team(1), sum) != 2 * all.rank() + member.team ? 1 : 0;
+      reduce_ghosts(all, halo, x, sum);
+      wrong += migrate(all, Ints(&x(1), cells), to, inbox) != cells || inbox(0) != 2 * round ? 1 : 0;
+    }
+  };
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (int thread = 0; thread < 4; ++thread) threads.emplace_back(work, thread);
+}
+
 void run(Communicator<> comm) {
+  exercise_league(comm);
   const std::size_t longest = 30000;
   std::vector<int> ordinary(2 * longest);
   for (int* memory : {ordinary.data(), comm.allocate<int>("lendable", 2 * longest).data()}) {

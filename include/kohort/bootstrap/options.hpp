@@ -56,4 +56,10 @@ struct PortOptions {
   std::optional<std::size_t> staging_bytes{};
 };
 
+/// Both may differ between ranks.
+struct LeagueOptions {
+  int teams = 0;      ///< 0 for as many as are sure to run at once.
+  int team_size = 0;  ///< Threads, vector lanes included. 0 for 256 on a GPU, and 1 on the host.
+};
+
 }  // namespace kohort

@@ -38,7 +38,8 @@ struct ErrorText {
 
 /// Collective. If `action` throws on any rank, all throw.
 template <std::invocable Action>
-void attempt_together(const Exchange& exchange, int ranks, const char* subject, const Action& action) {
+void attempt_together(const Exchange& exchange, int ranks, const char* subject, const Action& action,
+                      ErrorCode code = ErrorCode::unavailable) {
   ErrorText<120> problem;
   try {
     action();
@@ -47,8 +48,7 @@ void attempt_together(const Exchange& exchange, int ranks, const char* subject, 
   }
   const auto problems = exchange_all(exchange, ranks, problem);
   for (int rank = 0; rank < ranks; ++rank)
-    if (problems[rank])
-      throw Error(ErrorCode::unavailable, fmt::format("{}: on rank {}, {}", subject, rank, problems[rank].text));
+    if (problems[rank]) throw Error(code, fmt::format("{}: on rank {}, {}", subject, rank, problems[rank].text));
 }
 
 /// A block of each local peer's, mapped here. All ranks have theirs, or all know the same `problem`.

@@ -41,7 +41,7 @@ struct Access {
     return owner.calls_;
   }
   template <class Owner>
-  static auto& contents(Owner& owner) {
+  KOHORT_INLINE static auto& contents(Owner& owner) {
     return owner.contents_;
   }
   template <class Owner>

@@ -9,6 +9,15 @@ namespace kohort::detail {
 inline constexpr std::size_t host_workspace_bytes = std::size_t{40} << 20;
 inline constexpr std::size_t team_workspace_bytes = std::size_t{8} << 20;
 
+/// The fewest bytes of a league's call that are worth a team of their own.
+inline constexpr std::size_t least_league_share = KOHORT_DEVICE_PASS ? 16 << 10 : 128 << 10;
+
+/// Which of several teams this is, when they share a call.
+struct Part {
+  int index = 0;
+  int count = 1;
+};
+
 /// What decides how a call runs. Calls only read it.
 struct CallSettings {
   const Tiers* tiers = nullptr;

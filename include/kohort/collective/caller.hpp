@@ -3,6 +3,7 @@
 // The first argument of a call says where and how it runs.
 
 #include <kohort/communicator/plan.hpp>
+#include <kohort/execute/league_call.hpp>
 #include <kohort/host/call_context.hpp>
 
 namespace kohort {
@@ -34,20 +35,45 @@ inline constexpr bool is_meanwhile = false;
 template <class C, class W>
 inline constexpr bool is_meanwhile<Meanwhile<C, W>> = true;
 
+/// A caller without its work, and that work.
+template <class C>
+KOHORT_INLINE auto& caller_of(C& caller) {
+  if constexpr (is_meanwhile<std::remove_cv_t<C>>) return caller.caller;
+  else return caller;
+}
+template <class C>
+using CallerOf = std::remove_cvref_t<decltype(caller_of(std::declval<C&>()))>;
+
+template <class C>
+KOHORT_INLINE auto work_of([[maybe_unused]] const C& caller) {
+  if constexpr (is_meanwhile<C>) return caller.task();
+  else return NoWork{};
+}
+
+template <class C>
+concept KernelCaller = Is<C, TeamPort> || Is<C, LeaguePort>;
+
+template <class C>
+KOHORT_INLINE constexpr void admit_value() {
+  static_assert(!Is<C, LeaguePort>,
+                "kohort: say whose value a league takes: per_rank(x), or in a reduction or a scan also per_team(x)");
+}
+
 }  // namespace detail
 
-/// A caller that has the result when the call returns: a communicator, or `port(team)`.
+/// A caller that has the result when the call returns: a communicator, `port(team)` or `league(team)`.
 template <class C>
-concept ImmediateCaller = detail::Is<C, Communicator> || detail::Is<C, TeamPort>;
+concept ImmediateCaller = detail::Is<C, Communicator> || detail::KernelCaller<C>;
 
-/// A call returns nothing for a communicator and a plan, a `Status` for `port(team)`, and a `Request` for
+/// A call returns nothing for a communicator and a plan, a `Status` in a kernel, and a `Request` for
 /// `comm.async()`. For `meanwhile` it returns what it would for that one's caller.
 template <class C>
 concept Caller =
     ImmediateCaller<C> || detail::Is<C, Async> || detail::Is<C, Plan> || detail::is_meanwhile<std::remove_cvref_t<C>>;
 
 /// As the first argument of a call on buffers: starts the call, runs `work()` or `work(progress)`, and finishes the
-/// call. The work must leave the call's buffers alone, but for reading its input, and make no call with this caller.
+/// call. The work must leave the call's buffers alone, but for reading its input, and make no call with this caller,
+/// unless that is a league.
 template <ImmediateCaller C, class W>
   requires std::invocable<const W&> || std::invocable<const W&, Progress>
 [[nodiscard]] KOHORT_INLINE detail::Meanwhile<std::remove_reference_t<C>, W> meanwhile(C&& caller, const W& work) {
@@ -58,7 +84,7 @@ namespace detail {
 
 template <class C>
 struct Result {
-  using Type = std::conditional_t<Is<C, TeamPort> || std::same_as<C, CallContext>, Status,
+  using Type = std::conditional_t<KernelCaller<C> || std::same_as<C, CallContext>, Status,
                                   std::conditional_t<Is<C, Async>, Request, void>>;
 };
 template <class C, class W>
@@ -155,6 +181,10 @@ template <class C, class W, class Args>
 KOHORT_INLINE ResultOf<C> call_around(const Meanwhile<C, W>& around, const Args& a) {
   if constexpr (std::same_as<C, CallContext>) {
     return around.caller.call(a, around.task());
+  } else if constexpr (Is<C, LeaguePort>) {
+    const LeagueCall call(around.caller, op_code_of(Args::Tag::id));
+    const auto port = call.port();
+    return call.run(1, [&](const auto& task) { return call_around(meanwhile(port, task), a); }, around.task());
   } else {
     return in_context<typename Args::Engine, typename Args::In, typename Args::Out, typename Args::Side>(
         around.caller, op_code_of(Args::Tag::id), [&](CallContext& context) {
@@ -167,10 +197,22 @@ KOHORT_INLINE ResultOf<C> call_around(const Meanwhile<C, W>& around, const Args&
 KOHORT_ANY_CALLEE
 template <Caller C, class Args>
 KOHORT_INLINE ResultOf<C> submit([[maybe_unused]] C& caller, [[maybe_unused]] const Args& a) {
+  if constexpr (OneValue<typename Args::In> || OneValue<typename Args::Out>) admit_value<C>();
   if constexpr (!Args::valid) return ResultOf<C>();
   else if constexpr (Is<C, TeamPort>) return call_as_team(caller, a);
+  else if constexpr (Is<C, LeaguePort>) return call_as_league(caller, a);
   else if constexpr (is_meanwhile<std::remove_cv_t<C>>) return call_around(caller, a);
   else return submit_on_host(caller, a);
+}
+
+/// In a kernel a C array is in one thread's private memory, as a value is.
+template <class C, class B>
+concept PrivateArray = KernelCaller<C> && std::rank_v<B> == 1;
+
+template <class C, class B>
+KOHORT_INLINE decltype(auto) as_argument(B& buffer) {
+  if constexpr (PrivateArray<C, B>) return One<std::remove_extent_t<B>, std::extent_v<B>>{buffer};
+  else return (buffer);
 }
 
 /// A call from one buffer to another.
@@ -179,23 +221,41 @@ template <class Tag, class C, class In, class Out, class Op, class P, class InCo
           class OutCounts = NoCounts>
 KOHORT_INLINE ResultOf<C> call(C& caller, const In& in, Out& out, Op op, int root, P policy,
                                const InCounts* in_counts = nullptr, const OutCounts* out_counts = nullptr) {
-  return submit(caller, Arguments<Tag, In, Out, Op, PolicyOf<P>, InCounts, OutCounts>{
-                            in, out, op, root, as_policy(policy), in_counts, out_counts});
+  if constexpr (PrivateArray<C, In> || PrivateArray<C, Out>) {
+    auto&& result = as_argument<C>(out);
+    return call<Tag>(caller, as_argument<C>(in), result, op, root, policy, in_counts, out_counts);
+  } else {
+    return submit(caller, Arguments<Tag, In, Out, Op, PolicyOf<P>, InCounts, OutCounts>{
+                              in, out, op, root, as_policy(policy), in_counts, out_counts});
+  }
 }
 
 /// A call on one buffer.
 KOHORT_ANY_CALLEE
 template <class Tag, class C, class Data, class Op, class P, class Cs = NoCounts>
 KOHORT_INLINE ResultOf<C> call_in_place(C& caller, Data& data, Op op, int root, P policy, const Cs* counts = nullptr) {
-  return submit(caller, Arguments<Tag, InPlace, Data, Op, PolicyOf<P>, Cs, Cs>{data, data, op, root, as_policy(policy),
-                                                                               counts, counts});
+  auto&& buffer = as_argument<C>(data);
+  return submit(caller, Arguments<Tag, InPlace, std::remove_reference_t<decltype(buffer)>, Op, PolicyOf<P>, Cs, Cs>{
+                            buffer, buffer, op, root, as_policy(policy), counts, counts});
+}
+
+/// Whether a reduction takes a Kokkos::Array element by element, for want of a way to take it whole.
+template <class Binary, class T>
+concept ReducesElements =
+    is_kokkos_array<std::remove_cv_t<T>> && !std::same_as<Binary, NoReduction> && !Reduces<Binary, std::remove_cv_t<T>>;
+
+template <class Op, class T>
+KOHORT_INLINE auto buffer_of_value(T& value) {
+  if constexpr (ReducesElements<BinaryOf<Op>, T>)
+    return One<std::remove_reference_t<decltype(value[0])>, sizeof value / sizeof value[0]>{value.data()};
+  else return One<T>{&value};
 }
 
 /// A call on one value, which is a copy.
 KOHORT_ANY_CALLEE
 template <class Tag, class C, class T, class Op, class P>
 KOHORT_INLINE T call_on_value(C& caller, T value, Op op, int root, P policy) {
-  One<T> buffer{&value};
+  auto buffer = buffer_of_value<Op>(value);
   call_in_place<Tag>(caller, buffer, op, root, policy);
   return value;
 }

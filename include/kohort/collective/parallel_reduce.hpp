@@ -22,6 +22,8 @@ void reduce_result(Communicator<Space>& comm, [[maybe_unused]] const Functor& fu
                     "kohort: parallel_reduce cannot join arrays with a functor; use a struct as the value");
       all_reduce(comm, result, sum);
     }
+  } else if constexpr (ReducesElements<Sum, Result> && !JoinsItself<Functor, Result>) {
+    result = all_reduce(comm, result, sum);
   } else {
     std::span<Result> one(&result, 1);
     if constexpr (JoinsItself<Functor, Result>) all_reduce(comm, one, Joined<const Functor&>{functor});

@@ -66,7 +66,7 @@ KOHORT_OUTLINE ResultOf<C> post_in_general([[maybe_unused]] C& caller, const Par
 
 KOHORT_ANY_CALLEE
 template <Engine E, class C, class... Bs>
-KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
+KOHORT_INLINE ResultOf<C> post_here(C& caller, const Parcel<Bs>&... parcels) {
   constexpr int count = sizeof...(Bs);
   if constexpr (ImmediateCaller<C> && OneOf<E, engine::Automatic, engine::Shared> && count <= most_flat_messages &&
                 (Is<C, TeamPort> || (on_host<Bs> && ...))) {
@@ -84,6 +84,27 @@ KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
     }
   }
   return post_in_general<E>(caller, parcels...);
+}
+
+/// A league's messages are team 0's work.
+KOHORT_ANY_CALLEE
+template <Engine E, class C, class... Bs>
+KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
+  if constexpr (Is<CallerOf<C>, LeaguePort>) {
+    const LeagueCall call(caller_of(caller), OpCode::message);
+    const auto port = call.port();
+    const auto body = [&]([[maybe_unused]] const auto& task) {
+      if constexpr (Is<C, LeaguePort>) {
+        return post_here<E>(port, parcels...);
+      } else {
+        const auto around = meanwhile(port, task);
+        return post_here<E>(around, parcels...);
+      }
+    };
+    return call.run(1, body, work_of(caller));
+  } else {
+    return post_here<E>(caller, parcels...);
+  }
 }
 
 /// Gives a value that was received to every thread that made the call.
@@ -116,6 +137,7 @@ KOHORT_INLINE detail::ResultOf<C> send(C&& caller, const B& data, int to, P /*po
 
 template <ImmediateCaller C, Value T, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> send(C&& caller, const T& value, int to, P /*policy*/ = {}) {
+  detail::admit_value<C>();
   return detail::post<detail::EngineOf<P>>(caller, detail::outgoing(detail::One<const T>{&value}, to));
 }
 
@@ -126,11 +148,16 @@ KOHORT_INLINE detail::ResultOf<C> recv(C&& caller, B&& data, int from, P /*polic
 
 /// From `no_rank` it returns `T{}`.
 template <Value T, ImmediateCaller C, AnyPolicy P = Policy<>>
-[[nodiscard]] KOHORT_INLINE T recv(C&& caller, int from, P /*policy*/ = {}) {
+[[nodiscard]] KOHORT_INLINE T recv(C&& caller, int from, [[maybe_unused]] P policy = {}) {
   T value{};
-  detail::One<T> buffer{&value};
-  detail::post<detail::EngineOf<P>>(caller, detail::incoming(buffer, from));
-  return detail::shared_result(caller, value);
+  if constexpr (detail::Is<C, LeaguePort>) {
+    return detail::value_from_first_team<T>(caller, detail::OpCode::message,
+                                            [&](const auto& port) { return recv<T>(port, from, policy); });
+  } else {
+    detail::One<T> buffer{&value};
+    detail::post<detail::EngineOf<P>>(caller, detail::incoming(buffer, from));
+    return detail::shared_result(caller, value);
+  }
 }
 
 template <Caller C, Buffer In, Buffer Out, AnyPolicy P = Policy<>>
@@ -147,6 +174,7 @@ KOHORT_INLINE detail::ResultOf<C> send_recv(C&& caller, Data&& data, int to, int
 /// From `no_rank` it returns `value`.
 template <ImmediateCaller C, Value T, AnyPolicy P = Policy<>>
 [[nodiscard]] KOHORT_INLINE T send_recv(C&& caller, const T& value, int to, int from, P /*policy*/ = {}) {
+  detail::admit_value<C>();
   T result = value;
   detail::One<T> buffer{&result};
   detail::post<detail::EngineOf<P>>(caller, detail::incoming(buffer, from, to));

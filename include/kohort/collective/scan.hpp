@@ -36,8 +36,8 @@ KOHORT_INLINE detail::ResultOf<C> exclusive_scan(C&& caller, Data&& data, Op op,
 template <ImmediateCaller C, Value T, Reduction Op, AnyPolicy P = Policy<>>
 [[nodiscard]] KOHORT_INLINE T exclusive_scan(C&& caller, const T& value, Op op, P policy = {}) {
   T result{};
-  detail::One<T> out{&result};
-  detail::call<ExclusiveScan>(caller, detail::One<const T>{&value}, out, op, 0, policy);
+  auto out = detail::buffer_of_value<Op>(result);
+  detail::call<ExclusiveScan>(caller, detail::buffer_of_value<Op>(value), out, op, 0, policy);
   return result;
 }
 

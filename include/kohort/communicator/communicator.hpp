@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <kohort/call/access.hpp>
+#include <kohort/communicator/leagues.hpp>
 #include <kohort/communicator/own_port.hpp>
 #include <kohort/communicator/regroup.hpp>
 #include <kohort/communicator/resources.hpp>
@@ -118,14 +119,9 @@ class Communicator {
   /// Collective. Pinning engine::Proxy sends even local peers' messages through MPI.
   template <detail::DefaultEngine E = engine::Automatic>
   [[nodiscard]] Port<Space> open_port(const PortOptions& options = {}, E /*engine*/ = {}) {
-    if (!detail::host_accessible<typename Space::memory_space> && !detail::GpuSpace<Space>)
-      throw Error(ErrorCode::unavailable, "open_port: Kohort has no platform for this execution space");
     Port<Space> port;
-    port.instance_ = &instance();
-    constexpr EngineChoice choice = std::same_as<E, engine::Proxy>    ? EngineChoice::mpi
-                                    : std::same_as<E, engine::Shared> ? EngineChoice::shared
-                                                                      : EngineChoice::automatic;
-    port.channels_ = detail::open_port(state(), {options, choice, space().concurrency()});
+    port.instance_ = &instance_for_kernels("open_port");
+    port.channels_ = detail::open_port(state(), {options, choice_of<E>, space().concurrency()});
     port.rank_ = rank();
     port.size_ = size();
     port.teams_ = options.teams;
@@ -137,6 +133,22 @@ class Communicator {
   void close_port(const Port<Space>& port) {
     fence();
     detail::close_port(state(), port.channels_);
+  }
+
+  /// Collective. Ranks may differ in their teams and threads. If any rank's cannot all run at once, all refuse.
+  template <detail::DefaultEngine E = engine::Automatic>
+  [[nodiscard]] League<Space> open_league(const LeagueOptions& options = {}, E /*engine*/ = {}) {
+    League<Space> league;
+    league.instance_ = &instance_for_kernels("open_league");
+    std::tie(league.handle_, league.team_size_) =
+        detail::open_league(state(), options, choice_of<E>, space().concurrency());
+    return league;
+  }
+
+  /// Collective. Leagues that are not closed end with the communicator.
+  void close_league(const League<Space>& league) {
+    fence();
+    detail::close_port(state(), league.handle_.channels);
   }
 
   /// Makes a user's engine available to host calls whose policy names its type.
@@ -172,6 +184,11 @@ class Communicator {
 
  private:
   friend struct detail::Access;
+  template <class E>
+  static constexpr EngineChoice choice_of = std::same_as<E, engine::Proxy>    ? EngineChoice::mpi
+                                            : std::same_as<E, engine::Shared> ? EngineChoice::shared
+                                                                              : EngineChoice::automatic;
+
   explicit Communicator(std::unique_ptr<detail::State> state) : state_(std::move(state)) {
     if (state_) prepare_for_kernels();
   }
@@ -224,6 +241,12 @@ class Communicator {
     auto* attached = static_cast<detail::InstanceOf<Space>*>(state().instance.get());
     if (attached == nullptr || !attached->space) throw Error(ErrorCode::invalid_state, "Kokkos is not running");
     return *attached;
+  }
+
+  detail::InstanceOf<Space>& instance_for_kernels(const char* call) {
+    if (!detail::host_accessible<typename Space::memory_space> && !detail::GpuSpace<Space>)
+      throw Error(ErrorCode::unavailable, fmt::format("{}: Kohort has no platform for this execution space", call));
+    return instance();
   }
 
   /// A peer may need this rank's MPI to move before it can do its part of a kernel here.

@@ -86,6 +86,10 @@ class LiveState final : public State {
           [&](ThreadGroup& alone) { return detail::deliver(channel, messages.data(), count, alone, work); });
   }
 
+  void run_in_turn(const Signature& signature, ErasedWork call) override {
+    guard(signature, true, [&](ThreadGroup&) { return call({}), true; });
+  }
+
   void provide_workspace() override { channel_set->provide_workspace(host_workspace_bytes, 1); }
 
   void provide_launch_workspace(int teams) override try {
@@ -123,7 +127,7 @@ class LiveState final : public State {
 
   void launch_in_turn(const Signature& signature, ErasedWork queue) override {
     static_cast<void>(own_teams());
-    guard(signature, true, [&](ThreadGroup&) { return queue({}), true; });
+    run_in_turn(signature, queue);
     if (!on_gpu) report_kernels(true);
   }
 

@@ -72,11 +72,13 @@ void prepare_device(State& state, const std::function<std::unique_ptr<Platform>(
     const std::vector<DeviceUse> uses = exchange_all(exchange, state.size, mine);
     warn_of_shared_gpu(uses, state.rank);
     // Processes take turns on a GPU, but one process's kernels run side by side, and must leave each other room.
-    const auto sharers = static_cast<int>(std::count_if(uses.begin(), uses.end(), [&](const DeviceUse& use) {
+    state.device_sharers = static_cast<int>(std::count_if(uses.begin(), uses.end(), [&](const DeviceUse& use) {
       return use.gpu() == mine.gpu() && use.pid == mine.pid;
     }));
     state.own_port =
-        PortOpening(state, {.options = {.teams = teams}, .threads = teams, .sharers = sharers, .own = true}).run();
+        PortOpening(state,
+                    {.options = {.teams = teams}, .threads = teams, .sharers = state.device_sharers, .own = true})
+            .run();
     refresh_settings(*state.host, state, state.on_gpu);
   } catch (const Error& error) {
     // Calls on host memory still work, so this is reported to whoever needs the device.

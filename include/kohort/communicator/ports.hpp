@@ -9,9 +9,10 @@ namespace kohort::detail {
 struct PortWish {
   PortOptions options;
   EngineChoice choice = EngineChoice::automatic;
-  int threads = 1;   ///< How many this rank's kernels run on.
-  int sharers = 1;   ///< The ranks whose teams must be resident on this rank's device at once.
-  bool own = false;  ///< It is for host calls, which are laid out for the host's slots and scratch.
+  int threads = 1;      ///< How many this rank's kernels run on.
+  int sharers = 1;      ///< The ranks whose teams must be resident on this rank's device at once.
+  bool own = false;     ///< It is for host calls, which are laid out for the host's slots and scratch.
+  bool league = false;  ///< Its channels are a league's, whose teams have been checked. Each has the host's slots too.
 };
 
 /// All ranks make the channel set, or all throw.
@@ -74,6 +75,7 @@ class PortOpening {
         throw Error(ErrorCode::mismatch,
                     fmt::format("open_port: rank 0 and rank {} disagree on staging_bytes or the engine", rank));
       const auto most = static_cast<int>(wishes[rank][2]);
+      if (wish_.league) continue;
       if (wish_.options.teams > most && !wish_.own)
         throw Error(
             ErrorCode::invalid_argument,
@@ -97,8 +99,9 @@ class PortOpening {
     Conditions conditions = s.host->settings.conditions;
     if (all_relayed) conditions.networked = conditions.groups_networked = s.size > 1;
     // Inside the initialiser below, this makes nvcc 13.0 crash.
-    const StagingSizes sizes = wish_.own ? StagingSizes{s.host->endpoint.slot_bytes, s.host->memory.scratch_bytes}
-                                         : StagingSizes::divide(staging_, teams, s.crowd);
+    const StagingSizes sizes = wish_.own || wish_.league
+                                   ? StagingSizes{s.host->endpoint.slot_bytes, s.host->memory.scratch_bytes}
+                                   : StagingSizes::divide(staging_, teams, s.crowd);
     // Other teams, or a proxy thread, may need the core that a waiting team holds.
     StagingLayout layout{.model = model_channel(s, conditions, s.on_gpu || (!relayed && wish_.threads <= s.cores_each)),
                          .sizes = sizes,

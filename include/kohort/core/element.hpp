@@ -24,6 +24,15 @@ namespace detail {
 template <class T>
 concept Transferable = std::is_trivially_copy_constructible_v<T> && std::is_trivially_destructible_v<T>;
 
+KOHORT_ANY_CALLEE
+template <class T>
+KOHORT_INLINE void copy_value(T& to, const T& from) {
+  if constexpr (std::is_array_v<T>)
+    for (std::size_t i = 0; i < std::extent_v<T>; ++i) copy_value(to[i], from[i]);
+  else if constexpr (std::is_copy_assignable_v<T>) to = from;
+  else __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+}
+
 template <class T>
 inline constexpr bool is_complex = false;
 template <class T>

@@ -59,6 +59,7 @@ enum class Cause : std::uint8_t {
   item_size,
   too_many_items,
   league_size,
+  team_size,
   // These two take no turn.
   nested,
   suspended,

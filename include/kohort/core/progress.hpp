@@ -67,7 +67,7 @@ struct ErasedWork {
 template <class W>
 KOHORT_INLINE bool has_work([[maybe_unused]] const W& work) {
   if constexpr (std::same_as<W, ErasedWork>) return work.run != nullptr;
-  else return true;
+  else return !std::same_as<W, NoWork>;
 }
 
 }  // namespace detail

@@ -27,6 +27,7 @@ struct Traffic {
   bool plain_copy = false;  ///< One thread fills the slot from contiguous memory.
   bool to_many = false;     ///< Other peers get the same bytes.
   bool first = false;       ///< No other peer has got them yet.
+  bool unpacketed = false;  ///< A GPU writes it as plain bytes, however short it is.
   bool one_way = false;     ///< No call of this kind sends in the other direction.
 };
 

@@ -166,4 +166,20 @@ class ThreadGroup {
   [[maybe_unused]] void (*barrier_)(const void*) = nullptr;
 };
 
+/// A team's threads, as the cheapest type that serves where this code is being compiled for.
+#if KOHORT_DEVICE_PASS
+using TeamThreads = WholeBlock;
+#else
+using TeamThreads = ThreadGroup;
+#endif
+
+template <class Member>
+KOHORT_INLINE TeamThreads threads_of([[maybe_unused]] const Member& team, [[maybe_unused]] Signal* mailbox) {
+#if KOHORT_DEVICE_PASS
+  return {};
+#else
+  return {team, mailbox};
+#endif
+}
+
 }  // namespace kohort::detail

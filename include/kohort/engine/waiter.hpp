@@ -52,7 +52,7 @@ class Waiter {
   static constexpr unsigned eager_spins = 256;
   static constexpr Nanoseconds longest_gap = 50 * millisecond;
 
-  KOHORT_OUTLINE bool linger(const Endpoint& endpoint, CallId call_id, int peer) {
+  KOHORT_INLINE_ON_DEVICE bool linger(const Endpoint& endpoint, CallId call_id, int peer) {
     if (!watch(endpoint, call_id, peer)) return false;
 #if !KOHORT_DEVICE_PASS
     if (endpoint.locals->services->idle(endpoint)) return true;

@@ -11,6 +11,22 @@
 
 namespace kohort::detail {
 
+// Several teams of a league may make one call, each on a channel of its own. The first alone records a refusal.
+
+template <class A>
+KOHORT_INLINE bool is_first_sharer([[maybe_unused]] const A& a) {
+  if constexpr (requires { a.sharer; }) return a.sharer.index == 0;
+  else return true;
+}
+
+/// False if this team has no part in the call.
+template <class A>
+KOHORT_INLINE bool take_part([[maybe_unused]] const A& a, [[maybe_unused]] const Call& call,
+                             [[maybe_unused]] CallTiling& tiling) {
+  if constexpr (requires { a.sharer; }) return a.take_part(call, tiling);
+  else return true;
+}
+
 template <class Tag, class A>
 struct InlineSchedule {
   const A& algorithm;
@@ -95,6 +111,7 @@ struct RunTyped {
   Channel& channel;
   Threads& threads;
   const L& link;
+  const A& a;
   Prepared<typename A::Memory>& op;
   const Tiers& tiers;
   const typename A::Reducer& reducer;
@@ -105,7 +122,7 @@ struct RunTyped {
   KOHORT_INLINE void operator()(const Algorithm& algorithm) const {
     using R = typename A::Reducer;
     refusal = adopt(op, tiers, channel, chosen_of<typename A::Tag>(algorithm, op.query), R::finishes, R::has_identity);
-    if (refusal) return;
+    if (refusal || (succeeded = !take_part(a, op.call, op))) return;
     Operation& room = channel.team.operation;
     succeeded = execute_typed<typename A::Tag>(channel, threads, link, kernel_buffer(op.in, room.in, threads),
                                                kernel_buffer(op.out, room.out, threads), op.call, op, op.signature,
@@ -136,11 +153,11 @@ KOHORT_INLINE ErrorCode call_typed(Channel& channel, Threads& threads, const A& 
     const auto link = link_for(channel.endpoint, policy);
     if (!refusal) refusal = check_link(op, link);
     if (!refusal && !resolve<Tag>(policy.algorithm, op.query,
-                                  RunTyped<A, Threads, decltype(link)>{channel, threads, link, op, tiers, reducer,
+                                  RunTyped<A, Threads, decltype(link)>{channel, threads, link, a, op, tiers, reducer,
                                                                        refusal, succeeded}))
       refusal = {Cause::unsupported_collective};
   }
-  if (succeeded) [[likely]] {
+  if (succeeded || (!is_first_sharer(a) && (refusal || !suits<typename A::Engine>(channel)))) [[likely]] {
     if (threads.keeps_records()) channel.team.last = ErrorCode::none;
     threads.sync();
     return ErrorCode::none;

@@ -34,6 +34,11 @@ KOHORT_INLINE ArgumentError check_port(const Channel& channel) {
   return suits<E>(channel) ? ArgumentError{} : ArgumentError{Cause::port_engine};
 }
 
+/// Whether the communicator is known to have failed, by a look that is cheap.
+KOHORT_INLINE bool has_failed(const Channel& channel) {
+  return KOHORT_DEVICE_PASS ? load_relaxed(channel.failed) != 0 : channel.endpoint.rank_status->failed();
+}
+
 /// Whether a call may start. It reads nothing but the channel.
 template <Engine E>
 KOHORT_INLINE bool is_open(const Channel& channel) {
@@ -72,6 +77,15 @@ KOHORT_OUTLINE ErrorCode refuse_in_kernel(Channel& channel, Signature signature,
   const Incident incident = refuse(channel.endpoint, signature, refusal);
   if (channel.endpoint.report != nullptr) channel.endpoint.report->show_refusal(incident);
   return code_of(refusal.cause);
+}
+
+/// A refusal that all ranks have agreed on, in a call that has had its turn.
+KOHORT_OUTLINE ErrorCode report_verdict(Channel& channel, Signature signature, ArgumentError verdict) {
+  Incident incident = channel.endpoint.fault(verdict.cause, {0, signature}, channel.endpoint.rank);
+  incident.expected = verdict.expected;
+  incident.found = verdict.found;
+  channel.endpoint.report->show_refusal(incident);
+  return code_of(verdict.cause);
 }
 
 KOHORT_OUTLINE ErrorCode failure_of(Channel& channel) {

@@ -123,6 +123,11 @@ struct InstanceOf final : Instance {
   std::optional<Space> space;
 
   explicit InstanceOf(const Space& instance) : space(instance) {}
+  [[nodiscard]] const Space& running() const {
+    if (!space) throw Error(ErrorCode::invalid_state, "Kokkos has been finalized");
+    return *space;
+  }
+
   void release() override { space.reset(); }
 
   [[nodiscard]] bool idle() const override { return !space || ask(is_idle<Space>); }

@@ -26,6 +26,8 @@ class TeamPort {
  private:
   template <class Space>
   friend class Port;
+  template <class>
+  friend class LeaguePort;
   friend struct detail::Access;
 
   KOKKOS_FUNCTION TeamPort(const Member& member, detail::Channel* own, int teams)
@@ -50,9 +52,8 @@ class Port {
 
   /// One team for each of the port's, on the communicator's instance, under a static schedule.
   [[nodiscard]] TeamPolicy policy() const {
-    const auto& space = instance_->space;
-    if (!space) throw Error(ErrorCode::invalid_state, "Kokkos has been finalized");
-    return team_size_ > 0 ? TeamPolicy(*space, teams_, team_size_) : TeamPolicy(*space, teams_, Kokkos::AUTO);
+    const Space& space = instance_->running();
+    return team_size_ > 0 ? TeamPolicy(space, teams_, team_size_) : TeamPolicy(space, teams_, Kokkos::AUTO);
   }
 
   [[nodiscard]] KOHORT_INLINE TeamPort<Team> operator()(const Team& team) const {

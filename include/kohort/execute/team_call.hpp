@@ -74,7 +74,9 @@ KOHORT_OUTLINE ErrorCode call_with_threads(Channel& channel, ThreadGroup& thread
       label.apply(op.signature);
       if (!op.refusal) op.refusal = check_placement<typename A::Policy::Topology>(channel, op.tiers);
       if (!op.refusal) op.refusal = check_link(op, link_for(channel.endpoint, policy));
-      if (op.refusal || check_port<Engine>(channel)) code = turn_away<Engine>(channel, op.signature, op.refusal);
+      const bool refused = op.refusal || check_port<Engine>(channel);
+      if (refused ? !is_first_sharer(a) : !take_part(a, op.call, op)) return Signal{Outcome::failed};
+      if (refused) code = turn_away<Engine>(channel, op.signature, op.refusal);
     }
     return Signal{code == ErrorCode::none ? Outcome::done : Outcome::failed};
   });
@@ -99,11 +101,26 @@ KOHORT_INLINE ErrorCode call_in_kernel(Channel& channel, ThreadGroup& threads, c
 #if !KOHORT_DEVICE_PASS
   if constexpr (MayBeShort<A> && !std::same_as<typename A::Engine, engine::Proxy>) {
     const std::size_t limit = threads.size() == 1 ? ~std::size_t{0} : short_message_bytes + 1;
-    const Attempt attempt = threads.leads() ? try_short(channel, a, reducer, limit) : Attempt::declined;
+    const Attempt attempt =
+        threads.leads() && is_first_sharer(a) ? try_short(channel, a, reducer, limit) : Attempt::declined;
     if (threads.vote(attempt != Attempt::declined)) return outcome_of(channel, attempt != Attempt::failed);
   }
 #endif
   return call_with_threads(channel, threads, A(a), typename A::Reducer(reducer));
+}
+
+/// A value, or an array of them, in one thread's private memory.
+template <class B>
+concept OneValue = is_one<std::remove_cv_t<B>> && std::remove_cv_t<B>::size != 0;
+
+template <class B>
+inline constexpr std::size_t value_bytes_of = 0;
+template <OneValue B>
+inline constexpr std::size_t value_bytes_of<B> = B::size * sizeof(ElementOf<B>);
+
+template <OneValue B>
+KOHORT_INLINE auto& whole_value(const B& buffer) {
+  return *reinterpret_cast<AccessOf<B>(*)[B::size]>(buffer.value);
 }
 
 /// Gives the leader's value to the whole team.
@@ -119,22 +136,13 @@ KOHORT_INLINE void share_with_team(const Endpoint& endpoint, const ThreadGroup& 
   }
 }
 
-template <class B>
-concept OneValue = is_one<std::remove_cv_t<B>> && std::remove_cv_t<B>::size == 1;
-
 #if KOHORT_DEVICE_PASS
-template <class T>
-KOHORT_INLINE void copy_value(T& to, const T& from) {
-  if constexpr (std::is_copy_assignable_v<T>) to = from;
-  else __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
-}
-
 /// Stands in for a buffer of a call. A value lives in one thread's registers, so the leader's goes to the channel.
 template <class B>
 KOHORT_INLINE decltype(auto) shared_buffer([[maybe_unused]] std::byte* room, B& buffer) {
   if constexpr (OneValue<B>) {
     using T = ElementOf<B>;
-    if (WholeBlock::leads()) copy_value(*reinterpret_cast<T*>(room), *buffer.value);
+    if (WholeBlock::leads()) copy_value(*reinterpret_cast<T(*)[B::size]>(room), whole_value(buffer));
     return std::remove_cv_t<B>{reinterpret_cast<T*>(room)};
   } else {
     return (buffer);
@@ -147,7 +155,8 @@ KOHORT_INLINE Status call_as_block(Channel& channel, const A& a) {
   constexpr bool has_value = OneValue<typename A::In> || OneValue<typename A::Out>;
   if constexpr (!has_value) {
     return Status(call_typed(channel, threads, a, policy_in_kernel(channel, a)));
-  } else if constexpr (sizeof(typename A::Element) <= TeamState::value_bytes) {
+  } else if constexpr (greater(value_bytes_of<typename A::In>, value_bytes_of<typename A::Out>) <=
+                       TeamState::value_bytes) {
     threads.sync();  // all have read the last call's value
     auto&& out = shared_buffer(channel.team.values[0], a.out);
     const auto& in = [&]() -> decltype(auto) {
@@ -156,13 +165,14 @@ KOHORT_INLINE Status call_as_block(Channel& channel, const A& a) {
     }();
     const A shared{in, out, a.op, a.root, a.policy, a.in_counts, a.out_counts};
     const Status status(call_typed(channel, threads, shared, policy_in_kernel(channel, a)));
-    if constexpr (OneValue<typename A::Out>) copy_value(*a.out.value, *out.value);
+    if constexpr (OneValue<typename A::Out>) copy_value(whole_value(a.out), whole_value(out));
     return status;
   } else {
     threads.sync();
     if (Alone alone; threads.leads()) call_typed(channel, alone, a, policy_in_kernel(channel, a));
     threads.sync();
-    if constexpr (OneValue<typename A::Out>) share_with_team(channel.endpoint, ThreadGroup::of_block(), *a.out.value);
+    if constexpr (OneValue<typename A::Out>)
+      share_with_team(channel.endpoint, ThreadGroup::of_block(), whole_value(a.out));
     return Status(channel.team.last);
   }
 }
@@ -201,7 +211,7 @@ KOHORT_INLINE Status call_as_team(const TeamPort<Member>& port, const A& a) {
       ThreadGroup alone;
       const Status status =
           conclude_in_kernel(channel, threads, threads.leads() ? call_in_kernel(channel, alone, a) : ErrorCode::none);
-      if constexpr (OneValue<typename A::Out>) share_with_team(channel.endpoint, threads, *a.out.value);
+      if constexpr (OneValue<typename A::Out>) share_with_team(channel.endpoint, threads, whole_value(a.out));
       return status;
     }
   }

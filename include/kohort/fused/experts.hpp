@@ -28,7 +28,7 @@ KOHORT_INLINE ResultOf<C> dispatch_rows(C& caller, const Routes& routes, const M
       mix(mix(mix(static_cast<std::uint32_t>(kind_of<X>()), static_cast<std::uint32_t>(kind_of<S>())), scales.columns),
           tokens.columns);
   const RouteOp<I, P> route{routes, chosen, received.rows, fused_op.pitch(), format, refusal, policy};
-  if constexpr (Is<C, TeamPort>) {
+  if constexpr (KernelCaller<C>) {
     if (const Status status = run_fused<Views...>(caller, route); !status) return status;
   } else {
     run_fused<Views...>(caller, route);

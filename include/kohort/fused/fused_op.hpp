@@ -19,7 +19,14 @@ KOHORT_INLINE ResultOf<C> run_here(C& caller, const FusedOp& fused_op) {
     Access::attach_if_running(caller);
 #endif
   }
-  return in_context<typename FusedOp::Engine, Arguments...>(caller, FusedOp::op_code, fused_op);
+  if constexpr (Is<C, LeaguePort>) {
+    // Its functions are written for one team.
+    const LeagueCall call(caller, FusedOp::op_code);
+    const auto port = call.port();
+    return call.run(1, [&] { return run_here<Arguments...>(port, fused_op); });
+  } else {
+    return in_context<typename FusedOp::Engine, Arguments...>(caller, FusedOp::op_code, fused_op);
+  }
 }
 
 /// The same with a second caller.
@@ -117,11 +124,41 @@ void run_from_host(Communicator<Space>& comm, const FusedOp& fused_op, D&... oth
   }
 }
 
+/// An operation for one of the teams that share it.
+template <class FusedOp>
+struct SharedOp {
+  using Engine = typename FusedOp::Engine;
+  static constexpr OpCode op_code = FusedOp::op_code;
+
+  const FusedOp& fused_op;
+  Part part;
+
+  template <std::same_as<CallContext>... Contexts>
+  KOKKOS_FUNCTION void operator()(Contexts&... contexts) const {
+    (contexts.take_part(part), ...);
+    fused_op(contexts...);
+  }
+};
+
+template <class... Arguments, class Member, class FusedOp, class... D>
+KOHORT_INLINE Status run_as_league(const LeaguePort<Member>& all, const FusedOp& fused_op, const D&... other) {
+  static_assert((Is<D, LeaguePort> && ...), "kohort: if one caller is a league, both must be");
+  const LeagueCall call(all, FusedOp::op_code);
+  int sharers = call.sharers();
+  ((sharers = lesser(sharers, LeagueCall(other, FusedOp::op_code).sharers())), ...);
+  const auto on = [&](const auto&... ports) {
+    const TeamPort<Member> port = call.port();
+    return run_here<Arguments...>(port, SharedOp<FusedOp>{fused_op, {call.team(), sharers}}, ports...);
+  };
+  return call.run(sharers, [&] { return on(LeagueCall(other, FusedOp::op_code).port()...); });
+}
+
 /// A host call on device Views becomes a kernel whose teams share the operation.
 KOHORT_ANY_CALLEE
 template <class... Arguments, class C, class FusedOp, class... D>
 KOHORT_INLINE ResultOf<C> run_fused(C& caller, const FusedOp& fused_op, D&... other) {
   if constexpr (Is<C, TeamPort>) return run_here<Arguments...>(caller, fused_op, other...);
+  else if constexpr (Is<C, LeaguePort>) return run_as_league<Arguments...>(caller, fused_op, other...);
   else run_from_host<Arguments...>(caller, fused_op, other...);
 }
 

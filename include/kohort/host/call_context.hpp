@@ -25,6 +25,8 @@ class CallContext {
     return channel_ == other.channel_;
   }
 
+  KOHORT_INLINE void take_part(Part part) { part_ = part; }
+
   /// From now on this team does all of a call, and not its part.
   KOHORT_INLINE void work_alone() { part_ = {}; }
 
@@ -77,6 +79,7 @@ class CallContext {
   }
 
   /// Runs the user's code between team barriers. It can make no call here.
+  KOHORT_ANY_CALLEE
   template <class W>
   KOHORT_INLINE void aside(const W& work) {
     const std::size_t short_below = threads_.leads() ? channel_->settings.short_below : 0;

@@ -66,8 +66,8 @@ class Sequence final : public Task {
       }
       waiter_.reset(deferred.endpoint());
       if (signal.outcome != Outcome::done) continue;
-      deferred.conclude(true);
       running_ = false;
+      deferred.conclude(true);  // which throws a refusal that all ranks have agreed on
       ++next_;
     }
   }

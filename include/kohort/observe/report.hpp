@@ -209,6 +209,7 @@ const char* refusal_text(Cause cause) {
     case Cause::item_size: return "an item of rank {2} has {0} elements, and a place in its inbox {1}";
     case Cause::too_many_items: return "rank {2} has {1} items, and can have {0}";
     case Cause::league_size: return "the kernel has {1} teams, and the league was opened for {0}";
+    case Cause::team_size: return "a team has {1} threads, and with more than {0} not all teams run at once";
     case Cause::nested: return "it was made inside the work of another call on the same communicator or team";
     case Cause::suspended: return "the communicator is suspended";
     default: return nullptr;

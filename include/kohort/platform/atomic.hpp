@@ -58,6 +58,25 @@ KOHORT_INLINE void store_diagnostic(T& word, std::type_identity_t<T> value) {
   KOHORT_DEVICE_PASS ? store_relaxed(word, value) : store_release(word, value);
 }
 
+// A flag between the teams of one rank. On a GPU it orders memory for that device alone, which is far cheaper, and the
+// wait that polls it ends with `acquire_from_teams`.
+KOHORT_INLINE void raise_teams_flag(std::uint64_t& flag, std::uint64_t value) {
+#if KOHORT_DEVICE_PASS
+  __threadfence();
+#endif
+  KOHORT_DEVICE_PASS ? store_relaxed(flag, value) : store_release(flag, value);
+}
+
+KOHORT_INLINE std::uint64_t poll_teams_flag(const std::uint64_t& flag) {
+  return KOHORT_DEVICE_PASS ? load_relaxed(flag) : load_acquire(flag);
+}
+
+KOHORT_INLINE void acquire_from_teams() {
+#if KOHORT_DEVICE_PASS
+  __threadfence();
+#endif
+}
+
 /// Keeps earlier loads before later accesses.
 KOHORT_INLINE void load_fence() { Here::acquire_fence(); }
 /// Keeps earlier accesses before later stores.

@@ -107,6 +107,9 @@ class ChannelSet {
     }
   }
 
+  /// Memory that kernels use with these channels, and that ends with them.
+  void keep(std::shared_ptr<void> memory) { kept_ = std::move(memory); }
+
   /// Ends its threads, which must not be in MPI when the application finalizes it.
   void stop() {
     proxy_.reset();
@@ -259,6 +262,7 @@ class ChannelSet {
   std::shared_ptr<Block> pinned_;
   std::shared_ptr<Block> rings_;
   std::vector<std::shared_ptr<Block>> workspaces_;
+  std::shared_ptr<void> kept_;
   Channel** table_ = nullptr;
   std::vector<Channel*> channels_;
   std::vector<std::vector<const History*>> host_histories_;

@@ -4,12 +4,6 @@
 
 namespace kohort::detail {
 
-/// Which of several teams this is, when they share a call.
-struct Part {
-  int index = 0;
-  int count = 1;
-};
-
 /// What the teams of a launched call do before and after it.
 struct LaunchTicket {
   Channel* const* channels = nullptr;

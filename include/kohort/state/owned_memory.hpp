@@ -28,8 +28,10 @@ struct OwnedMemory {
   std::exception_ptr device_problem;
   bool on_gpu = false;
   int device = -1;              ///< The GPU that holds its memory.
+  int device_sharers = 1;       ///< The ranks of this process whose kernels run on it.
   std::size_t least_share = 0;  ///< The fewest bytes that are worth a team of a launched call.
 
+  std::vector<std::uint64_t> pattern_room;  ///< For a migration on the host. It only grows.
   std::vector<Allocation> allocations;
   std::vector<RegisteredBuffers::Entry> registered;
 

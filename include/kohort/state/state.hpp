@@ -32,6 +32,9 @@ class State : public Services, public Membership, public OwnedMemory {
   virtual void run(Channel& channel, const Operation& op, ErasedWork work) = 0;
   virtual void deliver(Channel& channel, std::span<Message> messages, ArgumentError refusal, ErasedWork work) = 0;
 
+  /// Runs `call`, which makes a collective call on one of the host's channels.
+  virtual void run_in_turn(const Signature& signature, ErasedWork call) = 0;
+
   virtual void provide_workspace() = 0;
   /// For the first teams of the host's own kernels.
   virtual void provide_launch_workspace(int teams) = 0;

@@ -81,7 +81,7 @@ class PacketLink {
   static constexpr std::uint32_t envelope_bytes = 128;
 
   KOHORT_INLINE static bool is_short(const Piece& piece) {
-    return piece.traffic.is_short || piece.bytes <= short_message_bytes;
+    return !piece.traffic.unpacketed && (piece.traffic.is_short || piece.bytes <= short_message_bytes);
   }
   /// Never 0, which is what memory starts as.
   KOHORT_INLINE static std::uint32_t flag_of(std::uint64_t piece) {

@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "../touch.hpp"
+#include "touch.hpp"
 
 namespace bench {
 

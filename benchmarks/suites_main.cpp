@@ -1,4 +1,4 @@
-// kohort-bench-fused: the quantized and fused calls, beside the same work done with MPI.
+// The main of kohort-bench-fused and kohort-bench-solver, whose suites time calls beside the same work done with MPI.
 
 #include <CLI/CLI.hpp>
 
@@ -12,7 +12,7 @@ int main(int argc, char** argv) try {
     auto comm = kohort::mpi::connect(MPI_COMM_WORLD);
     bench::Setting setting{comm, {}, 11};
     std::string suite;
-    CLI::App app("Times a quantized or fused call beside the same work done with MPI");
+    CLI::App app("Times a suite of calls beside the same work done with MPI");
     app.add_option("suite", suite)->required()->check(CLI::IsMember(bench::suites()));
     app.add_option("numbers", setting.numbers, "Sizes in bytes, or a shape, in place of the suite's own")
         ->transform(CLI::AsSizeValue(false))
