@@ -73,6 +73,7 @@ template <FieldBuffer B>
 KOHORT_INLINE FieldOf<B> field_of(B& buffer) {
   static_assert(Transferable<ElementOf<B>> && alignof(ElementOf<B>) <= cache_line,
                 "kohort: elements must be trivially copyable, and aligned to at most 64 bytes");
+  admit_without_blocks<B>();
   FieldOf<B> field{data_of(buffer), {size_of(buffer)}, {1}};
   if constexpr (View<B>) {
     KOHORT_UNROLL_ON_DEVICE
