@@ -167,3 +167,10 @@ TEST_CASE("a communicator outlives Kokkos", "[environment]") {
   CHECK(statuses == std::vector{0});
   require_expectations_met();
 }
+
+#if defined(_OPENMP)
+// CTest runs this with OMP_PROC_BIND set. A rank that seemed to have one core would give it away in every wait.
+TEST_CASE("A rank counts the cores of all its bound threads", "[.][bound-threads]") {
+  on_ranks({1}, [](Comm& comm) { EXPECT_EQ(kohort::detail::Access::state(comm).cores_each, omp_get_num_procs()); });
+}
+#endif

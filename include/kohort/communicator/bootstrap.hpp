@@ -98,7 +98,7 @@ class Bootstrap {
  private:
   void meet(const Options& options) {
     State& s = *state_;
-    PeerInfo info{.host = host_key(), .process = Process::self(), .cores = allowed_cores(), .problem = {}};
+    PeerInfo info{.host = host_key(), .process = Process::self(), .cores = cores_of_process(), .problem = {}};
     info.multithreaded = s.network && s.network->multithreaded();
     try {
       s.settings = Settings<>(options, s.size, parent_ != nullptr ? &parent_->settings : nullptr);

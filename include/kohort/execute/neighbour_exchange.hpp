@@ -189,7 +189,7 @@ class NeighbourExchange {
         if (threads.leads()) link_.release(message.peer, piece);
         if ((in_.offset += piece_bytes_) < message.bytes) return;
       } else {
-        fetch_lines(found.slot.data, lesser(piece.bytes, short_message_bytes));  // they come during the local moves
+        fetch_lines(found.slot.data, lesser(piece.bytes, 2 * short_message_bytes));  // they come during the local moves
       }
       in_.offset = 0;
       ++in_.route;

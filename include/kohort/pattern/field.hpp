@@ -174,13 +174,13 @@ struct RegionOfField {
   /// Innermost first.
   struct Loops {
     Loop loop[greater(N, 2)];
-    int count = 0;
 
     /// Of one turn of the loops beyond the inner two.
-    [[nodiscard]] std::size_t offset_of(std::size_t plane) const {
+    [[nodiscard]] KOHORT_HOST_INLINE std::size_t offset_of(std::size_t plane) const {
       std::size_t offset = 0;
-      for (int k = 2; k < N && k < count; ++k) {
-        const std::size_t rest = k + 1 < count ? plane / loop[k].extent : 0;
+      KOHORT_UNROLL
+      for (int k = 2; k < N; ++k) {
+        const std::size_t rest = k + 1 < N && plane >= loop[k].extent ? plane / loop[k].extent : 0;
         offset += loop[k].offset_of(plane - rest * loop[k].extent);
         plane = rest;
       }
@@ -188,22 +188,39 @@ struct RegionOfField {
     }
   };
 
-  /// An axis of one cell needs no loop, and one that continues the last in memory joins its loop.
+  /// An axis of one cell needs no loop, and one that the last continues in memory joins its loop. Most regions are
+  /// small, so no index here is a variable, and all stays in registers.
   [[nodiscard]] KOHORT_HOST_INLINE Loops merged_loops() const {
     Loops loops;
     KOHORT_UNROLL
     for (int k = 0; k < N; ++k) {
-      const int axis = reversed ? k : N - 1 - k;
-      const Loop next{extent[axis], stride[axis], axis == 0 ? list : nullptr};
+      const bool is_first_axis = k == (reversed ? N - 1 : 0);
+      Loop next{reversed ? extent[N - 1 - k] : extent[k], reversed ? stride[N - 1 - k] : stride[k],
+                is_first_axis ? list : nullptr};
       if (next.extent == 1 && next.list == nullptr) continue;
-      Loop& last = loops.loop[greater(loops.count, 1) - 1];
-      if (loops.count > 0 && next.list == nullptr && last.list == nullptr && next.stride == last.extent * last.stride)
-        last.extent *= next.extent;
-      else loops.loop[loops.count++] = next;
+      const Loop& outer = loops.loop[0];
+      if (next.list == nullptr && outer.list == nullptr && outer.stride == next.extent * next.stride) {
+        next.extent *= outer.extent;
+      } else {
+        KOHORT_UNROLL
+        for (int j = k; j > 0; --j) loops.loop[j] = loops.loop[j - 1];
+      }
+      loops.loop[0] = next;
     }
     return loops;
   }
 };
+
+/// A line of a face is often too short to be worth a call.
+KOHORT_INLINE void copy_run(void* to, const void* from, std::size_t bytes) {
+  constexpr std::size_t step = 32;
+  auto* const target = static_cast<std::byte*>(to);
+  const auto* const source = static_cast<const std::byte*>(from);
+  if (bytes <= step || bytes > 8 * step) return copy_few_bytes(target, source, bytes);
+  KOHORT_KEEP_ROLLED
+  for (std::size_t done = 0; done < bytes - step; done += step) __builtin_memcpy(target + done, source + done, step);
+  __builtin_memcpy(target + bytes - step, source + bytes - step, step);
+}
 
 // What a walk does with each element. `wire` is where element 0 of the region would lie in a slot.
 
@@ -216,8 +233,7 @@ struct PackElements {
   }
   KOHORT_INLINE void operator()(const T& element, std::size_t number) const { copy_value(*at(number), element); }
   KOHORT_INLINE void run(const T* first, std::size_t number, std::size_t count) const {
-    copy_few_bytes(reinterpret_cast<std::byte*>(at(number)), reinterpret_cast<const std::byte*>(first),
-                   count * sizeof(T));
+    copy_run(at(number), first, count * sizeof(T));
   }
 };
 
@@ -232,8 +248,7 @@ struct StoreElements {
     if constexpr (!Source::keeps_runs) {
       for (std::size_t k = 0; k < count; ++k) (*this)(first[k], number + k);
     } else if constexpr (R::kind == ReductionKind::none) {
-      copy_few_bytes(reinterpret_cast<std::byte*>(first), reinterpret_cast<const std::byte*>(source(*first, number)),
-                     count * sizeof(T));
+      copy_run(first, source(*first, number), count * sizeof(T));
     } else {
       const T* const from = source(*first, number);
       for (std::size_t k = 0; k < count; ++k) store(first[k], from[k]);

@@ -14,6 +14,11 @@
 #include <functional>
 #include <kohort/platform/descriptor.hpp>
 #include <string>
+#include <vector>
+
+#if defined(_OPENMP)
+#include <omp.h>
+#endif
 
 namespace kohort::detail {
 
@@ -75,6 +80,19 @@ inline cpu_set_t allowed_cores() {
   cpu_set_t cores;
   CPU_ZERO(&cores);
   sched_getaffinity(0, sizeof cores, &cores);
+  return cores;
+}
+
+/// Those of all the process's threads. Under OMP_PROC_BIND, the first thread's own mask is one core.
+inline cpu_set_t cores_of_process() {
+  cpu_set_t cores = allowed_cores();
+#if defined(_OPENMP)
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> ids(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, ids.data());
+    for (const int id : ids) CPU_SET(id, &cores);
+  }
+#endif
   return cores;
 }
 
