@@ -33,15 +33,15 @@ class Rendezvous {
     std::memcpy(blocks + rank_ * bytes, mine, bytes);
     began_ = now();
     if (rank_ != 0) {
-      move(0, blocks + rank_ * bytes, bytes, true);
+      offer(0, blocks + rank_ * bytes, bytes);
       hear_verdict();
-      move(0, blocks, bytes * size_, false);
+      take(0, blocks, bytes * size_);
       return;
     }
     as_hub([&] {
-      for (int peer = 1; peer < size_; ++peer) move(peer, blocks + peer * bytes, bytes, false);
+      for (int peer = 1; peer < size_; ++peer) take(peer, blocks + peer * bytes, bytes);
     });
-    for (int peer = 1; peer < size_; ++peer) move(peer, blocks, bytes * size_, true);
+    for (int peer = 1; peer < size_; ++peer) offer(peer, blocks, bytes * size_);
   }
 
  private:
@@ -53,22 +53,37 @@ class Rendezvous {
   struct Verdict {
     ErrorCode code = ErrorCode::none;
     ErrorText<240> problem;
+
+    static Verdict of(const Error& error) {
+      Verdict verdict{error.code(), {}};
+      verdict.problem.set(error.what());
+      return verdict;
+    }
   };
 
   [[nodiscard]] Nanoseconds deadline() const { return timeout_ == 0 ? 0 : began_ + timeout_; }
 
-  /// The hub gives up at the first deadline of any rank, so that it can say who is missing.
+  /// The hub gives up at the first deadline of any rank, so that it can say who is missing. Once a guest is lost, the
+  /// others are told at once, but the hub stays for those yet to come, who would otherwise wait for it and blame it.
   void gather_guests(const std::string& name) {
     const LocalSocket door = LocalSocket::listen_at(name);
     Nanoseconds until = deadline();
     as_hub([&] {
-      for (int arrived = 1; arrived < size_;) {
+      int lost = 0;
+      int nameless = 0;  // callers that went away before they said who they were
+      for (int arrived = 1; arrived + nameless < size_;) {
         if (until != 0 && now() > until)
-          throw Error(ErrorCode::timeout, "connect timed out; not arrived: " + missing());
+          throw lost != 0 ? went_away(lost) : Error(ErrorCode::timeout, "connect timed out; not arrived: " + missing());
         peers_[0] = door.readable(10) ? door.try_accept() : LocalSocket();
-        if (!peers_[0]) continue;
+        if (!peers_[0]) {
+          if (lost == 0) lost = dismiss_if_one_is_lost();
+          continue;
+        }
         Hello hello;
-        move(0, &hello, sizeof hello, false);
+        if (!try_move(0, &hello, sizeof hello, false)) {
+          ++nameless;
+          continue;
+        }
         if (hello.size != size_)
           throw Error(ErrorCode::mismatch, fmt::format("connect: rank 0 expects {} ranks, and rank {} expects {}",
                                                        size_, hello.rank, hello.size));
@@ -76,9 +91,22 @@ class Rendezvous {
           throw Error(ErrorCode::mismatch, fmt::format("connect: two processes claim to be rank {}", hello.rank));
         if (hello.deadline != 0) until = until == 0 ? hello.deadline : lesser(until, hello.deadline);
         peers_[hello.rank] = std::exchange(peers_[0], LocalSocket());
+        if (lost != 0) tell(peers_[hello.rank], Verdict::of(went_away(lost)));
         ++arrived;
       }
+      if (lost != 0) throw went_away(lost);
+      if (nameless != 0) throw Error(ErrorCode::peer_lost, fmt::format("connect: {} went away", missing()));
     });
+  }
+
+  /// Returns the guest that is lost, or 0. Guests are silent until the first verdict, so only an end can be read.
+  int dismiss_if_one_is_lost() {
+    for (int rank = 1; rank < size_; ++rank) {
+      if (!peers_[rank] || !peers_[rank].readable(0)) continue;
+      for (const LocalSocket& peer : peers_) tell(peer, Verdict::of(went_away(rank)));
+      return rank;
+    }
+    return 0;
   }
 
   void join(const std::string& name) {
@@ -88,7 +116,7 @@ class Rendezvous {
       stand_aside(now() - began_);
     }
     Hello hello{rank_, size_, deadline()};
-    move(0, &hello, sizeof hello, true);
+    offer(0, &hello, sizeof hello);
     hear_verdict();
   }
 
@@ -99,32 +127,46 @@ class Rendezvous {
     try {
       action();
     } catch (const Error& error) {
-      verdict.code = error.code();
-      verdict.problem.set(error.what());
+      verdict = Verdict::of(error);
     }
-    for (const LocalSocket& peer : peers_)
-      if (peer) static_cast<void>(peer.write_some(reinterpret_cast<const std::byte*>(&verdict), sizeof verdict, 100));
+    for (const LocalSocket& peer : peers_) tell(peer, verdict);
     if (verdict.problem) throw Error(verdict.code, verdict.problem.text);
+  }
+
+  static void tell(const LocalSocket& peer, const Verdict& verdict) {
+    if (peer) static_cast<void>(peer.write_some(reinterpret_cast<const std::byte*>(&verdict), sizeof verdict, 100));
   }
 
   void hear_verdict() {
     Verdict verdict;
-    move(0, &verdict, sizeof verdict, false);
+    take(0, &verdict, sizeof verdict);
     if (verdict.problem) throw Error(verdict.code, verdict.problem.text);
   }
 
-  void move(int peer, void* data, std::size_t bytes, bool writing) {
+  static Error went_away(int rank) { return {ErrorCode::peer_lost, fmt::format("connect: rank {} went away", rank)}; }
+
+  void take(int peer, void* data, std::size_t bytes) {
+    if (!try_move(peer, data, bytes, false)) throw went_away(peer);
+  }
+
+  /// A closed end shows at the next read. Until then the hub must serve the other guests, and a guest may have the
+  /// hub's verdict waiting.
+  void offer(int peer, void* data, std::size_t bytes) { static_cast<void>(try_move(peer, data, bytes, true)); }
+
+  /// False if the other end has closed.
+  [[nodiscard]] bool try_move(int peer, void* data, std::size_t bytes, bool writing) {
     const Nanoseconds grace = rank_ == 0 ? 0 : second;  // for the hub's verdict to come first
     for (auto* next = static_cast<std::byte*>(data); bytes > 0;) {
       const std::ptrdiff_t moved =
           writing ? peers_[peer].write_some(next, bytes, 10) : peers_[peer].read_some(next, bytes, 10);
       const auto who = [&] { return peer == rank_ ? std::string("a rank") : fmt::format("rank {}", peer); };
-      if (moved < 0) throw Error(ErrorCode::peer_lost, fmt::format("connect: {} went away", who()));
+      if (moved < 0) return false;
       if (moved == 0 && deadline() != 0 && now() > deadline() + grace)
         throw Error(ErrorCode::timeout, fmt::format("connect timed out waiting for {}", who()));
       next += moved;
       bytes -= moved;
     }
+    return true;
   }
 
   [[nodiscard]] std::string missing() const {
