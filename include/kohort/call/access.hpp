@@ -38,7 +38,7 @@ struct Access {
   }
   template <class Owner>
   static auto& calls(Owner& owner) {
-    return owner.calls_;
+    return owner.calls_to_extend();
   }
   template <class Owner>
   KOHORT_INLINE static auto& contents(Owner& owner) {

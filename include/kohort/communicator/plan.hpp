@@ -22,7 +22,8 @@ template <Buffer Recorded, Buffer Substitute>
 }
 
 /// As the first argument of a call, records it: its arguments are checked and its algorithm chosen once. Running
-/// the plan then makes the calls in order. It keeps its Views alive, and the communicator must outlive its runs.
+/// the plan then makes the calls in order. It keeps its Views alive, and is refused once the communicator that it was
+/// recorded on has been destroyed or replaced.
 template <class Space = Kokkos::DefaultExecutionSpace>
 class Plan {
  public:
@@ -43,6 +44,7 @@ class Plan {
   /// Runs it without blocking, once its last run has ended.
   [[nodiscard]] Request start() {
     get_ready();
+    require_same_communicator();
     last_ = detail::Access::make<Request>(detail::Access::state(*comm_),
                                           std::span<const std::shared_ptr<detail::DeferredCall>>(calls_));
     return last_;
@@ -51,7 +53,23 @@ class Plan {
  private:
   friend struct detail::Access;
 
+  auto& calls_to_extend() {
+    require_same_communicator();
+    if (calls_.empty()) recorded_on_ = detail::Access::state(*comm_).lifetime;
+    return calls_;
+  }
+
+  void require_same_communicator() const {
+    if (!calls_.empty() && recorded_on_.lock() != detail::Access::state(*comm_).lifetime) throw_stale();
+  }
+
+  [[noreturn]] __attribute__((noinline)) static void throw_stale() {
+    throw Error(ErrorCode::invalid_state, "the plan's communicator has been destroyed or replaced; record a new plan");
+  }
+
   void get_ready() {
+    if (recorded_on_.expired() && !calls_.empty()) [[unlikely]]
+      throw_stale();
     last_.wait();
     if constexpr (!detail::synchronous<Space>)
       if (!std::all_of(calls_.begin(), calls_.end(), [](const auto& deferred) { return deferred->queues(); }))
@@ -60,6 +78,7 @@ class Plan {
 
   Communicator<Space>* comm_;
   std::vector<std::shared_ptr<detail::DeferredCall>> calls_;
+  std::weak_ptr<const void> recorded_on_;
   Request last_;
 };
 

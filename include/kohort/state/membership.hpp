@@ -31,6 +31,8 @@ struct Membership {
   std::vector<int> remote_peers;  ///< The ranks that are not local peers.
   LocalPeers locals;
   std::shared_ptr<Network> network;
+  /// What outlives the communicator watches this.
+  std::shared_ptr<const void> lifetime = std::make_shared<char>();
 
   [[nodiscard]] bool has_threads_as_ranks() const {
     const int pid = local_peers[local_index_of_rank[rank]].process.pid;
