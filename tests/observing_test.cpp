@@ -36,8 +36,8 @@ TEST_CASE("KOHORT_LOG prints each call with its policy and time", "[observing]")
   const std::string text = folder.read("log");
   INFO(text);
   for (const char* words :
-       {"kohort {odd} %s [rank 1] call 4: all_reduce count=50000 type=float op=sum algorithm=two_shot engine=shared ",
-        "[rank 0] call 5: barrier", "[rank 1, team 0] call 1: broadcast", " us\n"})
+       {"kohort {odd} %s [rank 1] call 8: all_reduce count=50000 type=float op=sum algorithm=two_shot engine=shared ",
+        "[rank 0] call 9: barrier", "[rank 1, team 0] call 1: broadcast", " us\n"})
     CHECK(text.find(words) != std::string::npos);
 }
 

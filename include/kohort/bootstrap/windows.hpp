@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstring>
+#include <exception>
 #include <functional>
 #include <kohort/core/error.hpp>
 #include <kohort/engine/endpoint.hpp>
@@ -55,6 +56,7 @@ void attempt_together(const Exchange& exchange, int ranks, const char* subject, 
 struct Windows {
   std::vector<std::shared_ptr<Block>> of_local_peer;
   std::string problem;
+  std::exception_ptr own_problem = nullptr;  ///< Set on the ranks that caused it.
 
   /// Unmaps all, and returns this rank's own if there was one.
   std::shared_ptr<Block> keep_own(int own) {
@@ -74,8 +76,11 @@ struct Windows {
         if (!problem) action();
       } catch (const std::exception& error) {
         problem.set(error.what());
+        windows.own_problem = std::current_exception();
       }
     };
+    // Nothing may throw between the exchanges, while peers map this rank's block.
+    std::vector<ErrorText<120>> problems(ranks);
     attempt([&] { own = make(); });
     const auto handles = exchange_all(exchange, ranks, own ? own->handle() : Block::Handle{});
     for (const LocalPeer& local_peer : local_peers)
@@ -87,10 +92,11 @@ struct Windows {
           windows.of_local_peer.push_back(platform.map(handle));
         });
 
-    const auto problems = exchange_all(exchange, ranks, problem);
+    exchange(&problem, problems.data(), sizeof problem);
     if (own) own->seal();
     for (int rank = 0; rank < ranks; ++rank)
-      if (problems[rank]) return {{}, fmt::format("rank {} has no shared memory ({})", rank, problems[rank].text)};
+      if (problems[rank])
+        return {{}, fmt::format("rank {} has no shared memory ({})", rank, problems[rank].text), windows.own_problem};
     return windows;
   }
 };

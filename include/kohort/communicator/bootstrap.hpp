@@ -61,10 +61,12 @@ class Bootstrap {
       : exchange_(exchange), parent_(parent) {
     state_->rank = rank;
     state_->size = size;
+    state_->votes.resize(size);
     state_->network = std::move(network);
   }
 
-  std::unique_ptr<State> run(const Options& options) {
+  /// `renumbered` says that these are not all the parent's ranks in their order.
+  std::unique_ptr<State> run(const Options& options, bool renumbered = false) {
     State& s = *state_;
     meet(options);
     place();
@@ -83,8 +85,7 @@ class Bootstrap {
         throw Error(ErrorCode::unavailable,
                     fmt::format("rank {} and rank {} are on different hosts, and {}", s.rank, s.remote_peers.front(),
                                 s.network ? "the engine is set to shared" : "there is no MPI between them"));
-      if (!windows.problem.empty() && (engine == EngineChoice::shared || !s.network))
-        throw Error(ErrorCode::unavailable, windows.problem);
+      if (!windows.problem.empty() && (engine == EngineChoice::shared || !s.network)) give_up(windows, renumbered);
       s.fallback = windows.problem;
     }
     if (windows.of_local_peer.empty()) {
@@ -119,6 +120,13 @@ class Bootstrap {
           throw Error(ErrorCode::mismatch,
                       fmt::format("rank 0 and rank {} disagree on the setting {}", r, PeerInfo::shared_names[i]));
     s.multithreaded = std::all_of(infos_.begin(), infos_.end(), [](const PeerInfo& c) { return c.multithreaded; });
+  }
+
+  /// The problem names a rank by its new number. A parent's vote names it by the one that the caller knows.
+  [[noreturn]] void give_up(const Windows& windows, bool renumbered) const {
+    if (renumbered && windows.own_problem) std::rethrow_exception(windows.own_problem);
+    if (renumbered) exchange_(nullptr, nullptr, 0);
+    throw Error(ErrorCode::unavailable, windows.problem);
   }
 
   /// Declared hosts can divide real ones, and never join them.
@@ -185,6 +193,7 @@ class Bootstrap {
     s.channel_set = std::make_unique<ChannelSet<>>(layout(), std::move(windows),
                                                    s.remote_peers.empty() ? nullptr : s.network->relay(0));
     s.host = &s.channel_set->front();
+    s.idle(s.host->endpoint);  // a process's first takes memory, which a later wait may not have
     s.profiled = tools.loaded != nullptr && tools.loaded();
     refresh_settings(*s.host, s, s.on_gpu);
     if (s.network && !s.network->multithreaded()) s.progress_queue->confine_to(std::this_thread::get_id());

@@ -103,7 +103,7 @@ class Communicator {
     std::size_t count = 1;
     bool overflow = false;
     ((overflow = __builtin_mul_overflow(count, extents, &count) || overflow), ...);
-    wait_for_kernels();
+    detail::before_set_up(state(), detail::OpCode::allocate, 0, [&] { wait_for_kernels(); });
     auto* data = reinterpret_cast<T*>(detail::allocate(state(), label, overflow ? ~std::size_t{0} : count, sizeof(T)));
     return Kokkos::View<Data, Kokkos::LayoutRight, typename Space::memory_space>(data,
                                                                                  static_cast<std::size_t>(extents)...);
@@ -120,7 +120,8 @@ class Communicator {
   template <detail::DefaultEngine E = engine::Automatic>
   [[nodiscard]] Port<Space> open_port(const PortOptions& options = {}, E /*engine*/ = {}) {
     Port<Space> port;
-    port.instance_ = &instance_for_kernels("open_port");
+    port.instance_ = detail::before_set_up(state(), detail::OpCode::open_port, options.teams,
+                                           [&] { return &instance_for_kernels("open_port"); });
     port.channels_ = detail::open_port(state(), {options, choice_of<E>, space().concurrency()});
     port.rank_ = rank();
     port.size_ = size();
@@ -139,7 +140,8 @@ class Communicator {
   template <detail::DefaultEngine E = engine::Automatic>
   [[nodiscard]] League<Space> open_league(const LeagueOptions& options = {}, E /*engine*/ = {}) {
     League<Space> league;
-    league.instance_ = &instance_for_kernels("open_league");
+    league.instance_ = detail::before_set_up(state(), detail::OpCode::open_league, 0,
+                                             [&] { return &instance_for_kernels("open_league"); });
     std::tie(league.handle_, league.team_size_) =
         detail::open_league(state(), options, choice_of<E>, space().concurrency());
     return league;
@@ -164,12 +166,18 @@ class Communicator {
   /// Collective. Ranks of one colour form a communicator, in the order of their keys and then their ranks.
   /// A negative colour gives an empty one.
   [[nodiscard]] Communicator split(int colour, int key = 0) {
-    return Communicator(detail::split(state(), colour, key));
+    Communicator part;
+    detail::split(state(), colour, key, part.adopter());
+    return part;
   }
   [[nodiscard]] Communicator dup() { return split(0); }
 
   /// Collective over the ranks that are still alive, on one host. They keep their order. This one is aborted.
-  [[nodiscard]] Communicator shrink() { return Communicator(detail::shrink(state())); }
+  [[nodiscard]] Communicator shrink() {
+    Communicator rest;
+    detail::shrink(state(), rest.adopter());
+    return rest;
+  }
 
   /// Fails the communicator, which releases every wait on it, here and then on the other ranks.
   void abort() { state().abort(); }
@@ -195,6 +203,10 @@ class Communicator {
   Communicator(std::unique_ptr<detail::State> state, const Space& space) : state_(std::move(state)) {
     attach_instance(space);
     prepare_for_kernels();
+  }
+
+  detail::Adopt adopter() {
+    return [this](std::unique_ptr<detail::State> made) { *this = Communicator(std::move(made)); };
   }
 
   /// -1 for the thread's current device, which is the only sign of where kernels will run if Kokkos has not started, or

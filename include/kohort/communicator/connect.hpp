@@ -18,6 +18,9 @@ concept RankDirectory = requires(const T& table, int rank) {
 };
 
 KOHORT_LAZY
+std::string meeting_place(const UniqueId& id) { return fmt::format("kohort-{}-{}", geteuid(), id.to_string()); }
+
+KOHORT_LAZY
 std::unique_ptr<State> connect_locally(const UniqueId& id, int rank, int size, const Options& options) {
   if (size < 1 || rank < 0 || rank >= size)
     throw Error(ErrorCode::invalid_argument, fmt::format("connect: there is no rank {} among {}", rank, size));
@@ -32,11 +35,17 @@ std::unique_ptr<State> connect_locally(const UniqueId& id, int rank, int size, c
     malformed = std::current_exception();
   }
   try {
-    Rendezvous rendezvous(fmt::format("kohort-{}-{}", geteuid(), id.to_string()), rank, size, timeout);
+    Rendezvous rendezvous(meeting_place(id), rank, size, timeout);
     const Exchange exchange = [&](const void* mine, void* all, std::size_t bytes) {
       rendezvous.exchange(mine, all, bytes);
     };
-    return Bootstrap(rank, size, exchange, nullptr).run(options);
+    std::vector<Vote> votes(size);
+    std::unique_ptr<State> state;
+    Setup("connect", rank, votes, exchange).run([&](const Exchange& everyone) {
+      state = Bootstrap(rank, size, everyone, nullptr).run(options);
+    });
+    commit(*state, {});
+    return state;
   } catch (const Error&) {
     if (malformed) std::rethrow_exception(malformed);
     throw;

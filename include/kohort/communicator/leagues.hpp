@@ -25,15 +25,12 @@ LeagueShape shape_of_league(State& state, const LeagueOptions& options, int thre
   return {options.teams != 0 ? options.teams : greater(most, 1), team_size, most};
 }
 
-/// Collective. Returns the handle, and the size of a team.
+/// Returns how many teams of each rank carry traffic, or throws if any rank's shape cannot run.
 KOHORT_LAZY
-std::pair<LeagueHandle, int> open_league(State& state, const LeagueOptions& options, EngineChoice choice, int threads) {
+int count_sharers(std::span<const LeagueShape> shapes) {
   constexpr int most_sharers = 16;
-  state.require_platform();
-  const Exchange exchange = exchange_over(state, OpCode::open_league);
-  const std::vector<LeagueShape> shapes = exchange_all(exchange, state.size, shape_of_league(state, options, threads));
   int sharers = most_sharers;
-  for (int rank = 0; rank < state.size; ++rank) {
+  for (std::size_t rank = 0; rank < shapes.size(); ++rank) {
     const auto [teams, team_size, most_teams] = shapes[rank];
     if (teams < 0 || team_size < 0)
       throw Error(ErrorCode::invalid_argument,
@@ -45,13 +42,25 @@ std::pair<LeagueHandle, int> open_league(State& state, const LeagueOptions& opti
                               rank, teams, team_size, most_teams));
     sharers = lesser(sharers, teams);
   }
-  const LeagueShape& own = shapes[state.rank];
+  return sharers;
+}
+
+/// Collective. Returns the handle, and the size of a team.
+KOHORT_LAZY
+std::pair<LeagueHandle, int> open_league(State& state, const LeagueOptions& options, EngineChoice choice, int threads) {
+  require_engine(state, OpCode::open_league, choice);
+  LeagueShape own;
+  int sharers = 0;
   std::shared_ptr<Block> memory;
-  attempt_together(exchange, state.size, "open_league",
-                   [&] { memory = state.platform->allocate(Residence::device, LeagueMemory::bytes_for(own.teams)); });
-  Channel* const* const channels = open_port(
-      state,
-      {.options = {.teams = sharers + 1}, .choice = choice, .threads = own.teams * own.team_size, .league = true});
+  Channel* const* const channels = add_port(state, OpCode::open_league, 0, [&](const Exchange& exchange) {
+    own = shape_of_league(state, options, threads);
+    sharers = count_sharers(exchange_all(exchange, state.size, own));
+    attempt_together(exchange, state.size, "open_league",
+                     [&] { memory = state.platform->allocate(Residence::device, LeagueMemory::bytes_for(own.teams)); });
+    const PortWish wish{
+        .options = {.teams = sharers + 1}, .choice = choice, .threads = own.teams * own.team_size, .league = true};
+    return PortOpening(state, exchange, wish).run();
+  });
   state.ports.back()->keep(memory);
   const int largest_team = state.on_gpu ? INT_MAX : threads / own.teams;
   return {{reinterpret_cast<LeagueMemory*>(memory->data()), channels, own.teams, sharers, largest_team, state.rank,

@@ -192,7 +192,9 @@ class LiveState final : public State {
     const Diagnosis diagnosis(endpoint, call_id, peer, waited);
     const std::lock_guard lock(notices_mutex_);
     if (endpoint.launched && call_id.call != 0 && disagrees_on_host(host->endpoint, notices_, fault)) return true;
-    return diagnosis.finds(notices_, fault);
+    if (diagnosis.finds(notices_, fault)) return true;
+    fault = endpoint.fault(Cause::in_shrink, call_id, peer);
+    return waited >= Diagnosis::overdue && ancestry.is_awaited_in_shrink(rank, peer);
   }
 
   void observe(const Endpoint& endpoint, const CallId& call_id, const char* algorithm, Nanoseconds began) override {

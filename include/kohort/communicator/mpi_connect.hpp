@@ -14,6 +14,12 @@ inline std::unique_ptr<State> connect_over_mpi(MPI_Comm world, const Options& op
     throw Error(ErrorCode::invalid_argument, "mpi::connect needs an intracommunicator");
 
   const Nanoseconds timeout = Settings<>::timeout_to_connect(options);
+  auto network = std::make_shared<MpiNetwork>();
+  int rank = 0;
+  int size = 0;
+  MPI_Comm_rank(world, &rank);
+  MPI_Comm_size(world, &size);
+  std::vector<Vote> votes(size);
   // MPI cannot give up a collective, so after a timeout it keeps the place for the result.
   auto duplicate = std::make_unique<MPI_Comm>(MPI_COMM_NULL);
   MPI_Request request = MPI_REQUEST_NULL;
@@ -28,18 +34,18 @@ inline std::unique_ptr<State> connect_over_mpi(MPI_Comm world, const Options& op
     }
   }
 
-  auto network = std::make_shared<MpiNetwork>(*duplicate);
   MPI_Comm ours = *duplicate;
-  int rank = 0;
-  int size = 0;
-  MPI_Comm_rank(ours, &rank);
-  MPI_Comm_size(ours, &size);
+  network->open(ours);
   // By the profiling name, so that a library which serves collectives does not see this one.
   const Exchange exchange = [&](const void* mine, void* all, std::size_t bytes) {
     check_mpi(PMPI_Allgather(mine, static_cast<int>(bytes), MPI_BYTE, all, static_cast<int>(bytes), MPI_BYTE, ours),
               "MPI_Allgather");
   };
-  return Bootstrap(rank, size, exchange, std::move(network)).run(options);
+  std::unique_ptr<State> state;
+  Setup("mpi::connect", rank, votes, exchange).run([&](const Exchange& everyone) {
+    state = Bootstrap(rank, size, everyone, network).run(options);
+  });
+  return state;
 }
 
 }  // namespace kohort::detail

@@ -41,12 +41,43 @@ void warn_of_shared_gpu(std::span<const DeviceUse> uses, int rank) {
 }
 
 KOHORT_LAZY
+void open_own_port(State& state, int teams) {
+  const PortWish wish{.options = {.teams = teams}, .threads = teams, .sharers = state.device_sharers, .own = true};
+  std::unique_ptr<ChannelSet<>> port;
+  set_up(state, OpCode::open_port, 0,
+         [&](const Exchange& exchange) { port = PortOpening(state, exchange, wish).run(); });
+  state.own_port = std::move(port);
+  refresh_settings(*state.host, state, state.on_gpu);
+}
+
+KOHORT_LAZY
 void prepare_host_threads(State& state) {
   const int teams = state.settings.options.teams;
   if (teams < 2) return;
   state.least_share = std::size_t{128} << 10;
-  state.own_port = PortOpening(state, {.options = {.teams = teams}, .threads = teams, .own = true}).run();
-  refresh_settings(*state.host, state, state.on_gpu);
+  open_own_port(state, teams);
+}
+
+KOHORT_LAZY
+void take_device(State& state, const Exchange& exchange,
+                 const std::function<std::unique_ptr<Platform>()>& make_platform) {
+  std::unique_ptr<Platform> platform;
+  std::unique_ptr<DeviceTables<>> tables;
+  attempt_together(exchange, state.size, "the device", [&] {
+    platform = make_platform();
+    tables = std::make_unique<DeviceTables<>>(*platform, state.locals, state.tiers, state.settings.machine(),
+                                              state.channel_set->windows());
+  });
+  const DeviceUse mine{host_key(), getpid(), platform->device(), state.settings.shares_gpu};
+  state.device = mine.device.ordinal;
+  state.platform = std::move(platform);
+  state.device_tables = std::move(tables);
+
+  const std::vector<DeviceUse> uses = exchange_all(exchange, state.size, mine);
+  warn_of_shared_gpu(uses, state.rank);
+  // Processes take turns on a GPU, but one process's kernels run side by side, and must leave each other room.
+  state.device_sharers = static_cast<int>(std::count_if(
+      uses.begin(), uses.end(), [&](const DeviceUse& use) { return use.gpu() == mine.gpu() && use.pid == mine.pid; }));
 }
 
 KOHORT_LAZY
@@ -56,30 +87,8 @@ void prepare_device(State& state, const std::function<std::unique_ptr<Platform>(
   state.on_gpu = true;
   state.least_share = std::size_t{8} << 10;
   try {
-    const Exchange exchange = exchange_over(state, OpCode::open_port);
-    std::unique_ptr<Platform> platform;
-    std::unique_ptr<DeviceTables<>> tables;
-    attempt_together(exchange, state.size, "the device", [&] {
-      platform = make_platform();
-      tables = std::make_unique<DeviceTables<>>(*platform, state.locals, state.tiers, state.settings.machine(),
-                                                state.channel_set->windows());
-    });
-    const DeviceUse mine{host_key(), getpid(), platform->device(), state.settings.shares_gpu};
-    state.device = mine.device.ordinal;
-    state.platform = std::move(platform);
-    state.device_tables = std::move(tables);
-
-    const std::vector<DeviceUse> uses = exchange_all(exchange, state.size, mine);
-    warn_of_shared_gpu(uses, state.rank);
-    // Processes take turns on a GPU, but one process's kernels run side by side, and must leave each other room.
-    state.device_sharers = static_cast<int>(std::count_if(uses.begin(), uses.end(), [&](const DeviceUse& use) {
-      return use.gpu() == mine.gpu() && use.pid == mine.pid;
-    }));
-    state.own_port =
-        PortOpening(state,
-                    {.options = {.teams = teams}, .threads = teams, .sharers = state.device_sharers, .own = true})
-            .run();
-    refresh_settings(*state.host, state, state.on_gpu);
+    set_up(state, OpCode::open_port, 0, [&](const Exchange& exchange) { take_device(state, exchange, make_platform); });
+    open_own_port(state, teams);
   } catch (const Error& error) {
     // Calls on host memory still work, so this is reported to whoever needs the device.
     if (error.code() != ErrorCode::unavailable) throw;

@@ -15,14 +15,14 @@ struct PortWish {
   bool league = false;  ///< Its channels are a league's, whose teams have been checked. Each has the host's slots too.
 };
 
-/// All ranks make the channel set, or all throw.
+/// Makes a port's channel set, inside a `set_up`.
 KOHORT_LAZY
 class PortOpening {
  public:
-  PortOpening(State& state, const PortWish& wish)
+  PortOpening(State& state, const Exchange& exchange, const PortWish& wish)
       : state_(state),
         wish_(wish),
-        exchange_(exchange_over(state, OpCode::open_port, wish.own ? 0 : wish.options.teams)),
+        exchange_(exchange),
         staging_(wish.options.staging_bytes ? wish.options.staging_bytes : state.settings.options.staging_bytes) {}
 
   std::unique_ptr<ChannelSet<>> run() {
@@ -46,7 +46,8 @@ class PortOpening {
       s.port_fallback = problem;
     }
     const bool relayed = !layout.shares_data || !s.remote_peers.empty();
-    std::unique_ptr<Relay> relay = relayed ? s.network->split(0, s.rank)->relay(0) : nullptr;
+    std::unique_ptr<Relay> relay =
+        relayed ? s.network->split(0, s.rank, [&] { exchange_(nullptr, nullptr, 0); })->relay(0) : nullptr;
     std::unique_ptr<ChannelSet<>> channel_set;
     const auto build = [&] {
       channel_set =
@@ -58,7 +59,7 @@ class PortOpening {
       if (!wish_.own || wish_.sharers > 1 || !layout.as_device)
         channel_set->provide_workspace(team_workspace_bytes, layout.channels);
     };
-    // A device's memory is taken now, and may be short on one rank alone.
+    // This gives every rank the words of a device's error, which a vote does not carry.
     if (layout.as_device) attempt_together(exchange_, s.size, "open_port", build);
     else build();
     return channel_set;
@@ -123,22 +124,38 @@ class PortOpening {
 
   State& state_;
   PortWish wish_;
-  Exchange exchange_;
+  const Exchange& exchange_;
   std::optional<std::size_t> staging_;
 };
+
+KOHORT_LAZY
+void require_engine(State& state, OpCode op_code, EngineChoice choice) {
+  if (choice == EngineChoice::mpi && !state.network) state.throw_refusal(signature_of(op_code), {Cause::no_mpi});
+  if (choice == EngineChoice::shared && !state.remote_peers.empty())
+    state.throw_refusal(signature_of(op_code), {Cause::not_shared});
+  state.require_platform();
+}
+
+/// Collective. Keeps the channel set that `open` makes, and returns its channels.
+template <std::invocable<const Exchange&> Open>
+Channel* const* add_port(State& state, OpCode op_code, std::uint64_t detail, const Open& open) {
+  std::unique_ptr<ChannelSet<>> channel_set;
+  set_up(state, op_code, detail, [&](const Exchange& exchange) {
+    channel_set = open(exchange);
+    std::erase(state.ports, nullptr);
+    state.ports.reserve(state.ports.size() + 1);
+  });
+  return state.ports.emplace_back(std::move(channel_set))->table();
+}
 
 /// Returns the port's channels.
 KOHORT_LAZY
 Channel* const* open_port(State& state, const PortWish& wish) {
-  const Signature signature = signature_of(OpCode::open_port);
-  if (wish.options.teams < 1 || wish.options.team_size < 0) state.throw_refusal(signature, {Cause::bad_port});
-  if (wish.choice == EngineChoice::mpi && !state.network) state.throw_refusal(signature, {Cause::no_mpi});
-  if (wish.choice == EngineChoice::shared && !state.remote_peers.empty())
-    state.throw_refusal(signature, {Cause::not_shared});
-  state.require_platform();
-  auto channel_set = PortOpening(state, wish).run();
-  std::erase(state.ports, nullptr);
-  return state.ports.emplace_back(std::move(channel_set))->table();
+  if (wish.options.teams < 1 || wish.options.team_size < 0)
+    state.throw_refusal(signature_of(OpCode::open_port), {Cause::bad_port});
+  require_engine(state, OpCode::open_port, wish.choice);
+  return add_port(state, OpCode::open_port, wish.options.teams,
+                  [&](const Exchange& exchange) { return PortOpening(state, exchange, wish).run(); });
 }
 
 KOHORT_LAZY

@@ -2,7 +2,7 @@
 
 // Memory that a communicator acquires and gives up collectively.
 
-#include <kohort/host/host_call.hpp>
+#include <kohort/communicator/set_up.hpp>
 
 namespace kohort::detail {
 
@@ -29,11 +29,9 @@ void unmap_together(State& state, OpCode op_code, Windows& windows) {
 KOHORT_LAZY
 void publish_registered(State& state) { state.locals.registered = {state.registered.data(), state.registered.size()}; }
 
-/// All ranks pick the same free entry, because they allocate and free together.
 KOHORT_LAZY
-std::byte* allocate(State& state, std::string_view label, std::size_t count, std::size_t element_bytes) {
-  state.require_platform();
-  const Exchange exchange = exchange_over(state, OpCode::allocate);
+Windows make_allocation(State& state, const Exchange& exchange, std::string_view label, std::size_t count,
+                        std::size_t element_bytes) {
   const auto make = [&](bool shared) {
     if (count > (std::size_t{1} << 60) / element_bytes) throw_errno("size", ENOMEM);
     const std::size_t bytes = count * element_bytes;
@@ -52,21 +50,49 @@ std::byte* allocate(State& state, std::string_view label, std::size_t count, std
     attempt_together(exchange, state.size, subject.c_str(),
                      [&] { windows.of_local_peer.assign(state.local_peers.size(), make(false)); });
   if (!windows.problem.empty()) throw Error(ErrorCode::unavailable, fmt::format("{}: {}", subject, windows.problem));
+  return windows;
+}
 
-  std::unique_lock lock(state.progress_queue->mutex);  // a request in progress reads the table
+/// All ranks pick the same free entry, because they allocate and free together.
+KOHORT_LAZY
+std::size_t register_allocation(State& state, Windows windows) {
+  State::Allocation allocation{std::move(windows), {}};
+  for (const auto& segment : allocation.windows.of_local_peer) allocation.bases.push_back(segment->data());
+  const Block& own = *allocation.windows.of_local_peer[state.local_index_of_rank[state.rank]];
+
+  const std::lock_guard lock(state.progress_queue->mutex);  // a request in progress reads the table
   std::size_t index = 0;
   while (index < state.allocations.size() && !state.allocations[index].bases.empty()) ++index;
   state.allocations.resize(greater(state.allocations.size(), index + 1));
   state.registered.resize(state.allocations.size());
-  State::Allocation& allocation = state.allocations[index];
-  allocation.windows = std::move(windows);
-  for (const auto& segment : allocation.windows.of_local_peer) allocation.bases.push_back(segment->data());
-  const Block& own = *allocation.windows.of_local_peer[state.local_index_of_rank[state.rank]];
-  state.registered[index] = {Footprint::of(own.data(), shared ? own.size() : 0), allocation.bases.data()};
+  state.registered[index] = {Footprint::of(own.data(), state.device_tables ? 0 : own.size()), allocation.bases.data()};
+  state.allocations[index] = std::move(allocation);
   publish_registered(state);
-  lock.unlock();
-  confirm(state, OpCode::allocate);  // nobody lends from it before all can find it
-  return own.data();
+  return index;
+}
+
+KOHORT_LAZY
+void drop_allocation(State& state, std::size_t index) {
+  const std::lock_guard lock(state.progress_queue->mutex);
+  state.registered[index] = {};
+  state.allocations[index] = {};
+  publish_registered(state);
+}
+
+KOHORT_LAZY
+std::byte* allocate(State& state, std::string_view label, std::size_t count, std::size_t element_bytes) {
+  state.require_platform();
+  std::optional<std::size_t> index;
+  try {
+    // It is registered before the last vote, so nobody lends from it before all can find it.
+    set_up(state, OpCode::allocate, 0, [&](const Exchange& exchange) {
+      index = register_allocation(state, make_allocation(state, exchange, label, count, element_bytes));
+    });
+  } catch (...) {
+    if (index) drop_allocation(state, *index);
+    throw;
+  }
+  return state.allocations[*index].windows.of_local_peer[state.local_index_of_rank[state.rank]]->data();
 }
 
 KOHORT_LAZY
@@ -76,11 +102,7 @@ void deallocate(State& state, const void* data) {
     if (state.progress_queue->has_message_in(state.registered[index].own))
       state.throw_refusal(signature_of(OpCode::free), {Cause::in_use});
     confirm(state, OpCode::free, index);
-    const std::lock_guard lock(state.progress_queue->mutex);
-    state.registered[index] = {};
-    state.allocations[index] = {};
-    publish_registered(state);
-    return;
+    return drop_allocation(state, index);
   }
   state.throw_refusal(signature_of(OpCode::free), {Cause::not_allocated});
 }

@@ -73,6 +73,7 @@ enum class Cause : std::uint8_t {
   died,
   timeout,
   aborted,
+  in_shrink,
   transport,
   team_missing,
   teams_disagree,
@@ -143,6 +144,7 @@ KOKKOS_INLINE_FUNCTION constexpr ErrorCode code_of(Cause cause) {
     case Cause::died: return ErrorCode::peer_lost;
     case Cause::team_missing:
     case Cause::timeout: return ErrorCode::timeout;
+    case Cause::in_shrink:
     case Cause::aborted: return ErrorCode::aborted;
     default: return ErrorCode::invalid_argument;
   }

@@ -31,12 +31,15 @@ class alignas(2 * cache_line) RankStatus {
   std::uint64_t left;  ///< When it destroyed its communicator.
   std::uint32_t suspended;
   std::uint32_t unmapped;  ///< It has let go of its local peers' device memory.
+  std::uint64_t set_ups;   ///< How many calls that set something up it has got through.
 
-  /// Survivors meet here to shrink, since their links may hold the remains of a failed call.
-  static constexpr int shrink_rounds = 4;
+  /// Survivors meet here to shrink, since their links may hold the remains of a failed call. No survivor is more than
+  /// one round ahead of another, so two notes are enough.
   static constexpr std::size_t shrink_bytes = 512;
+  enum class Shrinking : std::uint8_t { no, convening, begun };
+  Shrinking shrinking;
   std::uint32_t shrink_round;
-  std::byte shrink_notes[shrink_rounds][shrink_bytes];
+  std::byte shrink_notes[2][shrink_bytes];
 
  private:
   // A rank status is pinned for kernels, and over PCIe a GPU's compare-and-swap is not atomic with the host's. So each

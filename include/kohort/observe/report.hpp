@@ -273,6 +273,8 @@ std::string describe_cause(const Fault& f) {
       return fmt::format("the teams of rank {} disagree: team 0 is in {}, and team {} in {}", f.rank,
                          op_code_name(f.mine), f.found, op_code_name(f.theirs));
     case Cause::aborted: return fmt::format("rank {} aborted the communicator", f.rank);
+    case Cause::in_shrink:
+      return fmt::format("rank {} waits in shrink, on a communicator that this one was split from", f.peer);
     case Cause::bad_step:
       return fmt::format("the algorithm gave rank {} a step outside its group or its buffers; try kohort::check",
                          f.rank);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <kohort/bootstrap/settings.hpp>
+#include <kohort/bootstrap/setup.hpp>
 #include <kohort/engine/endpoint.hpp>
 #include <kohort/engine/network.hpp>
+#include <kohort/state/ancestry.hpp>
 #include <kohort/topology/placement.hpp>
 #include <memory>
 #include <optional>
@@ -31,6 +33,8 @@ struct Membership {
   std::vector<int> remote_peers;  ///< The ranks that are not local peers.
   LocalPeers locals;
   std::shared_ptr<Network> network;
+  Ancestry ancestry;
+  std::vector<Vote> votes;  ///< Room for one from each rank, so that a rank with no memory left can still say so.
   /// What outlives the communicator watches this.
   std::shared_ptr<const void> lifetime = std::make_shared<char>();
 

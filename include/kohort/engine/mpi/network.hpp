@@ -5,11 +5,11 @@
 #include <mpi.h>
 
 #include <kohort/core/error.hpp>
+#include <kohort/engine/mpi/mailbox.hpp>
 #include <kohort/engine/network.hpp>
 #include <kohort/engine/relay/proxy_progress.hpp>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <thread>
 
 namespace kohort::detail {
@@ -33,43 +33,40 @@ inline bool mpi_is_running() {
 /// A private MPI communicator, so that our traffic never meets the application's.
 class MpiNetwork final : public Network, public std::enable_shared_from_this<MpiNetwork> {
  public:
-  /// Takes ownership.
-  explicit MpiNetwork(MPI_Comm comm) : comm_(comm) {
-    MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
-    MPI_Query_thread(&thread_level_);
-    int* largest_tag = nullptr;
-    int found = 0;
-    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&largest_tag), &found);
-    if (found != 0) notice_tag_ = *largest_tag;
-  }
+  MpiNetwork() { MPI_Query_thread(&thread_level_); }
   MpiNetwork(const MpiNetwork&) = delete;
   MpiNetwork& operator=(const MpiNetwork&) = delete;
 
-  /// After trouble, messages may still be under way. The communicator is then kept, so that MPI cannot
-  /// deliver them to a later one that reuses its context.
   ~MpiNetwork() override {
-    if (!mpi_is_running()) return;
-    for (Notice& notice : *notices_) MPI_Request_free(&notice.request);
-    if (!notices_->empty())
-      static_cast<void>(notices_.release());  // NOLINT(bugprone-unused-return-value): MPI may still read them
-    if (!troubled_) MPI_Comm_free(&comm_);
+    if (mailbox_ == nullptr) return;
+    mailbox_->close();
+    if (may_call(false)) Mailbox::sweep();
+  }
+
+  /// Takes ownership. It comes before any other call, and takes no memory.
+  void open(MPI_Comm comm) {
+    comm_ = comm;
+    mailbox_ = &Mailbox::open(unopened_, comm);
   }
 
   std::unique_ptr<Relay> relay(int first_tag) override {
     return std::make_unique<ProxyProgress<Carrier>>(Carrier{shared_from_this(), first_tag});
   }
 
-  std::shared_ptr<Network> split(int colour, int key) override {
+  std::shared_ptr<Network> split(int colour, int key, const std::function<void()>& meet) override {
+    auto network = std::make_shared<MpiNetwork>();
+    meet();
     MPI_Comm part = MPI_COMM_NULL;
     check_mpi(MPI_Comm_split(comm_, colour, key, &part), "MPI_Comm_split");
-    return std::make_shared<MpiNetwork>(part);
+    network->open(part);
+    return network;
   }
 
   [[nodiscard]] bool multithreaded() const override { return thread_level_ == MPI_THREAD_MULTIPLE; }
   [[nodiscard]] bool safe_at_any_time() const override {
     return thread_level_ != MPI_THREAD_SERIALIZED && may_call(true);
   }
-  [[nodiscard]] int tags() const override { return notice_tag_; }
+  [[nodiscard]] int tags() const override { return mailbox_->tag; }
 
   /// Open MPI and MPICH say so through extensions, which other libraries lack.
   [[nodiscard]] bool takes_device_memory() const override {
@@ -79,37 +76,19 @@ class MpiNetwork final : public Network, public std::enable_shared_from_this<Mpi
     return false;
   }
 
-  bool poll(bool in_kernel, Fault& notice) override {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || !may_call(in_kernel)) return false;
-    int found = 0;
-    MPI_Status status;
-    if (MPI_Iprobe(MPI_ANY_SOURCE, notice_tag_, comm_, &found, &status) != MPI_SUCCESS || found == 0) return false;
-    return MPI_Recv(&notice, sizeof notice, MPI_BYTE, status.MPI_SOURCE, notice_tag_, comm_, MPI_STATUS_IGNORE) ==
-           MPI_SUCCESS;
-  }
+  bool poll(bool in_kernel, Fault& notice) override { return may_call(in_kernel) && mailbox_->receive(notice); }
 
   void notify(std::span<const int> ranks, const Fault& fault) noexcept override {
-    const std::lock_guard lock(mutex_);
+    if (!is_farewell(fault)) mailbox_->troubled = true;
     if (!may_call(false)) return;
-    notices_->remove_if([](Notice& notice) {
-      int done = 0;
-      return MPI_Test(&notice.request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done != 0;
-    });
-    for (const int rank : ranks) {
-      troubled_ = true;
-      Notice& notice = notices_->emplace_back(Notice{fault, MPI_REQUEST_NULL});
-      if (MPI_Isend(&notice.fault, sizeof fault, MPI_BYTE, rank, notice_tag_, comm_, &notice.request) != MPI_SUCCESS)
-        notices_->pop_back();
+    mailbox_->forget_delivered();
+    try {
+      for (const int rank : ranks) mailbox_->send(rank, fault);
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the rest learn by the timeout
     }
   }
 
  private:
-  struct Notice {
-    Fault fault;
-    MPI_Request request;
-  };
-
   struct Carrier {
     using Ticket = MPI_Request;
     std::shared_ptr<MpiNetwork> network;
@@ -136,7 +115,7 @@ class MpiNetwork final : public Network, public std::enable_shared_from_this<Mpi
     }
     bool cancel(Ticket& ticket) const {
       if (!mpi_is_running()) return true;
-      network->troubled_ = true;
+      network->mailbox_->troubled = true;
       int ended = 0;
       if (ticket != MPI_REQUEST_NULL) MPI_Cancel(&ticket);
       MPI_Test(&ticket, &ended, MPI_STATUS_IGNORE);
@@ -154,12 +133,10 @@ class MpiNetwork final : public Network, public std::enable_shared_from_this<Mpi
     return main != 0;
   }
 
-  MPI_Comm comm_;
+  MPI_Comm comm_ = MPI_COMM_NULL;
   int thread_level_ = MPI_THREAD_SINGLE;
-  int notice_tag_ = 32767;  // the least that MPI guarantees
-  bool troubled_ = false;
-  std::mutex mutex_;
-  std::unique_ptr<std::list<Notice>> notices_ = std::make_unique<std::list<Notice>>();
+  std::list<Mailbox> unopened_ = Mailbox::make();
+  Mailbox* mailbox_ = nullptr;
 };
 
 }  // namespace kohort::detail
