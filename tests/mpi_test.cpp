@@ -174,6 +174,66 @@ TEST_CASE("trouble crosses hosts before the timeout", "[mpi]") {
   on_mpi_ranks(2, [](MPI_Comm world) {
     Comm comm = test::connect(world, {.timeout = 1s, .hosts = {0, 1}});
     if (comm.rank() == 0) EXPECT_ERROR(barrier(comm, Direct{}), timeout, "waiting for rank 1");
+    MPI_Barrier(world);
+  });
+}
+
+TEST_CASE("a rank on another host that destroys its communicator is named", "[mpi]") {
+  const std::function<void(Comm&, const Port<>&)> waits[] = {
+      [](Comm& comm, const Port<>&) { barrier(comm, Direct{}); },
+      [](Comm& comm, const Port<>&) { static_cast<void>(kohort::recv<int>(comm, 0)); },
+      [](Comm& comm, const Port<>& port) {
+        in_kernel(port, [&](const Team& team) { static_cast<void>(barrier(port(team), Direct{})); });
+        comm.fence();
+      }};
+  for (const auto& wait : waits)
+    on_mpi_ranks(3, [&](MPI_Comm world) {
+      Comm comm = test::connect(world, {.timeout = 20s, .hosts = {0, 1, 2}});
+      const auto port = comm.open_port();
+      if (comm.rank() != 0) EXPECT_ERROR(wait(comm, port), peer_lost, "rank 0 has destroyed");
+    });
+}
+
+TEST_CASE("a rank on another host that has done its part may leave, by an exception too", "[mpi]") {
+  on_mpi_ranks(3, [](MPI_Comm world) {
+    // The others wait long for each other in every round, so they would act on a notice from this or an earlier one.
+    for (int round = 0; round < 3; ++round) {
+      try {
+        Comm comm = test::connect(world, {.hosts = {0, 1, 2}});
+        if (comm.rank() == 1) sleep_ms(350);
+        EXPECT_EQ(all_reduce(comm, 1, sum, Direct{}), 3);
+        if (comm.rank() == 0 && round != 1) throw std::logic_error("handled");
+        if (comm.rank() == 0) continue;
+        if (round == 0) {  // the notice arrives, and stays unread
+          sleep_ms(50);
+        } else if (comm.rank() == 1) {
+          sleep_ms(700);
+          kohort::send(comm, round, 2);
+        } else {
+          EXPECT_EQ(kohort::recv<int>(comm, 1), round);
+        }
+      } catch (const std::logic_error&) {
+        EXPECT_EQ(rank_in(world), 0);
+      }
+    }
+  });
+}
+
+TEST_CASE("communicators across hosts give theirs back to MPI", "[mpi]") {
+  on_mpi_ranks(3, [](MPI_Comm world) {
+    // MPI copies an attribute to each duplicate, and deletes it when that is freed.
+    static int duplicates = 0;
+    int key = MPI_KEYVAL_INVALID;
+    MPI_Comm_create_keyval(
+        [](MPI_Comm, int, void*, void*, void*, int* copied) { return ++duplicates, *copied = 1, MPI_SUCCESS; },
+        [](MPI_Comm, int, void*, void*) { return --duplicates, MPI_SUCCESS; }, &key, nullptr);
+    MPI_Comm_set_attr(world, key, nullptr);
+    for (int i = 0; i < 40; ++i) {
+      Comm comm = test::connect(world, {.hosts = {0, 1, 1}});
+      EXPECT_EQ(all_reduce(comm, 1, sum, Direct{}), 3);
+    }
+    EXPECT(duplicates >= 0 && duplicates < 15);
+    MPI_Comm_free_keyval(&key);
   });
 }
 

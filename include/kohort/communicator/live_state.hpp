@@ -21,10 +21,8 @@ class LiveState final : public State {
     if (host == nullptr) return;
     if (const std::lock_guard lock(progress_queue->mutex); progress_queue->has_tasks() || has_kernels()) abort();
     progress_queue->abandon_all();
-    // Ranks on other hosts are told only of an untimely end.
     if (locals.rank_status->failed()) tell_failure();
-    else if (std::uncaught_exceptions() > exceptions_at_birth_)
-      notify(host->endpoint.fault(Cause::left, {host->endpoint.history->finished() + 1, {}}, rank));
+    else say_farewell();
     store_release(locals.rank_status->left, now());
     if (device_tables) release_device();
     own_port.reset();
@@ -171,6 +169,7 @@ class LiveState final : public State {
     std::erase_if(notices_, [&](const Fault& f) {
       return is_refusal(f) && f.team < 0 && f.call < host->endpoint.history->started();
     });
+    if (is_farewell(notice)) notice.found = now();
     notices_.push_back(notice);
     return true;
   }
@@ -252,6 +251,19 @@ class LiveState final : public State {
       if (port) own.push_back(port->device_windows().keep_own(index));
     store_release(locals.rank_status->unmapped, 1U);
     retire_windows(std::move(own), channel_set->windows().of_local_peer);
+  }
+
+  /// Every rank does this, so in a large job each tells only some, evenly spread. Any of them that waits in a
+  /// collective fails, and tells all. An exception is rare, and all hear of it.
+  void say_farewell() const {
+    if (!network) return;
+    const Fault farewell = host->endpoint.fault(Cause::left, {host->endpoint.history->finished() + 1, {}}, rank);
+    if (std::uncaught_exceptions() > exceptions_at_birth_) return notify(farewell);
+    std::array<int, 64> told{};
+    const std::size_t remote = remote_peers.size();
+    const std::size_t count = lesser(remote, told.size());
+    for (std::size_t i = 0; i < count; ++i) told[i] = remote_peers[(rank + i * remote / count) % remote];
+    network->notify(std::span(told).first(count), farewell);
   }
 
   void tell_failure() {

@@ -3,6 +3,7 @@
 // Finds out why a message is wrong, or why none comes.
 
 #include <kohort/engine/endpoint.hpp>
+#include <kohort/engine/network.hpp>
 #include <span>
 
 namespace kohort::detail {
@@ -121,9 +122,12 @@ class Diagnosis {
       fault.theirs = notice.mine;
       return same_call;
     }
-    if (notice.cause == Cause::left && notice.peer == notice.rank) {
+    if (is_farewell(notice)) {
       fault = endpoint_.fault(Cause::left, call_id_, notice.rank);
-      return waited_ >= overdue && (endpoint_.team >= 0 || call_id_.call == 0 || call_id_.call >= notice.call);
+      if (endpoint_.team < 0 && call_id_.call != 0) return waited_ >= overdue && call_id_.call >= notice.call;
+      // It does not say which messages and kernels' calls the rank had done, and its last may be on its way.
+      const Nanoseconds heard_at = notice.found;
+      return notice.rank == peer_ && waited_ >= overdue && now() >= heard_at + 2 * overdue;
     }
     fault = notice;
     return same_call || waited_ >= overdue;
