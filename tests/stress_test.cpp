@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "harness/processes.hpp"
+#include "harness/deaths.hpp"
 #include "harness/resources.hpp"
 #include "harness/stress.hpp"
 
@@ -13,49 +13,128 @@ using namespace kohort;
 
 namespace {
 
+constexpr int most_killed_ranks = 6;
+
 /// Shared with the ranks.
 struct Scoreboard {
-  std::atomic<std::uint64_t> killed_at;
+  std::atomic<std::uint64_t> killed_at[most_killed_ranks];
   std::atomic<std::uint64_t> slowest_report;
-  std::atomic<std::uint64_t> survivors;
+  std::atomic<int> survivors;
+  std::atomic<int> unannounced;  ///< Ranks that could only time out, because a victim died before it reached anyone.
 };
-Scoreboard* board = nullptr;
+std::atomic<std::uint64_t>* own_death = nullptr;
 
-void die_after(int microseconds) {
-  std::signal(SIGALRM, [](int) {
-    board->killed_at = detail::now();
-    raise(SIGKILL);
-  });
-  const itimerval timer{{0, 0}, {0, microseconds}};
-  setitimer(ITIMER_REAL, &timer, nullptr);
-}
+/// One job, in which one or two ranks are killed. All its ranks draw the same numbers.
+class KillTrial {
+ public:
+  /// The phases are `set_up_calls`, and then these.
+  static constexpr std::size_t collectives = std::size(set_up_calls), connecting = collectives + 1,
+                               shrinking = collectives + 2, phases = collectives + 3;
 
-void survive_a_kill(const UniqueId& id, int rank, int ranks, std::uint64_t seed) {
-  Kokkos::initialize(detail::kokkos_settings_of(1, -1, true));
-  const int descriptors = descriptors_open();
-  {
-    Comm comm = test::connect(id, rank, ranks);
-    barrier(comm);
-    std::mt19937_64 random(seed);
-    const int lifetime = 1 + static_cast<int>(random() % 60000);
-    if (rank == static_cast<int>(random() % ranks)) die_after(lifetime);
-    try {
-      mix_calls({&comm}, random(), ~std::size_t{0});
-    } catch (const Error& error) {
-      const std::uint64_t delay = detail::now() - board->killed_at;
-      for (std::uint64_t seen = 0; seen < delay && !board->slowest_report.compare_exchange_weak(seen, delay);) {
-      }
-      record(board->killed_at != 0 && (error.code() == ErrorCode::peer_lost || error.code() == ErrorCode::aborted),
-             error.what(), __FILE__, __LINE__);
-    }
-    Comm rest = comm.shrink();
-    EXPECT_EQ(rest.size(), ranks - 1);
-    mix_calls({&rest}, seed, 20);
-    ++board->survivors;
+  KillTrial(Scoreboard& board, std::size_t phase, int victims, std::uint64_t seed)
+      : board_(board),
+        phase_(phase),
+        seed_(seed),
+        random_(seed),
+        ranks_(victims + 1 + static_cast<int>(random_() % 4)) {
+    std::vector<int> order(ranks_);
+    std::iota(order.begin(), order.end(), 0);
+    std::shuffle(order.begin(), order.end(), random_);
+    // A shrink or a connect is over in a millisecond or two, and the other phases are loops.
+    const std::uint64_t span = phase == collectives ? 60000 : phase < collectives ? 8000 : 2000;
+    for (int i = 0; i < victims; ++i) lifetimes_[order[i]] = 1 + static_cast<int>(random_() % span);
+    survivors_ = ranks_ - victims;
   }
-  EXPECT_EQ(descriptors_open(), descriptors);
-  EXPECT_EQ(segments_mapped(), 0);
-}
+
+  /// Returns how many survivors did not come through.
+  int run() {
+    for (auto& time : board_.killed_at) time = 0;
+    board_.survivors = 0;
+    fork_each(ranks_, [&](int rank) {
+      start_kokkos_on_one_thread();
+      const int descriptors = descriptors_open();
+      live(rank);
+      while (lifetimes_[rank] != 0) pause();
+      EXPECT_EQ(descriptors_open(), descriptors);
+      EXPECT_EQ(segments_mapped(), 0);
+      ++board_.survivors;
+    });
+    return survivors_ - board_.survivors;
+  }
+
+ private:
+  void arm(int rank) const {
+    own_death = &board_.killed_at[rank];
+    std::signal(SIGALRM, [](int) {
+      *own_death = detail::now();
+      raise(SIGKILL);
+    });
+    const itimerval timer{{0, 0}, {0, lifetimes_[rank]}};
+    setitimer(ITIMER_REAL, &timer, nullptr);
+  }
+
+  void live(int rank) {
+    Comm comm = phase_ == connecting ? connect_while_dying(rank) : test::connect(id_, rank, ranks_);
+    if (!comm) return;
+    try {
+      if (phase_ != connecting) arm(rank);
+      if (phase_ == collectives) mix_calls({&comm}, seed_, ~std::size_t{0});
+      for (Made made; phase_ < collectives; made.use_and_release(comm)) set_up_calls[phase_].make(comm, made);
+    } catch (const Error& error) {
+      // A part that was split off has its own numbers, and its ranks may learn only that a neighbour has given up.
+      hear(error, phase_ != 0);
+    }
+    // A victim that outlives a shrink is in the new communicator.
+    const Stopwatch watch;
+    do comm = comm.shrink();
+    while (comm.size() > survivors_ && watch.seconds() < 30);
+    EXPECT_EQ(comm.size(), survivors_);
+    mix_calls({&comm}, seed_, 20);
+  }
+
+  Comm connect_while_dying(int rank) {
+    if (lifetimes_[rank] != 0) sleep_ms(50);  // so that it mostly dies among the others, and not before they come
+    arm(rank);
+    const Stopwatch watch;
+    try {
+      return test::connect(id_, rank, ranks_, {.timeout = std::chrono::seconds(3)});
+    } catch (const Error& error) {
+      // Rank 0 waits out the timeout for a victim that never came, even if it has lost the other.
+      if (error.code() != ErrorCode::timeout && (rank != 0 || watch.seconds() < 3)) hear(error, true);
+      else board_.unannounced += record(names_victim(error) || lifetimes_[0] != 0, error.what(), __FILE__, __LINE__);
+      return {};
+    }
+  }
+
+  [[nodiscard]] bool names_victim(const Error& error) const {
+    const std::string text = std::string(error.what()) + ' ';
+    for (int rank = 0; rank < ranks_; ++rank)
+      for (const char* end : {" ", ","})
+        if (board_.killed_at[rank] != 0 && text.find(fmt::format("rank {}{}", rank, end)) != std::string::npos)
+          return true;
+    return false;
+  }
+
+  void hear(const Error& error, bool by_name) const {
+    std::uint64_t first = ~std::uint64_t{0};
+    for (const auto& time : board_.killed_at)
+      if (time != 0) first = std::min<std::uint64_t>(first, time);
+    const std::uint64_t delay = detail::now() - first;
+    for (std::uint64_t seen = 0; seen < delay && !board_.slowest_report.compare_exchange_weak(seen, delay);) {
+    }
+    record(first != ~std::uint64_t{0} && error.code() == ErrorCode::peer_lost && (!by_name || names_victim(error)),
+           error.what(), __FILE__, __LINE__);
+  }
+
+  Scoreboard& board_;
+  std::size_t phase_;
+  std::uint64_t seed_;
+  std::mt19937_64 random_;
+  int ranks_;
+  int survivors_ = 0;
+  int lifetimes_[most_killed_ranks] = {};  ///< In microseconds; 0 for a survivor.
+  UniqueId id_ = UniqueId::generate();
+};
 
 }  // namespace
 
@@ -74,20 +153,18 @@ TEST_CASE("random calls on several communicators", "[stress]") {
 }
 
 TEST_CASE("ranks killed at random moments", "[stress]") {
-  board = static_cast<Scoreboard*>(
-      mmap(nullptr, sizeof(Scoreboard), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-  const std::size_t kills = stress_setting("KOHORT_STRESS_KILLS", 8);
-  for (std::size_t kill = 0; kill < kills; ++kill) {
-    CAPTURE(kill);
-    const int ranks = 2 + static_cast<int>(kill % 4);
-    const UniqueId id = UniqueId::generate();
-    board->killed_at = board->survivors = 0;
-    fork_each(ranks, [&](int rank) {
-      survive_a_kill(id, rank, ranks, 1000 * stress_setting("KOHORT_STRESS_SEED", 1) + kill);
-    });
-    REQUIRE(board->survivors == ranks - 1U);
+  const Forked<Scoreboard> board;
+  const std::size_t trials = stress_setting("KOHORT_STRESS_KILLS", 2 * KillTrial::phases);
+  for (std::size_t trial = 0; trial < trials; ++trial) {
+    const std::size_t phase = trial % KillTrial::phases;
+    const int victims = 1 + static_cast<int>(trial / KillTrial::phases % 2);
+    CAPTURE(trial, phase, victims);
+    const int stuck =
+        KillTrial(*board, phase, victims, 1000000 * stress_setting("KOHORT_STRESS_SEED", 1) + trial).run();
+    REQUIRE(stuck == 0);
     require_expectations_met();
   }
-  fmt::print("{} kills; the slowest survivor heard after {:.0f} ms\n", kills,
-             static_cast<double>(board->slowest_report) / 1e6);
+  fmt::print(
+      "{} trials; the slowest survivor heard after {:.0f} ms; {} timed out for a rank that never reached connect\n",
+      trials, static_cast<double>(board->slowest_report) / 1e6, board->unannounced.load());
 }
