@@ -1,5 +1,5 @@
 # Only poisson is timed, so the others are compiled for a quick build.
-add_compile_options($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,poisson>>:-O1>)
+add_compile_options($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,poisson>>:-O0>)
 
 foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback
     sparse_product particles transpose)
@@ -10,6 +10,7 @@ endforeach()
 foreach(name int8_layer mlp_block mixture_of_experts stencil)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE kohort::blas)
+  target_compile_options(${name} PRIVATE -O1)
 endforeach()
 
 if(TARGET kohort::mpi)

@@ -1,5 +1,7 @@
 
 
+#include <sys/mman.h>
+
 #include <csignal>
 #include <fstream>
 
@@ -166,6 +168,19 @@ TEST_CASE("a communicator outlives Kokkos", "[environment]") {
   });
   CHECK(statuses == std::vector{0});
   require_expectations_met();
+}
+
+TEST_CASE("Short messages to a peer touch less than a page", "[environment]") {
+  constexpr std::size_t ranks = 12, page = 4096;
+  on_ranks({ranks}, [](Comm& comm) {
+    std::vector<char> in(200 * ranks), out(in.size());
+    for (int call = 0; call < 20; ++call) kohort::all_to_all(comm, in, out, kohort::algorithm::Direct{});
+    const auto& window = *kohort::detail::Access::state(comm).channel_set->windows().of_local_peer[comm.rank()];
+    std::vector<unsigned char> resident(window.size() / page + 1);
+    EXPECT_EQ(mincore(window.data(), window.size(), resident.data()), 0);
+    const std::size_t pages = std::count_if(resident.begin(), resident.end(), [](int flags) { return flags % 2 != 0; });
+    EXPECT(pages > 0 && pages * page <= ranks * 2688 + 3 * page);
+  });
 }
 
 #if defined(_OPENMP)

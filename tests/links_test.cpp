@@ -87,6 +87,16 @@ TEST_CASE("a user's link carries a team's calls, and their signatures", "[polici
     EXPECT_EQ(wrong, 0);
     EXPECT(boxes.from[comm.rank()][(comm.rank() + 1) % 3].posted >= 4000 / 128);
 
+    // Each ghost is one rank's 1,000 numbers.
+    const auto halo = grid_halo<1>(comm, {.ranks = {3}, .cells = {1}, .periodic = {true}});
+    const Kokkos::View<int**> field("field", 3, 1000);
+    Kokkos::deep_copy(field, comm.rank());
+    const int posted = boxes.from[comm.rank()][(comm.rank() + 1) % 3].posted;
+    in_kernel(port, [=](const Team& team) { update_ghosts(port(team), halo, field, direct); });
+    comm.fence();
+    EXPECT(field(0, 999) == (comm.rank() + 2) % 3 && field(2, 0) == (comm.rank() + 1) % 3);
+    EXPECT_EQ(boxes.from[comm.rank()][(comm.rank() + 1) % 3].posted - posted, (4000 + 127) / 128);
+
     const Kokkos::View<Kokkos::Array<int, 40>*> wide("wide", 1);
     const auto first = [](const Kokkos::Array<int, 40>& a, const Kokkos::Array<int, 40>&) { return a; };
     in_kernel(port, [=](const Team& team) { all_reduce(port(team), wide, first, direct); });

@@ -1,5 +1,10 @@
 // Requests, plans, and communicators made from others.
 
+#include <sys/mman.h>
+
+#include <atomic>
+#include <random>
+
 #include "harness/ranks.hpp"
 
 using namespace test;
@@ -153,3 +158,146 @@ TEST_CASE("split and dup", "[any][requests]") {
     EXPECT_EQ(all_reduce(copy, rank, kohort::max, Direct{}), expected.front());
   });
 }
+
+#if !defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ENABLE_HIP)
+
+TEST_CASE("requests of every form keep their order, however many are outstanding", "[any][requests]") {
+  for (const bool threaded : {false, true})
+    on_ranks({3},
+             [](Comm& comm) {
+               const int next = (comm.rank() + 1) % comm.size(),
+                         previous = (comm.rank() + comm.size() - 1) % comm.size();
+               constexpr int count = 600;
+               const auto message = [](int rank, int k) {
+                 return std::vector<int>(k % 50 == 7 ? 30000 : k % 400, rank * count + k);
+               };
+               std::vector<std::vector<int>> out, in;
+               for (int k = 0; k < count; ++k) out.push_back(message(comm.rank(), k)), in.push_back(message(-1, k));
+               std::minstd_rand random(comm.rank() + 1);
+               std::vector<kohort::Request> requests;
+               for (int sent = 0, received = 0; sent < count || received < count;) {
+                 const auto form = random() % 6;
+                 if (form < 2 && sent < count) requests.push_back(kohort::send(comm.async(), out[sent++], next));
+                 else if (form < 4 && received < count)
+                   requests.push_back(kohort::recv(comm.async(), in[received++], previous));
+                 else if (form == 4 && sent < count && received < count)
+                   requests.push_back(kohort::send_recv(comm.async(), out[sent++], next, in[received++], previous));
+                 else if (!requests.empty()) static_cast<void>(requests[random() % requests.size()].test());
+               }
+               std::shuffle(requests.begin(), requests.end(), random);
+               kohort::wait_all(requests);
+               int wrong = 0;
+               for (int k = 0; k < count; ++k) wrong += in[k] == message(previous, k) ? 0 : 1;
+               EXPECT_EQ(wrong, 0);
+             },
+             {.progress_thread = threaded});
+}
+
+namespace {
+
+/// A ring that counts how often its schedule is emitted.
+struct CountedRing {
+  static constexpr const char* name = "counted_ring";
+  int* emissions;
+
+  void schedule(AllReduce tag, const Call& c, Steps& step) const {
+    ++*emissions;
+    algorithm::Ring{}.schedule(tag, c, step);
+  }
+};
+
+/// Takes its place in a line, as a message does, and counts its polls.
+struct CountedTask final : kohort::detail::Task {
+  std::uint32_t* served;
+  std::uint32_t ticket;
+  const bool* may_end;
+  std::size_t* polls;
+  bool in_line = false;
+
+  kohort::detail::Outcome advance(bool /*awaited*/) override {
+    ++*polls;
+    in_line = *served != ticket;
+    if (in_line || !*may_end) return kohort::detail::Outcome::blocked;
+    return ++*served, kohort::detail::Outcome::done;
+  }
+  [[nodiscard]] bool has_message_in(const kohort::detail::Footprint& /*range*/) const override { return false; }
+  void list_turns(std::vector<kohort::detail::MessageTurn>& turns) const override { turns.push_back({served, ticket}); }
+  [[nodiscard]] bool is_in_line() const override { return in_line; }
+};
+
+}  // namespace
+
+TEST_CASE("a request is polled a few times, however many are outstanding", "[requests]") {
+  for (const bool collective : {false, true}) {
+    constexpr std::uint32_t count = 20000, first = UINT32_MAX - 100;  // tickets wrap
+    const auto queue = std::make_shared<kohort::detail::ProgressQueue<>>();
+    std::uint32_t served = first;
+    std::size_t polls = 0;
+    bool may_end = false;
+    for (std::uint32_t k = 0; k < count; ++k) {
+      const auto task = std::make_shared<CountedTask>();
+      task->served = &served, task->ticket = first + k, task->may_end = &may_end, task->polls = &polls;
+      task->collective = collective;
+      queue->add(task);
+      REQUIRE(!queue->advance());
+    }
+    may_end = true;
+    while (queue->advance()) {
+    }
+    CHECK(served == first + count);
+    CHECK(!queue->has_tasks());
+    CHECK(polls <= 3 * std::size_t{count} + 1);
+  }
+}
+
+TEST_CASE("a long schedule is emitted at most eight times", "[many-ranks]") {
+  on_ranks({136}, [](Comm& comm) {
+    int emissions = 0;
+    std::vector<int> data(comm.size(), comm.rank());
+    all_reduce(comm.async(), data, sum, CountedRing{&emissions}).wait();
+    EXPECT(data == std::vector<int>(data.size(), 136 * 135 / 2));
+    EXPECT(emissions > 1 && emissions <= 8);
+  });
+}
+
+TEST_CASE("a request times out only while it is awaited", "[requests]") {
+  const auto body = [](Comm& comm) {
+    std::vector<int> late(1), never(1), behind(1);
+    kohort::Request request;
+    if (comm.rank() == 0) request = kohort::recv(comm.async(), late, 1);
+    for (int k = 0; k < 12; ++k) {
+      if (comm.rank() == 1) sleep_ms(100);
+      kohort::barrier(comm);
+    }
+    if (comm.rank() == 1) return kohort::send(comm, 42, 0), sleep_ms(1500);
+    request.wait();
+    EXPECT_EQ(late[0], 42);
+    request = kohort::recv(comm.async(), never, 1);
+    EXPECT_ERROR(kohort::recv(comm.async(), behind, 1).wait(), timeout, "waiting for rank 1");
+    EXPECT_ERROR(request.wait(), timeout, "waiting for rank 1");
+  };
+  on_ranks({2}, body, {.timeout = std::chrono::milliseconds(700)});
+}
+
+TEST_CASE("a progress thread advances requests while the program is elsewhere", "[requests]") {
+  auto* const ended =
+      static_cast<std::atomic<int>*>(mmap(nullptr, 4, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  const WithVariable thread("KOHORT_PROGRESS_THREAD", "1");
+  on_ranks({2}, [=](Comm& comm) {
+    for (int round = 1; round <= 2; ++round) {
+      std::vector<int> data(1 << 19, comm.rank() + round);
+      kohort::Request request = kohort::all_reduce(comm.async(), data, kohort::sum);
+      // Rank 0 makes no call until rank 1 has the result.
+      for (const Stopwatch stopwatch; comm.rank() == 0 && *ended < round && stopwatch.seconds() < 20;) sleep_ms(1);
+      EXPECT(comm.rank() == 1 || *ended == round);
+      request.wait();
+      if (comm.rank() == 1) *ended = round;
+      EXPECT(data == std::vector<int>(data.size(), 1 + 2 * round));
+      kohort::barrier(comm);
+      sleep_ms(20);  // the thread goes to sleep
+    }
+  });
+  munmap(ended, 4);
+}
+
+#endif

@@ -8,12 +8,15 @@
 namespace bench {
 namespace {
 
+/// Inlined into Kokkos's reduction, this loop would lose registers, and a sixth of its speed.
+[[gnu::noinline]] double apply(const Block& block, int task) { return block.apply(task); }
+
 /// Returns the number of iterations.
 int solve_with_mpi(MpiHalo& halo, const Block& block, bool alone) {
   const Kokkos::RangePolicy<> tasks(0, block.tasks());
   const auto total = [&](const char* label, const auto& term) {
     double sum = 0;
-    Kokkos::parallel_reduce(label, tasks, [&](int i, double& partial) { partial += term(i); }, sum);
+    Kokkos::parallel_reduce(label, tasks, [term](int i, double& partial) { partial += term(i); }, sum);
     if (!alone) MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     return sum;
   };
@@ -21,9 +24,9 @@ int solve_with_mpi(MpiHalo& halo, const Block& block, bool alone) {
   int k = 0;
   for (const double target = tolerance * norm; norm > target && k < most_iterations; ++k) {
     halo.update(block.p.data());
-    const double alpha = norm / total("apply", [&](int i) { return block.apply(i); });
-    const double next = total("descend", [&](int i) { return block.descend(i, alpha); });
-    Kokkos::parallel_for("turn", tasks, [&](int i) { block.turn(i, alpha, next / norm); });
+    const double alpha = norm / total("apply", [&](int i) { return apply(block, i); });
+    const double next = total("descend", [&block, alpha](int i) { return block.descend(i, alpha); });
+    Kokkos::parallel_for("turn", tasks, [&block, alpha, beta = next / norm](int i) { block.turn(i, alpha, beta); });
     norm = next;
   }
   return k;

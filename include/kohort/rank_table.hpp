@@ -20,7 +20,7 @@ class RankTable {
                                  "net_layer", "net_instance_id", "group_list", "instance_list", "devices"});
     const std::string name = path.string();
     RankTable table;
-    table.entries_ = detail::RankTableReader::read(detail::Field(json, name, ""));
+    table.entries_ = detail::RankTableReader::read(detail::TableField(json, name, ""));
     std::error_code ignored;
     const std::uint64_t words[] = {std::hash<std::string>{}(json.dump()),
                                    std::hash<std::string>{}(std::filesystem::canonical(path, ignored).string()) | 1U};

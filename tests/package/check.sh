@@ -25,6 +25,7 @@ build() {
   mkdir "$folder"
   cp "$root/tests/package/CMakeLists.txt" "$folder"
   cp "$root/examples/$2.cpp" "$folder/main.cpp"
+  cp "$root"/examples/*.hpp "$folder"
   cmake -S "$folder" -B "$folder/build" -G Ninja "${@:3}" >/dev/null
   cmake --build "$folder/build" >"$folder/log" || { cat "$folder/log" && return 1; }
   local commands=$folder/build/compile_commands.json
@@ -38,14 +39,15 @@ build() {
   build archive poisson -DOWN_KOKKOS=ON "$kokkos5" "-DCMAKE_PREFIX_PATH=$work/unpacked" -DCMAKE_CXX_COMPILER=clang++-19
   build bundled all_gather "-DCMAKE_PREFIX_PATH=$work/prefix"
 } &
-build subdirectory poisson -DOWN_KOKKOS=ON "-DKOHORT_FOLDER=$work/source"
+build subdirectory solver -DOWN_KOKKOS=ON "-DKOHORT_FOLDER=$work/source" # on Debian's Kokkos, which is Serial
 build fetched poisson -DOWN_KOKKOS=ON "$kokkos5" "-DKOHORT_URL=file://$work/source"
 build no-mpi all_gather -DOWN_KOKKOS=ON "$kokkos5" "-DKOHORT_FOLDER=$work/source" -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
 wait $!
 
-for way in install archive subdirectory fetched; do
+for way in install archive fetched; do
   "${solve[@]}" "$work/$way/build/application" 64 | grep 'both match the known solution'
 done
+"${solve[@]}" "$work/subdirectory/build/application" | grep 'Serial teams.*it matches the known solution'
 "$work/bundled/build/application"
 "$work/no-mpi/build/application"
 

@@ -237,8 +237,12 @@ TEST_CASE("A plan keeps its halo, and takes another field", "[any][halos]") {
     const int rank = comm.rank(), left = (rank + comm.size() - 1) % comm.size(), right = (rank + 1) % comm.size();
     std::vector<int> field{-1, rank, 10 + rank, -1}, other{-1, 20 + rank, 30 + rank, -1};
     kohort::Plan plan(comm);
-    kohort::update_ghosts(plan, kohort::grid_halo<1>(comm, {.ranks = {comm.size()}, .cells = {2}, .periodic = {true}}),
-                          field, kohort::Policy<>{});
+    const auto record_with = [&](auto policy) {
+      kohort::update_ghosts(
+          plan, kohort::grid_halo<1>(comm, {.ranks = {comm.size()}, .cells = {2}, .periodic = {true}}), field, policy);
+    };
+    if (!kohort::detail::Access::state(comm).network) record_with(kohort::Policy<>{});
+    else record_with(kohort::Policy<kohort::topology::Automatic, kohort::algorithm::Automatic, kohort::engine::Mpi>{});
     plan.run(kohort::replace(field, other));
     EXPECT(other == std::vector{30 + left, 20 + rank, 30 + rank, 20 + right});
     EXPECT_EQ(field[0], -1);

@@ -1,5 +1,12 @@
 #include "callers.hpp"
 
+// On Serial a league has one team.
+#if defined(KOKKOS_ENABLE_OPENMP) || defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
+#define KOHORT_TEST_HAS_TEAMS 1
+#else
+#define KOHORT_TEST_HAS_TEAMS 0
+#endif
+
 using namespace test;
 
 namespace {
@@ -137,6 +144,7 @@ void use_own_policy(Comm& comm, const kohort::League<>& league) {
   EXPECT_EQ(to_vector(expect.failed_line)[0], 0);
 }
 
+#if KOHORT_TEST_HAS_TEAMS
 void leave_out_last_team(const kohort::League<>& league, bool makes_other_call) {
   in_kernel(
       league, KOKKOS_LAMBDA(const Team& team) {
@@ -154,6 +162,7 @@ void launch_other_shape(Comm& comm, const kohort::League<>& league, int teams, i
       "test", Kokkos::TeamPolicy<>(comm.space(), teams, team_size),
       KOKKOS_LAMBDA(const Team& team) { league(team).sync(); });
 }
+#endif
 
 }  // namespace
 
@@ -170,6 +179,7 @@ TEST_CASE("A league's teams act as the rank", "[any][leagues]") {
   });
 }
 
+#if KOHORT_TEST_HAS_TEAMS
 TEST_CASE("A league names the team that is missing", "[leagues]") {
   const WithVariable threads("KOKKOS_NUM_THREADS", "3");
   const auto with_league = [](const std::function<void(Comm&, const kohort::League<>&)>& body) {
@@ -198,6 +208,7 @@ TEST_CASE("A league names the team that is missing", "[leagues]") {
     EXPECT_ERROR(comm.fence(), invalid_argument, "a team has 3 threads");
   });
 }
+#endif
 
 TEST_CASE("A league that cannot run at once is refused on all ranks", "[any][leagues]") {
   on_ranks({2}, [](Comm& comm) {
@@ -209,6 +220,7 @@ TEST_CASE("A league that cannot run at once is refused on all ranks", "[any][lea
 
 #if !defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ENABLE_HIP)
 
+#if KOHORT_TEST_HAS_TEAMS
 TEST_CASE("A league's exact sum is the same for any teams, in one message", "[leagues]") {
   const WithVariable threads("KOKKOS_NUM_THREADS", "4");
   on_ranks({2}, [](Comm& comm) {
@@ -231,6 +243,7 @@ TEST_CASE("A league's exact sum is the same for any teams, in one message", "[le
     }
   });
 }
+#endif
 
 TEST_CASE("A league makes uneven, fused and refused calls", "[any][leagues]") {
   const WithVariable threads("KOKKOS_NUM_THREADS", "3");
@@ -273,6 +286,7 @@ TEST_CASE("A league blames a late rank, and not the team that waits for it", "[l
   on_ranks({2}, body, {.timeout = std::chrono::milliseconds(300)});
 }
 
+#if KOHORT_TEST_HAS_TEAMS
 TEST_CASE("A call two levels inside the work of others is refused, and spoils neither", "[leagues]") {
   const WithVariable threads("KOKKOS_NUM_THREADS", "2");
   on_ranks({2}, [](Comm& comm) {
@@ -288,6 +302,7 @@ TEST_CASE("A call two levels inside the work of others is refused, and spoils ne
     EXPECT_ERROR(comm.fence(), invalid_state, "inside the work of another call");
   });
 }
+#endif
 
 TEST_CASE("Arrays reduce element by element", "[any][leagues]") {
   const WithVariable threads("KOKKOS_NUM_THREADS", "2");

@@ -47,6 +47,8 @@ struct Options {
 
   /// The figures by which the automatic choice prices algorithms. KOHORT_MACHINE.
   std::optional<MachineModel> machine{};
+  /// A thread advances requests while the program is outside Kohort. KOHORT_PROGRESS_THREAD.
+  std::optional<bool> progress_thread{};
 };
 
 struct PortOptions {

@@ -23,9 +23,9 @@ struct RankEntry {
 };
 
 /// A JSON value that knows its path, so that errors can name it.
-class Field {
+class TableField {
  public:
-  Field(const nlohmann::json& value, const std::string& file, std::string path)
+  TableField(const nlohmann::json& value, const std::string& file, std::string path)
       : value_(&value), file_(&file), path_(std::move(path)) {}
 
   [[noreturn]] void fail(const std::string& problem) const {
@@ -35,20 +35,20 @@ class Field {
   [[nodiscard]] const std::string& path() const { return path_; }
 
   /// A null counts as absent.
-  [[nodiscard]] std::optional<Field> find(const char* key) const {
+  [[nodiscard]] std::optional<TableField> find(const char* key) const {
     if (!value_->is_object()) fail("should be an object");
     const auto found = value_->find(key);
     if (found == value_->end() || found->is_null()) return std::nullopt;
-    return Field(*found, *file_, child(key));
+    return TableField(*found, *file_, child(key));
   }
-  Field operator[](const char* key) const {
+  TableField operator[](const char* key) const {
     if (const auto field = find(key)) return *field;
-    Field(*value_, *file_, child(key)).fail("is missing");
+    TableField(*value_, *file_, child(key)).fail("is missing");
   }
 
-  [[nodiscard]] std::vector<Field> items() const {
+  [[nodiscard]] std::vector<TableField> items() const {
     if (!value_->is_array()) fail("should be a list");
-    std::vector<Field> all;
+    std::vector<TableField> all;
     for (const nlohmann::json& item : *value_) all.emplace_back(item, *file_, fmt::format("{}[{}]", path_, all.size()));
     return all;
   }
@@ -87,7 +87,7 @@ class Field {
 class RankTableReader {
  public:
   /// Hosts and pods are numbered from 0 in the order of their lowest ranks, so the file's order does not matter.
-  static std::vector<RankEntry> read(const Field& top) {
+  static std::vector<RankEntry> read(const TableField& top) {
     if (const auto status = top.find("status"); status && status->text() != "completed")
       status->fail(fmt::format(R"(is "{:.40}", not "completed": the table is unfinished)", status->text()));
     RankTableReader reader;
@@ -103,51 +103,51 @@ class RankTableReader {
 
  private:
   struct Listed {
-    Field where;
+    TableField where;
     int rank;
     std::string host;
     std::string pod;
     int device;
   };
 
-  static std::string label(const Field& field) {
+  static std::string label(const TableField& field) {
     if (field.text().empty()) field.fail("is empty");
     return field.text();
   }
 
-  void read_servers(const Field& top) {
-    const std::vector<Field> servers = top["server_list"].items();
+  void read_servers(const TableField& top) {
+    const std::vector<TableField> servers = top["server_list"].items();
     top.check_count("server_count", servers.size());
     std::map<std::string, std::optional<std::string>> pod_of_server;
-    for (const Field& server : servers) pod_of_server[label(server["server_id"])];
+    for (const TableField& server : servers) pod_of_server[label(server["server_id"])];
     const auto pods = top.find("super_pod_list");
-    const std::vector<Field> pod_list = pods ? pods->items() : std::vector<Field>();
-    for (const Field& pod : pod_list)
-      for (const Field& server : pod["server_list"].items()) {
-        const Field id = server["server_id"];
+    const std::vector<TableField> pod_list = pods ? pods->items() : std::vector<TableField>();
+    for (const TableField& pod : pod_list)
+      for (const TableField& server : pod["server_list"].items()) {
+        const TableField id = server["server_id"];
         const auto known = pod_of_server.find(label(id));
         if (known == pod_of_server.end()) id.fail(fmt::format("names \"{}\", which is not in server_list", id.text()));
         if (known->second && known->second != label(pod["super_pod_id"]))
           id.fail(fmt::format("puts \"{}\" in a second pod", id.text()));
         known->second = label(pod["super_pod_id"]);
       }
-    for (const Field& server : servers) {
-      const Field id = server["server_id"];
+    for (const TableField& server : servers) {
+      const TableField id = server["server_id"];
       const std::optional<std::string>& pod = pod_of_server[id.text()];
       if (!pod && !pod_list.empty()) id.fail(fmt::format("is \"{}\", which super_pod_list puts in no pod", id.text()));
-      for (const Field& device : server["device"].items())
+      for (const TableField& device : server["device"].items())
         listed_.push_back({device["rank_id"], device["rank_id"].integer(), id.text(), pod.value_or(""),
                            device["device_id"].integer()});
     }
   }
 
   /// Layer 0 is the host, and the next layer up the pod.
-  void read_levels(const Field& top) {
-    const std::vector<Field> ranks = top["rank_list"].items();
+  void read_levels(const TableField& top) {
+    const std::vector<TableField> ranks = top["rank_list"].items();
     top.check_count("rank_count", ranks.size());
-    for (const Field& rank : ranks) {
+    for (const TableField& rank : ranks) {
       std::map<int, std::string> layers;
-      for (const Field& level : rank["level_list"].items()) {
+      for (const TableField& level : rank["level_list"].items()) {
         const std::string group = label(level["net_instance_id"]);
         if (layers.try_emplace(level["net_layer"].integer(), group).first->second != group)
           level["net_layer"].fail("repeats a layer with another group");
@@ -160,17 +160,17 @@ class RankTableReader {
   }
 
   /// An instance's `rank_id` is its first device's; a device may have its own.
-  void read_groups(const Field& top) {
-    const std::vector<Field> groups = top["group_list"].items();
+  void read_groups(const TableField& top) {
+    const std::vector<TableField> groups = top["group_list"].items();
     top.check_count("group_count", groups.size());
-    for (const Field& group : groups) {
-      const std::vector<Field> instances = group["instance_list"].items();
+    for (const TableField& group : groups) {
+      const std::vector<TableField> instances = group["instance_list"].items();
       group.check_count("instance_count", instances.size());
       const std::size_t before = listed_.size();
-      for (const Field& instance : instances) {
+      for (const TableField& instance : instances) {
         const auto first = instance.find("rank_id");
         std::size_t rank = first ? first->integer() : listed_.size();
-        for (const Field& device : instance["devices"].items()) {
+        for (const TableField& device : instance["devices"].items()) {
           const auto own = device.find("rank_id");
           listed_.push_back({own     ? *own
                              : first ? *first
@@ -183,7 +183,7 @@ class RankTableReader {
     }
   }
 
-  [[nodiscard]] std::vector<RankEntry> arrange(const Field& top) const {
+  [[nodiscard]] std::vector<RankEntry> arrange(const TableField& top) const {
     if (listed_.empty()) top.fail("lists no ranks");
     std::vector<const Listed*> by_rank(listed_.size());
     const Listed* stray = nullptr;

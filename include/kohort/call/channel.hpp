@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <kohort/call/operation.hpp>
 #include <kohort/engine/waiter.hpp>
 
@@ -36,7 +37,14 @@ struct CallSettings {
 
 /// The memory that a call works in.
 struct CallMemory {
+  /// A schedule is emitted again for each window of its steps. The longest have a few steps for each rank, so with
+  /// this many they are emitted a fixed number of times.
+  static constexpr int window_for(int ranks) {
+    return static_cast<int>(std::bit_ceil(greater(32U, static_cast<unsigned>(ranks) / 4)));
+  }
+
   RecordedStep* steps = nullptr;  ///< A window for each lane.
+  int window = 0;                 ///< A power of two.
   std::byte* scratch = nullptr;
   std::size_t scratch_bytes = 0;
   std::byte* workspace = nullptr;
@@ -60,8 +68,6 @@ struct TeamState {
 
 /// An ordered stream of calls among all ranks: the host's, or one team's. One thread group at a time drives it.
 struct Channel {
-  static constexpr int window = 32;
-
   Endpoint endpoint;
   CallSettings settings;
   CallMemory memory;

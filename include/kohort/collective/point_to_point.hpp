@@ -64,6 +64,17 @@ KOHORT_OUTLINE ResultOf<C> post_in_general([[maybe_unused]] C& caller, const Par
   }
 }
 
+/// Starts a request on one buffer of the host.
+template <Is<Async> C, class B>
+Request post_request(C& caller, const Parcel<B>& parcel) {
+  const FlatMessage message = FlatMessage::of(parcel.buffer, parcel.to, parcel.from);
+  auto& comm = Access::communicator(caller);
+  if (!ShortMessage<>::takes(Access::state(comm), message)) return post_in_general<engine::Automatic>(caller, parcel);
+  using Kept = KeptShortMessage<decltype(keep(parcel.buffer))>;
+  return Access::make<Request>(enter<std::remove_cv_t<B>>(comm), std::type_identity<Kept>(), message,
+                               keep(parcel.buffer));
+}
+
 KOHORT_ANY_CALLEE
 template <Engine E, class C, class... Bs>
 KOHORT_INLINE ResultOf<C> post_here(C& caller, const Parcel<Bs>&... parcels) {
@@ -83,7 +94,9 @@ KOHORT_INLINE ResultOf<C> post_here(C& caller, const Parcel<Bs>&... parcels) {
 #endif
     }
   }
-  return post_in_general<E>(caller, parcels...);
+  if constexpr (Is<C, Async> && std::same_as<E, engine::Automatic> && count == 1 && (on_host<Bs> && ...))
+    return post_request(caller, parcels...);
+  else return post_in_general<E>(caller, parcels...);
 }
 
 /// A league's messages are team 0's work.

@@ -14,6 +14,7 @@ struct PeerInfo {
   Process process;
   cpu_set_t cores{};
   bool multithreaded = false;
+  bool progress_thread = false;
   ErrorText<200> problem;
 
   /// The settings that must match, or their hashes.
@@ -92,6 +93,11 @@ class Bootstrap {
       find_local_peers(false);
       windows.of_local_peer = {Segment::make_private(layout().window_bytes())};
     }
+    for (int r = 0; r < s.size && !s.remote_peers.empty(); ++r)
+      if (infos_[r].progress_thread && !infos_[r].multithreaded)
+        throw Error(
+            ErrorCode::unavailable,
+            fmt::format("rank {} asks for a progress thread, which between hosts needs MPI_THREAD_MULTIPLE", r));
     build(std::move(windows));
     return std::move(state_);
   }
@@ -104,6 +110,7 @@ class Bootstrap {
     try {
       s.settings = Settings<>(options, s.size, parent_ != nullptr ? &parent_->settings : nullptr);
       info.describe(s.settings);
+      info.progress_thread = s.settings.options.progress_thread.value_or(false);
       state_->start_observing();
     } catch (const Error& error) {
       info.problem.set(error.what());
@@ -197,6 +204,8 @@ class Bootstrap {
     s.profiled = tools.loaded != nullptr && tools.loaded();
     refresh_settings(*s.host, s, s.on_gpu);
     if (s.network && !s.network->multithreaded()) s.progress_queue->confine_to(std::this_thread::get_id());
+    if (infos_[s.rank].progress_thread)
+      s.progress_thread = std::make_unique<ProgressThread<>>(*s.progress_queue, !infos_[s.rank].multithreaded);
   }
 
   const Exchange& exchange_;

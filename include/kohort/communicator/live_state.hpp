@@ -19,8 +19,11 @@ class LiveState final : public State {
 
   ~LiveState() override {
     if (host == nullptr) return;
+    progress_thread.reset();
     if (const std::lock_guard lock(progress_queue->mutex); progress_queue->has_tasks() || has_kernels()) abort();
-    progress_queue->abandon_all();
+    if (progress_queue->has_tasks())
+      progress_queue->abandon_all(std::make_exception_ptr(
+          Error(ErrorCode::invalid_state, "the communicator was destroyed before the request ended")));
     if (locals.rank_status->failed()) tell_failure();
     else say_farewell();
     store_release(locals.rank_status->left, now());
@@ -208,7 +211,8 @@ class LiveState final : public State {
     std::unique_lock<std::recursive_mutex> lock;
     if (progress_queue->has_tasks()) {
       lock = std::unique_lock(progress_queue->mutex);
-      if (in_order) progress_queue->advance_until([&] { return !progress_queue->has_collectives(); });
+      if (in_order)
+        progress_queue->advance_until({.collectives = true}, [&] { return !progress_queue->has_collectives(); });
     }
     if (locals.rank_status->failed()) throw_failure();
     if (host->suspended && op_code_in(signature) != OpCode::resume) throw rejection(signature, {Cause::suspended});

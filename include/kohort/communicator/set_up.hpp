@@ -46,19 +46,6 @@ void commit(State& state, const Signature& signature) {
   }
 }
 
-/// As `exchange_over`, whose result takes memory to make.
-template <class P = Policy<topology::Flat, algorithm::Bruck>>
-void all_gather_bytes(State& state, const Signature& signature, const void* mine, void* all, std::size_t bytes) {
-  const std::span in(static_cast<const std::byte*>(mine), bytes);
-  std::span out(static_cast<std::byte*>(all), bytes * state.size);
-  const Arguments<AllGather, decltype(in), decltype(out), NoReduction, P> a{in, out, {}, 0, {}};
-  const Reducer<std::byte, NoReduction> none{};
-  Operation op;
-  prepare(op, *state.host, a, none, a.policy, nullptr);
-  op.signature = signature;
-  state.run(*state.host, op, {});
-}
-
 /// Collective. Runs `body` as `Setup` does, over the host's channel. `detail` must match on all ranks.
 template <std::invocable<const Exchange&> Body>
 void set_up(State& state, OpCode op_code, std::uint64_t detail, const Body& body) {

@@ -56,6 +56,10 @@ struct Connection {
   }
   [[nodiscard]] KOHORT_INLINE Header& next_out() const { return *outgoing; }
   [[nodiscard]] KOHORT_INLINE std::byte* next_buffer() const { return buffer(buffers.of(sent + 1)); }
+  /// Where the next piece lies, if it is staged and too long for its header.
+  [[nodiscard]] KOHORT_INLINE std::byte* next_lines(std::size_t bytes) const {
+    return bytes <= SlotRing::adjacent_bytes ? next_out().adjacent() : next_buffer();
+  }
   /// Whether the next piece goes into a buffer that this rank has read last.
   [[nodiscard]] KOHORT_INLINE bool is_warm() const { return buffers.is_warm(sent + 1); }
 
@@ -65,7 +69,7 @@ struct Connection {
 #if !KOHORT_DEVICE_PASS
     if (may_offer && bytes >= SlotBuffers::least_offered) buffers.warm_up(sent + 1);
 #endif
-    return next_buffer();
+    return next_lines(bytes);
   }
 
   /// Whether the peer sends too little back for a piece of this size to find a kept buffer.
@@ -87,7 +91,7 @@ struct Connection {
       return Carriage::apart;
     }
     const bool offering = may_offer && bytes >= SlotBuffers::least_offered;
-    if (bytes > Header::inline_bytes) buffers.send(sent + 1, next_out(), offering);
+    if (bytes > SlotRing::adjacent_bytes) buffers.send(sent + 1, next_out(), offering);
     return offering ? Carriage::offered : Carriage::staged;
   }
 
@@ -109,7 +113,8 @@ struct Connection {
   [[nodiscard]] KOHORT_INLINE std::byte* staged(Header& header, std::size_t bytes, bool is_whole = true) const {
     if (bytes <= Header::inline_bytes && is_whole) return header.payload;
     if (header.carriage() == Carriage::apart) return header.payload + header.distance();
-    return bytes <= Header::inline_bytes ? header.payload : buffer(SlotBuffers::opposite(header.buffer()));
+    if (bytes <= Header::inline_bytes) return header.payload;
+    return bytes <= SlotRing::adjacent_bytes ? header.adjacent() : buffer(SlotBuffers::opposite(header.buffer()));
   }
 
   /// Call once the piece that has arrived in shared memory has been read.

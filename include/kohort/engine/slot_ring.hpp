@@ -14,7 +14,7 @@ inline constexpr unsigned ring_depth = 8;
 
 /// Where a piece of a message is.
 enum class Carriage : std::uint8_t {
-  staged,   ///< Beside the flag, or in the buffer that the header names.
+  staged,   ///< Beside the flag, after the header, or in the buffer that the header names.
   offered,  ///< The same, and the receiver may keep that buffer.
   apart,    ///< In a multicast slot or the spillway; the header holds the distance to it.
   lent,     ///< The whole message, in memory from `allocate`; the header holds a RegisteredRef.
@@ -30,6 +30,8 @@ struct alignas(cache_line) Header {
   std::uint64_t head;   ///< The envelope's, with the carriage.
   Signature signature;
   std::byte payload[inline_bytes];
+
+  [[nodiscard]] KOHORT_INLINE std::byte* adjacent() { return reinterpret_cast<std::byte*>(this + 1); }
 
   KOHORT_INLINE void describe(const Envelope& envelope, Carriage carriage) {
     head = envelope.head | static_cast<std::uint64_t>(carriage) << Envelope::call_bits;
@@ -66,24 +68,48 @@ static_assert(sizeof(Header) == cache_line);
 
 class SlotRing {
  public:
+  /// A piece of up to this many bytes lies right after its header.
+  static constexpr std::size_t adjacent_bytes = 256;
+
   SlotRing() = default;
-  /// A relay keeps the count apart from the slots, which it never touches itself.
+  /// Each buffer follows its header. A relay keeps the count apart from the slots, which it never touches itself.
   KOHORT_INLINE SlotRing(std::byte* base, std::size_t slot_bytes, std::uint32_t* count = nullptr)
       : base_(base),
-        pitch_(sizeof(Header) + slot_bytes),
-        taken_(count != nullptr ? count : reinterpret_cast<std::uint32_t*>(base)) {}
+        buffers_(base + control_bytes + sizeof(Header)),
+        taken_(count != nullptr ? count : reinterpret_cast<std::uint32_t*>(base)),
+        pitch_(static_cast<std::uint32_t>(sizeof(Header) + slot_bytes)),
+        buffer_pitch_(pitch_) {}
 
   static constexpr std::size_t footprint(std::size_t slot_bytes) {
     return control_bytes + ring_depth * (sizeof(Header) + slot_bytes);
   }
 
+  // In the host's shared memory a ring has two parts. Its headers, with room for short pieces, share pages with those
+  // of other rings. Its buffers lie apart, and cost nothing until a longer piece touches them.
+
+  static SlotRing split(std::byte* headers, std::byte* buffers, std::size_t slot_bytes) {
+    SlotRing ring(headers, lesser(slot_bytes, +adjacent_bytes));
+    if (slot_bytes <= adjacent_bytes) return ring;
+    ring.buffers_ = buffers;
+    ring.buffer_pitch_ = static_cast<std::uint32_t>(buffers_footprint(slot_bytes) / ring_depth);
+    return ring;
+  }
+  static constexpr std::size_t headers_footprint(std::size_t slot_bytes) {
+    return footprint(lesser(slot_bytes, +adjacent_bytes));
+  }
+  /// A line between buffers keeps them out of each other's cache sets.
+  static constexpr std::size_t buffers_footprint(std::size_t slot_bytes) {
+    return slot_bytes <= adjacent_bytes ? 0 : ring_depth * (slot_bytes + cache_line);
+  }
+
   [[nodiscard]] KOHORT_INLINE std::uint32_t& taken() const { return *taken_; }
+
   [[nodiscard]] KOHORT_INLINE Header& slot(std::uint64_t sequence) const {
     return *reinterpret_cast<Header*>(base_ + control_bytes + sequence % ring_depth * pitch_);
   }
-  /// The buffer that follows a slot's header.
+
   [[nodiscard]] KOHORT_INLINE std::byte* buffer(std::uint64_t sequence) const {
-    return reinterpret_cast<std::byte*>(&slot(sequence) + 1);
+    return buffers_ + sequence % ring_depth * buffer_pitch_;
   }
 
  private:
@@ -91,8 +117,10 @@ class SlotRing {
   static constexpr std::size_t control_bytes = 2 * cache_line;
 
   std::byte* base_ = nullptr;
-  std::size_t pitch_ = 0;
+  std::byte* buffers_ = nullptr;
   std::uint32_t* taken_ = nullptr;
+  std::uint32_t pitch_ = 0;
+  std::uint32_t buffer_pitch_ = 0;
 };
 
 }  // namespace kohort::detail

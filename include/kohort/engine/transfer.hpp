@@ -22,7 +22,7 @@ class Transfer {
     piece_ = static_cast<std::uint32_t>(endpoint.slot_bytes) / static_cast<std::uint32_t>(hooks.unit_bytes);
     finish_for_ranks_ = 0;
     sent_ = received_ = 0;
-    send_turn_ = receive_turn_ = 0;
+    send_turn_ = receive_turn_ = expect_turn_ = 0;
     sending_ = shape_.valid && Others(step.to).count > 0;
     receiving_ = shape_.valid && operands() > 0;
     own_placed_ = spoiled_ = false;
@@ -107,19 +107,23 @@ class Transfer {
     return {};
   }
 
-  /// Asks the relay for all that this step still has to receive, so that no sender waits for its turn.
-  KOKKOS_FUNCTION void expect_all(const Others& from, std::size_t unit) const {
-    for (int turn = receive_turn_; endpoint_->proxy_queue != nullptr && turn < from.count; ++turn) {
+  /// Asks the relay for all that this step still has to receive, so that no sender waits for its turn. Each round goes
+  /// through the peers once, as fast as the relay's queue has room.
+  KOKKOS_FUNCTION void expect_all(const Others& from, std::size_t unit) {
+    if (endpoint_->proxy_queue == nullptr) return;
+    for (expect_turn_ = greater(expect_turn_, receive_turn_); expect_turn_ < from.count; ++expect_turn_) {
+      const int turn = expect_turn_;
       const int member = step_->into.per_peer ? from.against_turn(turn) : from[turn];
       const std::size_t length = step_->into.per_peer ? Payload(step_->into, member).length() : shape_.longest_received;
       if (received_ == 0 || received_ < length)
         link().expect(step_->from.group.global(member), (length - received_) * unit);
+      if (!endpoint_->proxy_queue->has_room()) return;
     }
   }
 
   /// Finds a peer's piece, as plain bytes.
   template <class H>
-  KOHORT_OUTLINE Signal arrival(const Mover<H>& mover, const Others& from, int member, const Piece& piece) const {
+  KOHORT_OUTLINE Signal arrival(const Mover<H>& mover, const Others& from, int member, const Piece& piece) {
     const int peer = step_->from.group.global(member);
     Signal found = mover.threads.agree([&]() -> Signal {
       expect_all(from, mover.hooks.unit_bytes);
@@ -197,7 +201,7 @@ class Transfer {
   }
 
   KOKKOS_FUNCTION Signal next_round() {
-    receive_turn_ = 0;
+    receive_turn_ = expect_turn_ = 0;
     own_placed_ = false;
     received_ += piece_;
     receiving_ = received_ < shape_.longest_received;
@@ -226,6 +230,7 @@ class Transfer {
   int finish_for_ranks_ = 0;
   int send_turn_ = 0;
   int receive_turn_ = 0;
+  int expect_turn_ = 0;  ///< Only in the leader's copy.
   bool own_placed_ = false;
   bool sending_ = false;
   bool receiving_ = false;

@@ -53,7 +53,7 @@ class Execution {
       else result.outcome = Outcome::moved;
       if (signal.outcome != Outcome::done) continue;
       lane.running = false;
-      if (++lane.next < lane.total && lane.next % Channel::window == 0) record(threads, schedule, index);
+      if (++lane.next < lane.total && (lane.next & (window() - 1)) == 0) record(threads, schedule, index);
     }
     if (lanes_[0].next < lanes_[0].total || lanes_[1].next < lanes_[1].total) return result;
     tile_open_ = false;
@@ -72,8 +72,10 @@ class Execution {
     bool running = false;
   };
 
+  [[nodiscard]] KOHORT_INLINE int window() const { return channel_->memory.window; }
+
   [[nodiscard]] KOHORT_INLINE const RecordedStep& next_step(int index) const {
-    return channel_->memory.steps[index * Channel::window + lanes_[index].next % Channel::window];
+    return channel_->memory.steps[index * window() + (lanes_[index].next & (window() - 1))];
   }
 
   template <class H>
@@ -101,7 +103,7 @@ class Execution {
       StepWindow windows[schedule_lanes];
       for (int index = 0; index < schedule_lanes; ++index)
         if (only < 0 || only == index)
-          windows[index] = {channel_->memory.steps + index * Channel::window, Channel::window, lanes_[index].next};
+          windows[index] = {channel_->memory.steps + index * window(), window(), lanes_[index].next};
       Steps steps(windows);
       const auto encoded = [&](const Call& call, Steps& recorder) {
         if (!op_->coding || !op_->coding.at_top) return schedule(call, recorder);

@@ -4,6 +4,7 @@
 // announces its arrival in a line of its own, and team 0 collects those; then team 0 publishes the release. No word has
 // two writers, and a long wait knows which team it is for. tests/model/league.pml checks this.
 
+#include <kohort/core/status.hpp>
 #include <kohort/execute/kernel_errors.hpp>
 
 namespace kohort::detail {

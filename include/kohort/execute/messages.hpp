@@ -128,7 +128,19 @@ class MessageBatch {
 
   [[nodiscard]] KOKKOS_FUNCTION const CallId& call_id() const { return call_id_; }
 
+  /// Visits `(served, ticket)` for each place that its messages have in a line.
+  template <std::invocable<const std::uint32_t&, std::uint32_t> Visit>
+  void for_each_ticket(const Visit& visit) const {
+    for (const Message& message : std::span(messages_, count_))
+      for (int side = 0; side < 2; ++side)
+        if (const Connection* link = link_of(message, side)) visit(link->tickets_served[side], message.tickets[side]);
+  }
+
+  /// Whether the last poll left no message under way.
+  [[nodiscard]] bool is_in_line() const { return in_line_; }
+
   KOHORT_OUTLINE Signal advance(ThreadGroup& threads) {
+    in_line_ = true;
     Signal result;
     bool moved = false;
     for (int* link = &first_; *link != count_;) {
@@ -139,6 +151,7 @@ class MessageBatch {
         moved = moved || signal.outcome != Outcome::blocked;
         if (signal.outcome != Outcome::done) {
           if (result.outcome == Outcome::done) result = {Outcome::blocked, signal.peer};
+          in_line_ = in_line_ && message.stage == Message::Stage::waiting;
           link = &message.following;
           continue;
         }
@@ -208,6 +221,7 @@ class MessageBatch {
   Message* messages_;
   int count_;
   int first_ = 0;  ///< The head of the list that `following` continues.
+  bool in_line_ = false;
   CallId call_id_;
   Nanoseconds began_ = 0;
 };

@@ -70,6 +70,7 @@ class NeighbourExchange {
     receive(threads);
     if (out_.pass == Pass::ended && in_.pass == Pass::ended) {
       out_ = in_ = {};
+      expected_ = 0;
       if (calling_roll_ && phases_ended_) return {};
       if (calling_roll_) calling_roll_ = false;
       else if (!pattern_.next_phase(threads)) calling_roll_ = phases_ended_ = true;
@@ -92,7 +93,7 @@ class NeighbourExchange {
   static constexpr bool is_native = std::same_as<L, NativeLink>;
 
   /// Each direction goes through its routes for their first pieces, and then again for the rest.
-  enum class Pass : std::uint32_t { first_pieces, rest, settling, ended };
+  enum class Pass : std::uint8_t { first_pieces, rest, settling, ended };
   struct Cursor {
     Pass pass = Pass::first_pieces;
     int route = 0;
@@ -197,12 +198,15 @@ class NeighbourExchange {
   }
 
   /// For the leader. The signal's `peer` is 1 if the piece is reversed.
-  [[nodiscard]] KOHORT_PATH_INLINE Signal arrival(int peer, const Piece& piece) const {
+  [[nodiscard]] KOHORT_PATH_INLINE Signal arrival(int peer, const Piece& piece) {
     if constexpr (is_native) {
       // A relay is asked for all messages at once, so that no sender waits for its turn.
       KOHORT_ROLLED_ON_DEVICE
-      for (int k = in_.route; relays() && in_.pass == Pass::first_pieces && k < routes(false); ++k)
-        if (const Route message = route(false, k); message.peer >= 0) link_.expect(message.peer, message.bytes);
+      for (expected_ = greater(expected_, in_.route);
+           relays() && in_.pass == Pass::first_pieces && expected_ < routes(false); ++expected_) {
+        if (const Route message = route(false, expected_); message.peer >= 0) link_.expect(message.peer, message.bytes);
+        if (!endpoint().proxy_queue->has_room()) break;
+      }
     }
     Arrival found = link_.wait(peer, piece);
     if (found.data == nullptr) return {};
@@ -234,6 +238,7 @@ class NeighbourExchange {
   Nanoseconds began_ = 0;
   std::uint32_t piece_bytes_ = 0;
   int awaited_ = 0;
+  int expected_ = 0;  ///< How many routes the relay has been asked for.
   bool calling_roll_;
   bool phases_ended_ = false;
   bool moved_ = false;

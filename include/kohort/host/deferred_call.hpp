@@ -65,6 +65,9 @@ class DeferredCall {
 
   [[nodiscard]] virtual bool uses(const Replacement& replacement) const = 0;
   [[nodiscard]] virtual bool has_message_in(const Footprint& /*range*/) const { return false; }
+  /// Null unless it is messages that have begun on the host.
+  [[nodiscard]] virtual const MessageBatch* message_batch() const { return nullptr; }
+
   /// Blocks.
   virtual void run(Replacements replacements) = 0;
 
@@ -266,6 +269,8 @@ class DeferredMessages final : public DeferredCall {
     return std::any_of(addressed_.begin(), addressed_.end(),
                        [&](const Message& message) { return message.sent.footprint().meets(range); });
   }
+
+  [[nodiscard]] const MessageBatch* message_batch() const override { return batch_ ? &*batch_ : nullptr; }
 
   [[nodiscard]] bool queues() const override { return on_device(messages_); }
   void begin() override {

@@ -100,18 +100,24 @@ inline __attribute__((always_inline)) void call_on_host(State& state, const A& a
   call_in_general(state, A(a), typename A::Reducer(reducer));
 }
 
-/// The all-gather by which a communicator's own collective calls agree. `detail` must match on all ranks.
+/// The all-gather by which a communicator's own collective calls agree.
 template <class P = Policy<topology::Flat, algorithm::Bruck>>
+void all_gather_bytes(State& state, const Signature& signature, const void* mine, void* all, std::size_t bytes) {
+  const std::span in(static_cast<const std::byte*>(mine), bytes);
+  std::span out(static_cast<std::byte*>(all), bytes * state.size);
+  const Arguments<AllGather, decltype(in), decltype(out), NoReduction, P> a{in, out, {}, 0, {}};
+  const Reducer<std::byte, NoReduction> none{};
+  Operation op;
+  prepare(op, *state.host, a, none, a.policy, nullptr);
+  op.signature = signature;
+  state.run(*state.host, op, {});
+}
+
+/// The same as an Exchange. `detail` must match on all ranks.
+KOHORT_LAZY
 Exchange exchange_over(State& state, OpCode op_code, std::uint64_t detail = 0) {
   return [&state, op_code, detail](const void* mine, void* all, std::size_t bytes) {
-    const std::span in(static_cast<const std::byte*>(mine), bytes);
-    std::span out(static_cast<std::byte*>(all), bytes * state.size);
-    const Arguments<AllGather, decltype(in), decltype(out), NoReduction, P> a{in, out, {}, 0, {}};
-    const Reducer<std::byte, NoReduction> none{};
-    Operation op;
-    prepare(op, *state.host, a, none, a.policy, nullptr);
-    op.signature = signature_of(op_code).set(Signature::count(), detail);
-    state.run(*state.host, op, {});
+    all_gather_bytes(state, signature_of(op_code).set(Signature::count(), detail), mine, all, bytes);
   };
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <kohort/host/host_call.hpp>
+#include <kohort/observe/report.hpp>
 #include <kohort/pattern/halo.hpp>
 #include <kohort/state/kernel_memory.hpp>
 #include <map>

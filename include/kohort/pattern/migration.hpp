@@ -36,7 +36,7 @@ struct Migration {
   int rank = 0;
   int ranks = 0;
   int distance = 1;  ///< To this phase's peers.
-  enum class Stage : int { counts, verdicts, items } stage = Stage::counts;
+  enum class Stage : std::uint8_t { counts, verdicts, items } stage = Stage::counts;
 
   [[nodiscard]] std::size_t room_bytes(std::size_t size) const {
     return own_bytes(size) + SortedItems<I>::room_bytes(items.extent[0], size);

@@ -182,7 +182,8 @@ class ChannelSet {
     if (layout_.spillway_bytes() != 0 && reads_take_lines()) endpoint.spillway = state.take<Spillway>(1);
     CallMemory& memory = carved.channel.memory;
     memory.tables = state.take<std::size_t>(4 * ranks);
-    memory.steps = scratch.take<RecordedStep>(std::size_t{schedule_lanes} * Channel::window);
+    memory.window = CallMemory::window_for(endpoint.size);
+    memory.steps = scratch.take<RecordedStep>(std::size_t{schedule_lanes} * memory.window);
     endpoint.temporary = scratch.take<std::byte>(endpoint.slot_bytes);
     memory.scratch_bytes = layout_.sizes.scratch_bytes;
     memory.scratch = scratch.take<std::byte>(memory.scratch_bytes);

@@ -21,9 +21,11 @@ class ChannelWindows {
 
   [[nodiscard]] Connection connection(int lane, int local_peer) const {
     const std::size_t slot_bytes = layout_.sizes.slot_bytes;
+    if (!layout_.as_device)
+      return {.out = split_ring(lane, own_, local_peer), .in = split_ring(lane, local_peer, own_)};
     std::byte* const mine = ring(lane, own_, local_peer);
     std::byte* const theirs = ring(lane, local_peer, own_);
-    if (!layout_.as_device) return {.out = {mine, slot_bytes}, .in = {theirs, slot_bytes}};
+
     // A GPU writes to its peer's memory and polls its own: slots lie with their receiver, and counts with the sender.
     return {.out = {theirs, slot_bytes, reinterpret_cast<std::uint32_t*>(mine)},
             .in = {mine, slot_bytes, reinterpret_cast<std::uint32_t*>(theirs)},
@@ -43,6 +45,15 @@ class ChannelWindows {
   [[nodiscard]] std::byte* ring(int lane, int owner, int other) const {
     return part_of(owner) + sizeof(History) + SlotRing::footprint(layout_.sizes.slot_bytes) * place(lane, other);
   }
+  [[nodiscard]] SlotRing split_ring(int lane, int owner, int other) const {
+    const std::size_t slot_bytes = layout_.sizes.slot_bytes;
+    const std::size_t headers = SlotRing::headers_footprint(slot_bytes);
+    std::byte* const first = part_of(owner) + sizeof(History);
+    return SlotRing::split(
+        first + headers * place(lane, other),
+        first + headers * layout_.rings() + SlotRing::buffers_footprint(slot_bytes) * place(lane, other), slot_bytes);
+  }
+
   [[nodiscard]] std::byte* past_rings(int owner) const {
     return part_of(owner) + sizeof(History) + layout_.ring_bytes();
   }

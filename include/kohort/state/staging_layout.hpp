@@ -30,6 +30,9 @@ struct StagingSizes {
     const std::size_t each = lesser(total, std::size_t{1} << 40) / channels;
     const std::size_t ring = each / 4 * 3 / (std::size_t{lanes} * crowd);
     std::size_t slot = (ring - lesser(ring, SlotRing::footprint(0))) / ring_depth / cache_line * cache_line;
+    // Longer slots are beside the room for short pieces, and not in place of it.
+    if (constexpr std::size_t adjacent = SlotRing::adjacent_bytes; slot > adjacent)
+      slot = greater(slot - adjacent, adjacent + cache_line) - cache_line;
     if (slot == 0 && given)
       throw Error(ErrorCode::invalid_setting,
                   fmt::format("staging_bytes (KOHORT_STAGING_BYTES) is {}, and must be at least {} here", total,
@@ -37,7 +40,9 @@ struct StagingSizes {
     if (!given) slot = greater(slot, usual_smallest_slot);
     slot = lesser(slot, largest_slot);
     return {slot, greater(each / 4 / cache_line * cache_line, given ? 0 : std::size_t{16} << 10),
-            Spillway::size_within((ring - lesser(ring, SlotRing::footprint(slot))) * lanes * crowd)};
+            Spillway::size_within(
+                (ring - lesser(ring, SlotRing::headers_footprint(slot) + SlotRing::buffers_footprint(slot))) * lanes *
+                crowd)};
   }
 };
 
@@ -59,9 +64,10 @@ class Arena {
   std::size_t used_ = 0;
 };
 
-/// What a channel set is made from. A rank's window starts with a rank status. Then each channel has its history, a
-/// ring for each lane and local peer, and its spillway. On a device that shares data, the channels are in a window of
-/// the device's, and have the packets of each ring in place of a spillway.
+/// What a channel set is made from. A rank's window starts with a rank status. Then each channel has its history, the
+/// headers of a ring for each lane and local peer, the buffers of those rings, and its spillway. On a device that
+/// shares data, the channels are in a window of the device's, each ring is whole, and packets take the place of a
+/// spillway.
 struct StagingLayout {
   Channel model;
   StagingSizes sizes;
@@ -77,7 +83,10 @@ struct StagingLayout {
   [[nodiscard]] bool has_device_window() const { return as_device && shares_data; }
   [[nodiscard]] std::size_t rings() const { return shares_data ? std::size_t{lanes} * locals->local_peer_count : 0; }
   [[nodiscard]] std::size_t ring_bytes() const {
-    return round_up(rings() * SlotRing::footprint(sizes.slot_bytes), alignof(History));
+    const std::size_t slot = sizes.slot_bytes;
+    const std::size_t each =
+        as_device ? SlotRing::footprint(slot) : SlotRing::headers_footprint(slot) + SlotRing::buffers_footprint(slot);
+    return round_up(rings() * each, alignof(History));
   }
   [[nodiscard]] std::size_t packet_ring_bytes() const {
     return std::size_t{ring_depth} * PacketLink::pitch(sizes.slot_bytes);

@@ -4,7 +4,7 @@
 #include <kohort/state/channel_settings.hpp>
 #include <kohort/state/launch_ticket.hpp>
 #include <kohort/state/owned_memory.hpp>
-#include <kohort/state/progress_queue.hpp>
+#include <kohort/state/progress_thread.hpp>
 #include <memory>
 
 namespace kohort::detail {
@@ -18,6 +18,7 @@ inline constexpr char type_key = 0;
 class State : public Services, public Membership, public OwnedMemory {
  public:
   std::shared_ptr<ProgressQueue<>> progress_queue;
+  std::unique_ptr<ProgressThread<>> progress_thread;  ///< Null unless the options ask for one.
 
   [[nodiscard]] virtual Error error(const Fault& fault) const = 0;
   /// The communicator's failure, which ranks on other hosts now hear of.

@@ -47,7 +47,7 @@ class SharedLink {
                              offers(to, piece.message_bytes, piece.traffic));
     to.publish(piece.envelope, to.stage(piece.bytes));
     // Calls tend to repeat. The wait that follows is the time to take back the lines that the next will write.
-    if (piece.bytes > Header::inline_bytes) claim_lines(to.next_buffer(), piece.bytes);
+    if (piece.bytes > Header::inline_bytes) claim_lines(to.next_lines(piece.bytes), piece.bytes);
     // Where messages go one way only, the sender runs ahead, and can ask early for its next header.
     if (piece.traffic.one_way && to.sent < to.acknowledged + ring_depth) claim_line(&to.next_out());
   }
@@ -174,7 +174,7 @@ class SharedLink {
       link.hold(link.own().sent, link.endpoint_->locals->local_index_of_rank[peer]) = to.sent + 1;
     }
     to.publish({head, signature}, to.stage(bytes, offering));
-    if (claims) claim_lines(to.next_buffer(), bytes);
+    if (claims) claim_lines(to.next_lines(bytes), bytes);
   }
 
   /// The first peer of a round takes the next multicast slot, once all who were told of its last contents have read
