@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <kohort/communicator/bootstrap.hpp>
-#include <kohort/communicator/set_up.hpp>
+#include <kohort/communicator/set_up_call.hpp>
 
 namespace kohort::detail {
 

@@ -2,7 +2,7 @@
 
 // Memory that a communicator acquires and gives up collectively.
 
-#include <kohort/communicator/set_up.hpp>
+#include <kohort/communicator/set_up_call.hpp>
 
 namespace kohort::detail {
 
