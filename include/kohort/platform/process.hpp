@@ -16,10 +16,6 @@
 #include <string>
 #include <vector>
 
-#if defined(_OPENMP)
-#include <omp.h>
-#endif
-
 namespace kohort::detail {
 
 /// The start of a file in /proc; empty if it cannot be read. It allocates nothing, because waiting ranks use it.
@@ -83,16 +79,19 @@ inline cpu_set_t allowed_cores() {
   return cores;
 }
 
-/// Those of all the process's threads. Under OMP_PROC_BIND, the first thread's own mask is one core.
+/// Those of all the process's threads. Under OMP_PROC_BIND, the first thread's own mask is one core. It asks without
+/// linking to OpenMP.
 inline cpu_set_t cores_of_process() {
   cpu_set_t cores = allowed_cores();
-#if defined(_OPENMP)
-  for (int place = 0; place < omp_get_num_places(); ++place) {
-    std::vector<int> ids(omp_get_place_num_procs(place));
-    omp_get_place_proc_ids(place, ids.data());
+  const auto places = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_num_places"));
+  const auto size_of = reinterpret_cast<int (*)(int)>(dlsym(RTLD_DEFAULT, "omp_get_place_num_procs"));
+  const auto ids_of = reinterpret_cast<void (*)(int, int*)>(dlsym(RTLD_DEFAULT, "omp_get_place_proc_ids"));
+  if (places == nullptr || size_of == nullptr || ids_of == nullptr) return cores;
+  for (int place = 0; place < places(); ++place) {
+    std::vector<int> ids(size_of(place));
+    ids_of(place, ids.data());
     for (const int id : ids) CPU_SET(id, &cores);
   }
-#endif
   return cores;
 }
 
