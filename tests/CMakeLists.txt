@@ -76,6 +76,19 @@ test_objects(tests_on_one_host
   links_test.cpp observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
   device_parts_test.cpp tuning/tuning_test.cpp)
 
+# Most of a file's time goes on templates that all of them use, so several are compiled as one.
+set_target_properties(tests_for_any_memory tests_on_one_host PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+function(compile_together group)
+  list(TRANSFORM ARGN APPEND _test.cpp)
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${group})
+endfunction()
+compile_together(calls buffers collectives disagreement messages)
+compile_together(results reductions reproducibility requests teams)
+compile_together(solver solver/league solver/halo solver/migrate)
+compile_together(fused fused/experts fused/tiles)
+compile_together(engine connect engine environment links)
+compile_together(settings observing policies rank_table stress device_parts)
+
 add_executable(kohort-tests)
 target_link_libraries(kohort-tests PRIVATE
   test_spawning test_trials tests_of_arithmetic long_tests_for_any_memory tests_on_one_host tests_for_any_memory test_session)
