@@ -13,7 +13,7 @@ struct Block {
   int n, rank, ranks;
   Field u = field("u"), b = field("b"), r = field("r"), p = field("p"), q = field("q");
 
-  [[nodiscard]] Field field(const char* name) const { return Field(name, n + 2, n + 2, n + 2); }
+  [[nodiscard]] Field field(const std::string& name) const { return Field(name, n + 2, n + 2, n + 2); }
 
   // A task is a line of cells for a CPU's thread, and one cell for a GPU's. `term` gets each cell's offset.
   [[nodiscard]] KOKKOS_FUNCTION int tasks() const { return on_gpu ? n * n * n : n * n; }
