@@ -57,6 +57,7 @@ void take_values(Comm& comm, const kohort::League<>& league) {
             total = std::reduce(teams.begin(), teams.end());
   std::uint64_t digits = 0;
   for (int team = 0; team < total; ++team) digits = digits * 10 + team % 10;
+  [[maybe_unused]] const Numbers everyone("everyone", comm.size());
   check_in_kernel(
       comm, league, KOKKOS_LAMBDA(const Team& team, const Verdict& expect) {
         const auto all = league(team);
@@ -72,6 +73,14 @@ void take_values(Comm& comm, const kohort::League<>& league) {
         expect(kohort::inclusive_scan(all, kohort::per_team(1), kohort::sum) == place + 1);
         expect(kohort::all_reduce(all, kohort::per_rank(1 + team.league_rank()), kohort::sum) == ranks);
         expect(kohort::exclusive_scan(all, kohort::per_rank(1), kohort::sum) == rank);
+        expect(kohort::inclusive_scan(all, kohort::per_rank(1 + team.league_rank()), kohort::sum) == rank + 1);
+        const int at_root = kohort::reduce(all, kohort::per_rank(1 + team.league_rank()), kohort::sum, 0);
+        expect(rank != 0 || at_root == ranks);
+        const std::int64_t mine = 10 * rank + team.league_rank();
+        expect(kohort::all_gather(all, kohort::per_rank(mine), everyone));
+        for (int from = 0; from < ranks; ++from) expect(everyone(from) == 10 * from);
+        expect(kohort::gather(all, kohort::per_rank(mine + 5), everyone, 0));
+        for (int from = 0; rank == 0 && from < ranks; ++from) expect(everyone(from) == 10 * from + 5);
         expect(kohort::reduce(all, kohort::per_team(1), kohort::sum, 0) == (rank == 0 ? total : league.teams()));
         const Digits digit{static_cast<std::uint64_t>(place % 10), 10};
         expect(kohort::all_reduce(all, kohort::per_team(digit), kohort::ordered(Concatenate{})).value == digits);
