@@ -3,54 +3,10 @@
 // Makes a communicator out of any way to exchange a few bytes.
 
 #include <kohort/communicator/live_state.hpp>
+#include <kohort/communicator/placing.hpp>
 #include <map>
-#include <numeric>
 
 namespace kohort::detail {
-
-/// What a rank tells the others when they connect.
-struct PeerInfo {
-  std::uint64_t host = 0;
-  Process process;
-  cpu_set_t cores{};
-  bool multithreaded = false;
-  bool progress_thread = false;
-  ErrorText<200> problem;
-
-  /// The settings that must match, or their hashes.
-  static constexpr const char* shared_names[] = {"staging_bytes (KOHORT_STAGING_BYTES)",
-                                                 "ordered (KOHORT_ORDERED)",
-                                                 "check (KOHORT_CHECK)",
-                                                 "engine (KOHORT_ENGINE)",
-                                                 "algorithm (KOHORT_ALGORITHM)",
-                                                 "tuning (KOHORT_TUNING): their tables differ",
-                                                 "hosts (KOHORT_HOSTS)",
-                                                 "pods (KOHORT_PODS)",
-                                                 "teams (KOHORT_TEAMS)",
-                                                 "machine (KOHORT_MACHINE)"};
-  std::uint64_t shared[std::size(shared_names)] = {};
-
-  template <class S>
-  void describe(const S& settings) {
-    const Options& o = settings.options;
-    const auto hash = [](const auto& range) {
-      return std::accumulate(range.begin(), range.end(), std::uint32_t{}, mix);
-    };
-    const std::span requested(reinterpret_cast<const unsigned char*>(settings.requested.data()),
-                              sizeof settings.requested);
-    const std::uint64_t values[] = {o.staging_bytes.value_or(0),
-                                    o.ordered,
-                                    o.check,
-                                    static_cast<std::uint64_t>(o.engine),
-                                    hash(requested),
-                                    hash(settings.tuning.to_string()),
-                                    hash(o.hosts),
-                                    hash(o.pods),
-                                    static_cast<std::uint64_t>(o.teams),
-                                    hash(machine_text(o.machine.value_or(MachineModel{})))};
-    std::copy(std::begin(values), std::end(values), shared);
-  }
-};
 
 /// Every rank throws the same error, or none does. It takes three exchanges, or one if no memory is shared.
 KOHORT_LAZY
@@ -70,7 +26,7 @@ class Bootstrap {
   std::unique_ptr<State> run(const Options& options, bool renumbered = false) {
     State& s = *state_;
     meet(options);
-    place();
+    place_ranks(s, infos_, parent_);
     const EngineChoice engine = s.settings.options.engine;
     if (engine == EngineChoice::mpi && !s.network)
       throw Error(ErrorCode::unavailable,
@@ -105,7 +61,8 @@ class Bootstrap {
  private:
   void meet(const Options& options) {
     State& s = *state_;
-    PeerInfo info{.host = host_key(), .process = Process::self(), .cores = cores_of_process(), .problem = {}};
+    PeerInfo info{.where = parent_ != nullptr ? parent_->where : Whereabouts::find(), .problem = {}};
+    s.where = info.where;
     info.multithreaded = s.network && s.network->multithreaded();
     try {
       s.settings = Settings<>(options, s.size, parent_ != nullptr ? &parent_->settings : nullptr);
@@ -136,28 +93,10 @@ class Bootstrap {
     throw Error(ErrorCode::unavailable, windows.problem);
   }
 
-  /// Declared hosts can divide real ones, and never join them.
-  void place() {
-    State& s = *state_;
-    const Options& o = s.settings.options;
-    std::map<std::pair<std::uint64_t, int>, int> labels;
-    std::vector<int> hosts(s.size);
-    cpu_set_t cores{};
-    int here = 0;
-    for (int r = 0; r < s.size; ++r) {
-      hosts[r] = labels.try_emplace({infos_[r].host, o.hosts.empty() ? 0 : o.hosts[r]}, r).first->second;
-      if (infos_[r].host != infos_[s.rank].host) continue;
-      ++here;
-      CPU_OR(&cores, &cores, &infos_[r].cores);
-    }
-    s.tiers = s.placement.emplace(hosts, o.pods).tiers();
-    s.cores_each = lesser(CPU_COUNT(&cores) / here, parent_ != nullptr ? parent_->cores_each : CPU_SETSIZE);
-  }
-
   /// Without MPI, declared hosts shape only the topology.
   void find_local_peers(bool sharing) {
     State& s = *state_;
-    const auto key = [&](int r) { return !sharing ? r : s.network ? s.placement->host_of(r) : infos_[r].host; };
+    const auto key = [&](int r) { return !sharing ? r : s.network ? s.placement->host_of(r) : infos_[r].where.host; };
     std::map<std::uint64_t, int> crowds;
     s.local_peers.clear();
     s.remote_peers.clear();
@@ -167,7 +106,7 @@ class Bootstrap {
       s.crowd = greater(s.crowd, ++crowds[key(r)]);
       if (key(r) == key(s.rank)) {
         s.local_index_of_rank[r] = static_cast<int>(s.local_peers.size());
-        s.local_peers.push_back({r, infos_[r].process});
+        s.local_peers.push_back({r, infos_[r].where.process});
       } else {
         s.remote_peers.push_back(r);
       }

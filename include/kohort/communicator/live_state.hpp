@@ -270,6 +270,11 @@ class LiveState final : public State {
     network->notify(std::span(told).first(count), farewell);
   }
 
+  /// Tells the ranks that cannot read this one's status and history.
+  void notify(const Fault& fault) const {
+    if (network && !remote_peers.empty()) network->notify(remote_peers, fault);
+  }
+
   void tell_failure() {
     if (locals.rank_status->fault().rank == rank && compare_and_set(failure_told_, 0U, 1U))
       notify(locals.rank_status->fault());

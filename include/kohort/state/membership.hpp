@@ -5,6 +5,7 @@
 #include <kohort/bootstrap/setup.hpp>
 #include <kohort/engine/endpoint.hpp>
 #include <kohort/engine/network.hpp>
+#include <kohort/platform/whereabouts.hpp>
 #include <kohort/state/ancestry.hpp>
 #include <kohort/topology/placement.hpp>
 #include <memory>
@@ -19,6 +20,7 @@ struct Membership {
   int rank = 0;
   int size = 1;
   Settings<> settings;
+  Whereabouts where;
   std::optional<Placement> placement;
   Tiers tiers;
   int crowd = 1;               ///< The most ranks that share memory on any host.
@@ -42,11 +44,6 @@ struct Membership {
     const int pid = local_peers[local_index_of_rank[rank]].process.pid;
     return std::count_if(local_peers.begin(), local_peers.end(),
                          [&](const LocalPeer& n) { return n.process.pid == pid; }) > 1;
-  }
-
-  /// Tells the ranks that cannot read this one's status and history.
-  void notify(const Fault& fault) const {
-    if (network && !remote_peers.empty()) network->notify(remote_peers, fault);
   }
 };
 
