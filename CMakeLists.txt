@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(kohort VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Collectives for Kokkos programs")
 
 option(KOHORT_ENABLE_MPI "Provide kohort::mpi if MPI and Boost.MPI are found" ON)
+option(KOHORT_ENABLE_HWLOC "Take cache and NUMA domains from hwloc if it is found" ON)
 option(KOHORT_INSTALL "Add Kohort to the install" ${PROJECT_IS_TOP_LEVEL})
 option(KOHORT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(KOHORT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -23,6 +24,16 @@ target_include_directories(kohort INTERFACE
 target_compile_features(kohort INTERFACE cxx_std_20)
 target_compile_definitions(kohort INTERFACE "$<BUILD_INTERFACE:${KOHORT_FMT_DEFINITIONS}>")
 target_link_libraries(kohort INTERFACE Kokkos::kokkos fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+
+if(KOHORT_ENABLE_HWLOC)
+  kohort_find_hwloc()
+endif()
+if(KOHORT_ENABLE_HWLOC AND TARGET kohort::hwloc)
+  # The installed package looks again, on the machine that uses it.
+  target_link_libraries(kohort INTERFACE $<BUILD_INTERFACE:kohort::hwloc>)
+else()
+  message(STATUS "Kohort: building without hwloc")
+endif()
 
 include(cmake/KohortBlas.cmake)
 kohort_find_blas()

@@ -124,6 +124,33 @@ TEST_CASE("the checker predicts the textbook time of a ring", "[checker]") {
   CHECK(std::abs(report.seconds - 14 * (1e-5 + 1e-3)) < 1e-9);
 }
 
+TEST_CASE("the checker counts the lines that cross each kind of domain", "[checker]") {
+  // Four caches of three ranks, in two nodes.
+  const DomainMap domains(std::vector{0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 3, 3},
+                          std::vector{0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1});
+  for (const auto& [bytes, lines] : {std::pair{0U, 1U}, {8U, 1U}, {64U, 1U}, {65U, 2U}}) {
+    const CheckReport report = check(algorithm::OneShot{}, AllReduce{}, 12, {.bytes = bytes, .domains = &domains});
+    CHECK(report.lines.between_ranks == 12 * 11 * lines);
+    CHECK(report.lines.between_caches == 12 * 9 * lines);
+    CHECK(report.lines.between_nodes == 12 * 6 * lines);
+    CHECK(report.to_string().find(fmt::format("{} between NUMA nodes", 12 * 6 * lines)) != std::string::npos);
+  }
+  CHECK_THROWS_AS(check(algorithm::OneShot{}, AllReduce{}, 11, {.domains = &domains}), Error);
+  CHECK_THROWS_AS(DomainMap(std::vector{0, 1}, std::vector{0}), Error);
+}
+
+TEST_CASE("a ring on a host's domains enters each once", "[checker]") {
+  // Each of two caches spans two nodes, and ranks go round the nodes.
+  const DomainMap domains(std::vector{0, 1, 0, 1, 0, 1, 0, 1}, std::vector{0, 2, 1, 3, 0, 2, 1, 3});
+  const CheckOptions options{.bytes = 64, .domains = &domains};
+  const CheckReport report = check(algorithm::Ring{}, AllGather{}, domains.tiers(), options);
+  REQUIRE(report.ok());
+  CHECK(report.lines.between_caches == 2 * 7);
+  CHECK(report.lines.between_nodes == 4 * 7);
+  // Domains are not hosts, so no message is priced as the network's.
+  CHECK(report.seconds == check(algorithm::Ring{}, AllGather{}, 8, options).seconds);
+}
+
 TEST_CASE("a schedule is drawn by rank and step", "[checker]") {
   const Sketch star{[](Call& c, const Group& g, Steps& step) {
     if (g.rank == 0) step({.from = g.all(), .with = c.in, .into = c.out});

@@ -1,12 +1,25 @@
 #pragma once
 
 #include <kohort/algorithm/direct.hpp>
+#include <kohort/algorithm/fan.hpp>
 #include <kohort/schedule/compose.hpp>
 #include <kohort/schedule/encoding.hpp>
 #include <kohort/topology/division.hpp>
 
 namespace kohort {
 namespace detail {
+
+template <class A>
+concept ByLevels = A::by_levels;
+
+/// An automatic selector, which leaves a composition free to run its level in another way.
+template <class A>
+concept ChoosesFreely = A::chooses_freely;
+
+/// Whether some members of a group would get not even a cache line of an all-reduce.
+KOHORT_INLINE constexpr bool is_too_short_to_share(std::size_t bytes, int members) {
+  return bytes < cache_line * static_cast<std::size_t>(members);
+}
 
 /// OneShot stands in where the level's algorithm lacks the collective.
 template <class Tag, class A>
@@ -42,7 +55,9 @@ class Shares {
   }
   template <class A>
   KOHORT_OUTLINE void combine(const A& algorithm, Steps& step) const {
-    if (within_.rank < owners_) phase(AllReduce{}, algorithm, c_.part(across_, mine(), mine()), step);
+    // The first rail runs even for an empty call, so that groups which disagree on it find out.
+    if (within_.rank == 0 || (within_.rank < owners_ && mine().extent(0).length > 0))
+      phase(AllReduce{}, algorithm, c_.part(across_, mine(), mine()), step);
   }
   template <class A>
   KOHORT_OUTLINE void gather(const A& algorithm, Steps& step) const {
@@ -121,6 +136,7 @@ template <Algorithm Inner, Algorithm Outer>
 struct LevelByLevel {
   static constexpr const char* name = "level_by_level";
   static constexpr bool by_levels = true;
+  static constexpr bool chooses_freely = detail::ChoosesFreely<Inner> && detail::ChoosesFreely<Outer>;
   static constexpr std::uint32_t parts = detail::mix(3 * detail::parts_hash<Inner>, detail::parts_hash<Outer>);
   Inner inner{};
   Outer outer{};
@@ -150,6 +166,8 @@ struct LevelByLevel {
       detail::phase(Reduce{}, inner, within, step);
       if (within.group.rank == 0) detail::phase(tag, outer, c.part(d.outer(), c.out, c.out), step);
       detail::phase(Broadcast{}, inner, within, step);
+    } else if (may_fan(c) && detail::is_too_short_to_share(c.bytes(), d.tier().largest)) {
+      through_leaders(tag, c.part(d.inner(), c.in, c.out), c.part(d.outer(), c.out, c.out), step);
     } else {
       const detail::Shares shares(c, d.inner(), d.outer(), d.rails());
       shares.reduce(inner, step);
@@ -180,6 +198,7 @@ struct LevelByLevel {
   KOKKOS_FUNCTION void schedule(Barrier tag, const Call& c, Steps& step) const {
     if (!detail::Division::possible(c.group)) return alone(tag, c, step);
     const detail::Division d(c.group);
+    if (may_fan(c)) return through_leaders(tag, c.part(d.inner(), {}, {}), c.part(d.outer(), {}, {}), step);
     const Call within = c.part(d.inner(), c.in, c.out);
     detail::phase(tag, inner, within, step);
     if (within.group.rank == 0) detail::phase(tag, outer, c.part(d.outer(), c.in, c.out), step);
@@ -203,9 +222,14 @@ struct LevelByLevel {
     const detail::SortedBlocks sorted(c, d, c.in);
     detail::copy(step, sorted.originals, sorted.each);
     detail::phase(Reduce{}, inner, c.part(d.inner(), sorted.whole, sorted.whole, 0, sorted.whole), step);
-    if (d.inner().rank == 0)
-      detail::phase(tag, outer, c.part(d.outer(), sorted.by_domain, sorted.by_domain(d.domain()), 0, sorted.by_domain),
-                    step);
+    if (d.inner().rank == 0) {
+      Call across = c.part(d.outer(), sorted.by_domain, sorted.by_domain(d.domain()));
+      // A composition divides the next level in scratch of its own, which `needs` declares.
+      const bool divides =
+          detail::ByLevels<Outer> && c.context.wire_bytes == 0 && detail::SortedBlocks::possible(across, across.in);
+      if (!divides) across.context.spare = sorted.by_domain;
+      detail::phase(tag, outer, across, step);
+    }
     detail::phase(Scatter{}, inner, c.part(d.inner(), sorted.own_domain, c.out, 0, sorted.own_domain), step);
   }
 
@@ -219,6 +243,34 @@ struct LevelByLevel {
   template <class Tag>
   KOHORT_OUTLINE void alone(Tag tag, const Call& c, Steps& step) const {
     detail::phase(tag, inner, c.part(c.group, c.in, c.out, c.root, c.context.spare), step);
+  }
+
+ private:
+  /// Whether nobody has named the algorithm within groups. A compressed call keeps its shares, which spread the
+  /// encoding.
+  KOKKOS_FUNCTION static bool may_fan(const Call& c) {
+    return detail::ChoosesFreely<Inner> && c.context.wire_bytes == 0 &&
+           0 > c.context.conditions.requested.at(c.group.mapping.level);
+  }
+
+  /// Each group's first member speaks for it.
+  template <class Tag>
+  KOKKOS_FUNCTION void through_leaders(Tag tag, const Call& within, const Call& across, Steps& step) const {
+    detail::Fan{}.schedule(Reduce{}, within, step);
+    if (within.group.rank == 0) among_leaders(tag, across, step);
+    detail::Fan{}.schedule(Broadcast{}, within, step);
+  }
+
+  KOKKOS_FUNCTION void among_leaders(AllReduce tag, const Call& c, Steps& step) const {
+    detail::phase(tag, outer, c, step);
+  }
+
+  /// No flat barrier is a tree, which between more than two domains sends fewest lines.
+  KOKKOS_FUNCTION void among_leaders(Barrier tag, const Call& c, Steps& step) const {
+    const bool outermost = c.group.mapping.tiers->of_domains && !detail::Division::possible(c.group);
+    if (!chooses_freely || !outermost || c.group.size <= 2) return detail::phase(tag, outer, c, step);
+    detail::Fan{}.schedule(Reduce{}, c, step);
+    detail::Fan{}.schedule(Broadcast{}, c, step);
   }
 };
 

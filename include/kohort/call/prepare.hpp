@@ -157,13 +157,32 @@ KOHORT_OUTLINE ArgumentError adopt(Operation& op, const Channel& channel, const 
   return adopt(op, op.tiers, channel, chosen, finishes, has_identity);
 }
 
+/// Makes the host's domains the groups of a posed host call on host memory. Unless the policy `asks` for them, they
+/// only guide a choice that is free: to a variable, a tuning table and a compression, groups are hosts.
+inline void enter_domains(Operation& op, bool asks) {
+  const Query& query = op.query;
+  if (op.tiers.domains == nullptr || query.networked || op.coding) return;
+  if (!asks && (query.requested >= 0 || query.ordered || is_obvious(query.ranks, false))) return;
+  op.tiers = *op.tiers.domains;
+  op.call.group.mapping.ring = op.tiers.ring;
+  op.query = query_of(op.collective, query.bytes, op.call.group, op.call.context.conditions);
+}
+
 KOHORT_ANY_CALLEE
 template <class Tag, class P>
 KOHORT_OUTLINE ArgumentError choose(Operation& op, const Channel& channel, const P& policy, bool ordered, bool finishes,
-                                    bool has_identity) {
+                                    bool has_identity, [[maybe_unused]] bool host_memory) {
   op.tiers = policy.topology.arrange(*channel.settings.tiers);
   op.algorithm = &policy.algorithm;
   if (const ArgumentError refusal = pose_query(op, channel, ordered)) return refusal;
+#if !KOHORT_DEVICE_PASS
+  if (channel.endpoint.team < 0) {
+    constexpr bool asks = std::same_as<typename P::Topology, topology::Domains>;
+    op.query.on_devices = !host_memory;
+    if (host_memory && (asks || std::same_as<decltype(policy.algorithm), algorithm::Automatic>))
+      enter_domains(op, asks);
+  }
+#endif
   Chosen chosen;
   if (!resolve<Tag>(policy.algorithm, op.query, Choose<Tag, !Selector<typename P::Algorithm>>{op, chosen}))
     return {Cause::unsupported_collective};
@@ -244,7 +263,9 @@ KOKKOS_FUNCTION void prepare(Operation& op, const Channel& channel, const A& a, 
   describe(op.out, a.out);
   if constexpr (A::coded) op.refusal = a.lay_out_coded(op, channel.endpoint, tables);
   else op.refusal = lay_out(op, channel.endpoint, a, tables);
-  if (!op.refusal) op.refusal = choose<typename A::Tag>(op, channel, policy, A::ordered, R::finishes, R::has_identity);
+  constexpr bool host_memory = on_host<typename A::In> && on_host<typename A::Out>;
+  if (!op.refusal)
+    op.refusal = choose<typename A::Tag>(op, channel, policy, A::ordered, R::finishes, R::has_identity, host_memory);
 }
 
 }  // namespace kohort::detail

@@ -51,13 +51,21 @@ std::string reason_for(const Query& query, const std::string& chosen, bool pinne
     return pinned ? "KOHORT_ALGORITHM or Options::algorithm asks for it" : "the tuning table has it";
   if (form_of(query.collective).uneven) return "selectors do not see counts, and a direct exchange suits any";
   if (is_obvious(query.ranks, query.networked)) return "a few ranks do best to exchange directly";
-  return query.ordered ? "it is the cheapest that keeps rank order" : "the cost model finds it cheapest";
+  if (query.ordered) return "it is the cheapest that keeps rank order";
+  if (goes_by_count(query))
+    return fmt::format(
+        "the ranks are in {} cache or NUMA domains, and it is the cheapest of those that send fewest "
+        "cache lines between them",
+        query.groups);
+  if (wastes_lines<algorithm::OneShot>(query))
+    return "one shot would move too many cache lines, and the cost model finds it cheapest of the rest";
+  return "the cost model finds it cheapest";
 }
 
 }  // namespace detail
 
 /// For a host call with `bytes` in each rank's block, or in the whole buffer if the collective has no blocks.
-/// It is not collective.
+/// The buffers are taken to be in the memory of the communicator's space. It is not collective.
 template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
   requires detail::serves<typename detail::PolicyOf<P>::Algorithm, Tag>
 [[nodiscard]] Explanation explain(const Communicator<Space>& comm, Tag, std::size_t bytes, P policy = {},
@@ -69,7 +77,8 @@ template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
   op.collective = Tag::id;
   op.in.set_flat(nullptr, 0, 1);
   op.call = detail::even_call(Tag::id, Group{state.rank, state.size}, bytes, 0);
-  if (!refusal) refusal = detail::choose<Tag>(op, channel, detail::as_policy(policy), ordered, false, false);
+  if (!refusal)
+    refusal = detail::choose<Tag>(op, channel, detail::as_policy(policy), ordered, false, false, !state.on_gpu);
   if (refusal) throw state.rejection(detail::signature_of(detail::op_code_of(Tag::id)), refusal);
 
   const bool mixed = state.crowd > 1 && channel.settings.engine == detail::EngineKind::automatic;

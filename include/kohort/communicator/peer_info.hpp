@@ -48,5 +48,7 @@ struct PeerInfo {
     std::copy(std::begin(values), std::end(values), shared);
   }
 };
+static_assert(std::is_trivially_copyable_v<PeerInfo> && sizeof(PeerInfo) <= 512,
+              "every rank gets each rank's, as bytes");
 
 }  // namespace kohort::detail

@@ -21,12 +21,17 @@ struct Query {
   bool networked = false;         ///< Some of the ranks do not share memory.
   bool groups_networked = false;  ///< Not even the ranks of one group do.
   bool ordered = false;
-  int requested = -1;  ///< The automatic selector's candidate that KOHORT_ALGORITHM names, if any.
+  int requested = -1;           ///< The automatic selector's candidate that KOHORT_ALGORITHM names, if any.
+  bool across_domains = false;  ///< The ranks are in several caches or NUMA nodes of one host, which are the groups.
+  bool on_devices = false;      ///< It is a host call on a device's memory.
   /// `Options::machine`, which lasts as long as the communicator; null for the default model.
   const MachineModel* machine = nullptr;
 };
 
 namespace detail {
+
+/// So many ranks that share memory do best to exchange directly.
+inline constexpr int few_ranks = 16;
 
 /// What KOHORT_ALGORITHM asks for in one collective: a candidate for the call, and one for each level in it.
 struct Requested {
@@ -60,6 +65,7 @@ KOHORT_INLINE constexpr Query query_of(Collective collective, std::size_t bytes,
               .ordered = conditions.ordered,
               .requested = conditions.nested ? conditions.requested.at(m.level) : conditions.requested.call,
               .machine = conditions.machine};
+  if (!KOHORT_DEVICE_PASS) query.across_domains = m.tiers != nullptr && m.tiers->of_domains && (m.whole || m.level > 0);
   if (m.tiers != nullptr && m.whole && m.level < m.tiers->depth && m.tiers->tier[m.level].domains > 1) {
     const Tier& tier = m.tiers->tier[m.level];
     query.groups = tier.domains;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kohort/select/cost.hpp>
+#include <kohort/select/shortlist.hpp>
 
 namespace kohort {
 namespace detail {
@@ -19,17 +19,20 @@ inline constexpr int requested_direct = 100;
 
 /// Between two ranks, or a few that share memory, Direct's rule decides: the model would take more time than it
 /// could save.
-KOHORT_INLINE constexpr bool is_obvious(int ranks, bool networked) { return ranks <= (networked ? 2 : 16); }
+KOHORT_INLINE constexpr bool is_obvious(int ranks, bool networked) { return ranks <= (networked ? 2 : few_ranks); }
 
-/// Picks the candidate that the cost model finds cheapest, and the first of equals.
+/// Picks the candidate on the shortlist that the cost model finds cheapest, and the first of equals.
 template <class List>
 struct Cheapest;
 template <class... As>
 struct Cheapest<kohort::Candidates<As...>> {
   using Candidates = kohort::Candidates<As...>;
+  static constexpr bool chooses_freely = true;
 
   KOHORT_INLINE static constexpr int select(const Query& query) {
-    const bool obvious = is_obvious(query.ranks, query.networked);
+    // Even a few members of an outer level stand for many ranks.
+    const bool outer_level = !(ByLevels<As> || ...) && goes_by_count(query);
+    const bool obvious = is_obvious(query.ranks, query.networked) && !outer_level;
     if (query.requested == requested_direct || (obvious && query.requested < 0))
       return algorithm::Direct::select(query);
     return search(query, greater(query.largest_group, 1)).index;
@@ -55,9 +58,10 @@ struct Cheapest<kohort::Candidates<As...>> {
     if (form_of(query.collective).uneven) return {0, 0};
     const Estimate estimate(query, sharing);
     const double seconds[] = {estimate.of(As{})...};
+    const Shortlist listed = KOHORT_DEVICE_PASS ? ~Shortlist{0} : shortlist<As...>(query);
     Choice best;
     for (int i = 0; i < Candidates::size; ++i)
-      if (seconds[i] < best.seconds) best = {i, seconds[i]};
+      if (((listed >> i) & 1U) != 0 && seconds[i] < best.seconds) best = {i, seconds[i]};
     return best;
   }
 };

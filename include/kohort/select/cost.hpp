@@ -25,15 +25,7 @@ KOHORT_INLINE constexpr bool can_run(const Query& query) {
 class Estimate {
  public:
   KOKKOS_FUNCTION constexpr Estimate(const Query& query, int sharing)
-      : query_(query),
-        sharing_(sharing),
-        problem_{query.collective,
-                 static_cast<double>(query.bytes),
-                 static_cast<double>(query.ranks),
-                 0,
-                 (query.ranks & (query.ranks - 1)) == 0,
-                 !query.networked} {
-    for (int reach = 1; reach < query.ranks; reach *= 2) problem_.log += 1;
+      : query_(query), sharing_(sharing), problem_(Problem::of(query)) {
     if (query.machine != nullptr) take_prices(*query.machine);
     else take_prices(MachineModel{});
   }
@@ -116,6 +108,7 @@ class Estimate {
                      .bytes = bytes,
                      .ranks = query_.largest_group,
                      .networked = query_.groups_networked,
+                     .on_devices = query_.on_devices,
                      .machine = query_.machine};
     return Estimate(part, sharing_).of(a);
   }
@@ -132,6 +125,8 @@ class Estimate {
                      .largest_group = per_pod,
                      .networked = query_.networked,
                      .groups_networked = query_.networked,
+                     .across_domains = query_.across_domains,
+                     .on_devices = query_.on_devices,
                      .machine = query_.machine};
     return Estimate(part, rails).of(a);
   }
@@ -141,6 +136,9 @@ class Estimate {
                                                        std::size_t n) const {
     using C = Collective;
     const C c = query_.collective;
+    if (ChoosesFreely<Inner> &&
+        (c == C::barrier || (c == C::all_reduce && is_too_short_to_share(n, query_.largest_group))))
+      return {within(Fan{}, C::reduce, n) + within(Fan{}, C::broadcast, n), across(a.outer, c, n, 1)};
     if (c == C::all_reduce) {
       const std::size_t share = n / query_.smallest_group;
       return {within(a.inner, C::reduce_scatter, share) + within(a.inner, C::all_gather, share),

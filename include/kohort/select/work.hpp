@@ -6,6 +6,7 @@
 #include <kohort/algorithm/bruck.hpp>
 #include <kohort/algorithm/direct.hpp>
 #include <kohort/algorithm/double_binary_tree.hpp>
+#include <kohort/algorithm/fan.hpp>
 #include <kohort/algorithm/hypercube.hpp>
 #include <kohort/algorithm/pairwise.hpp>
 #include <kohort/algorithm/ring.hpp>
@@ -32,6 +33,17 @@ struct Problem {
   double log;  ///< ceil(log2 p)
   bool power_of_two;
   bool multicast;  ///< Sending one message to many costs no more than sending it to one.
+
+  KOKKOS_FUNCTION static constexpr Problem of(const Query& query) {
+    Problem problem{query.collective,
+                    static_cast<double>(query.bytes),
+                    static_cast<double>(query.ranks),
+                    0,
+                    (query.ranks & (query.ranks - 1)) == 0,
+                    !query.networked};
+    for (int reach = 1; reach < query.ranks; reach *= 2) problem.log += 1;
+    return problem;
+  }
 
   [[nodiscard]] KOKKOS_FUNCTION constexpr bool is(Collective c) const { return collective == c; }
   /// Another collective, on a p-th of the data.
@@ -107,6 +119,15 @@ KOKKOS_INLINE_FUNCTION constexpr Work work(algorithm::DoubleBinaryTree, const Pr
 KOKKOS_INLINE_FUNCTION constexpr Work work(algorithm::ScatterGather<>, const Problem& x) {
   return x.share(x.is(Collective::reduce) ? Collective::reduce_scatter : Collective::scatter).by_blocks(x.log) +
          x.share(Collective::all_gather).by_blocks(x.log);
+}
+
+KOKKOS_INLINE_FUNCTION constexpr Work work(Fan, const Problem& x) {
+  Work total;
+  for (int members = static_cast<int>(x.p); members > 1; members = divide_up(members, int{Fan::radix})) {
+    const double children = lesser(members, int{Fan::radix}) - 1;
+    total = total + x.moving(1, children, x.is(Collective::broadcast) && x.multicast ? x.n : children * x.n);
+  }
+  return total;
 }
 
 }  // namespace kohort::detail

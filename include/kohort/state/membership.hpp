@@ -7,6 +7,7 @@
 #include <kohort/engine/network.hpp>
 #include <kohort/platform/whereabouts.hpp>
 #include <kohort/state/ancestry.hpp>
+#include <kohort/topology/domain_map.hpp>
 #include <kohort/topology/placement.hpp>
 #include <memory>
 #include <optional>
@@ -23,6 +24,8 @@ struct Membership {
   Whereabouts where;
   std::optional<Placement> placement;
   Tiers tiers;
+  std::optional<DomainMap> domains;  ///< If all ranks are on one host, in more than one of its domains.
+  Tiers domain_tiers;
   int crowd = 1;               ///< The most ranks that share memory on any host.
   int cores_each = 1;          ///< This host's cores for each of its ranks, rounded down.
   bool multithreaded = false;  ///< Every rank's MPI allows a proxy thread.

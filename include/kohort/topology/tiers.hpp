@@ -44,7 +44,10 @@ struct Tiers {
   const std::size_t* order = nullptr;     ///< Ranks sorted by pod and host; null if they already are.
   const std::size_t* position = nullptr;  ///< The inverse of `order`.
   std::uint32_t fingerprint = 0;
+  bool of_domains = false;    ///< The groups are one host's caches and NUMA nodes, in place of hosts and pods.
   const int* ring = nullptr;  ///< The ranks in their order round a ring; null for 0, 1, 2...
+  /// On one host, the tiers of its domains, if it has several. Only the host can read them.
+  const Tiers* domains = nullptr;
 
   [[nodiscard]] KOKKOS_FUNCTION constexpr bool has_tables() const { return tier[0].starts != nullptr; }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <kohort/topology/domain_map.hpp>
 #include <kohort/topology/placement.hpp>
 #include <kohort/topology/tiers.hpp>
 
@@ -21,7 +22,7 @@ struct Flat {
   }
 };
 
-/// Hosts and pods as the communicator found them.
+/// Hosts and pods as the communicator found them. On one host, the automatic selector also uses its domains.
 struct Automatic {
   [[nodiscard]] KOKKOS_FUNCTION constexpr Tiers arrange(const Tiers& discovered) const { return discovered; }
 };
@@ -40,6 +41,10 @@ class Hierarchy {
  private:
   Tiers given_{.ranks = 0};
 };
+
+/// On one host, its caches and NUMA nodes are the groups of any algorithm, in host calls on host memory. All other
+/// calls have hosts and pods.
+struct Domains : Automatic {};
 
 inline constexpr int dynamic = -1;
 

@@ -27,18 +27,19 @@ class Examination {
   [[nodiscard]] CheckReport check() const {
     CheckReport report;
     const auto simulate = [&](std::size_t count, bool symbolic, bool in_place) {
-      Scenario scenario = scenario_of(count, in_place);
+      Scenario scenario = scenario_of(count, in_place, symbolic ? 1 : cache_line);
       Timing timing(options_.machine, tiers_, options_.networked, unit_bytes(count));
+      LineCounter lines(options_.domains, unit_bytes(count));
       try {
-        Simulation(scenario, emit_, timing, symbolic).run(ordered_);
-        if (!in_place) timing.summarise(report = {});
+        Simulation(scenario, emit_, timing, lines, symbolic).run(ordered_);
+        if (!in_place) timing.summarise(report = {.finding = {}, .lines = lines.counts()});
       } catch (Finding& finding) {
         if (in_place) finding.detail += " (in place)";
         report = {.finding = std::move(finding)};
       }
       return report.ok();
     };
-    // Symbols stand for a few large elements. Times come from the size as given.
+    // Symbols stand for a few large elements. Times and counts come from the size as given, cut at lines as a call is.
     const bool two_buffers = collective_ != Collective::broadcast && collective_ != Collective::barrier;
     if (!options_.timing_only && (!simulate(symbols_, true, false) || (two_buffers && !simulate(symbols_, true, true))))
       return report;
@@ -47,7 +48,7 @@ class Examination {
   }
 
   [[nodiscard]] std::string draw() const {
-    Scenario scenario = scenario_of(options_.bytes ? bytes_ : symbols_, false);
+    Scenario scenario = scenario_of(options_.bytes ? bytes_ : symbols_, false, 1);
     return Diagram(scenario, emit_).to_string();
   }
 
@@ -56,12 +57,15 @@ class Examination {
       : collective_(collective),
         tiers_(tiers),
         options_(options),
-        conditions_{.networked = options.networked || tiers.depth > 0} {
+        conditions_{.networked = options.networked || has_hosts(tiers)} {
     if (tiers.ranks < 1)
       throw Error(ErrorCode::invalid_argument, "check: the topology has no ranks, or its sizes do not divide them");
     if (options.root < 0 || options.root >= tiers.ranks)
       throw Error(ErrorCode::invalid_argument,
                   fmt::format("check: the root is {}, and there are {} ranks", options.root, tiers.ranks));
+    if (options.domains != nullptr && options.domains->size() != tiers.ranks)
+      throw Error(ErrorCode::invalid_argument, fmt::format("check: the domain map has {} ranks, and the topology {}",
+                                                           options.domains->size(), tiers.ranks));
     const bool blocked = form_of(collective).in_blocks || form_of(collective).out_blocks;
     const std::size_t awkward = blocked ? 3 : 2 * static_cast<std::size_t>(tiers.ranks) + 3;
     const std::size_t usual_bytes = awkward * ((blocked ? 48 : 200 << 10) / awkward + 1);
@@ -71,11 +75,12 @@ class Examination {
 
   [[nodiscard]] std::size_t unit_bytes(std::size_t count) const { return count > 0 ? bytes_ / count : 1; }
 
-  [[nodiscard]] Scenario scenario_of(std::size_t count, bool in_place) const {
+  [[nodiscard]] Scenario scenario_of(std::size_t count, bool in_place, std::size_t granule) const {
     Scenario scenario(collective_, tiers_, options_.root, count, in_place);
     for (int rank = 0; rank < tiers_.ranks; ++rank) {
       Scenario::Buffers& buffers = scenario.buffers(rank);
       buffers.call.context.unit_bytes = unit_bytes(count);
+      buffers.call.context.granule = granule;
       buffers.call.context.conditions = conditions_;
       buffers.size[static_cast<int>(Store::scratch)] = buffers.call.width() * needs_.scratch;
     }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <kohort/schedule/machine.hpp>
+#include <kohort/topology/domain_map.hpp>
 #include <optional>
 #include <string>
 
@@ -14,11 +15,20 @@ struct CheckOptions {
   /// Of one block, or of the whole buffer if the collective has no blocks. By default it is a size that
   /// divides badly, and is long enough to be pipelined.
   std::optional<std::size_t> bytes{};
-  /// With a flat topology, whether each rank is on a host of its own. Groups always are.
+  /// With a flat topology, whether each rank is on a host of its own. Groups are, unless they are domains.
   bool networked = false;
   MachineModel machine{};
   /// Follow only sizes and times, not data. Deadlocks and unmatched transfers are still found.
   bool timing_only = false;
+  /// Where the ranks run, for the counts of lines. The algorithm knows of it only if it is checked on its `tiers()`.
+  const DomainMap* domains = nullptr;
+};
+
+/// The cache lines in the messages of all ranks. A message is at least one line, for each of its receivers.
+struct LineCounts {
+  std::size_t between_ranks = 0;
+  std::size_t between_caches = 0;  ///< These two need `CheckOptions::domains`.
+  std::size_t between_nodes = 0;
 };
 
 enum class Flaw : std::uint8_t {
@@ -49,12 +59,19 @@ struct CheckReport {
   int steps = 0;               ///< The most that any rank has with peers.
   std::size_t bytes_sent = 0;  ///< The most that any rank sends.
   double seconds = 0;          ///< Under the machine model.
+  LineCounts lines{};
 
   [[nodiscard]] bool ok() const { return !finding; }
 
   [[nodiscard]] std::string to_string() const {
-    if (!finding)
-      return fmt::format("correct: {} steps, {} bytes sent, {:.3g} s predicted", steps, bytes_sent, seconds);
+    if (!finding) {
+      std::string text =
+          fmt::format("correct: {} steps, {} bytes sent, {:.3g} s predicted", steps, bytes_sent, seconds);
+      if (lines.between_caches + lines.between_nodes > 0)
+        text += fmt::format(", {} lines counted between caches and {} between NUMA nodes", lines.between_caches,
+                            lines.between_nodes);
+      return text;
+    }
     static constexpr const char* names[] = {
         "bad step",        "deadlock", "unmatched transfer",   "mis-sized transfer",   "read of an unwritten chunk",
         "in-place hazard", "race",     "missing contribution", "doubled contribution", "wrong data",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <kohort/schedule/check/line_counter.hpp>
 #include <kohort/schedule/check/symbolic_rank.hpp>
 #include <kohort/schedule/check/timing.hpp>
 
@@ -9,10 +10,11 @@ namespace kohort::detail {
 class Simulation {
  public:
   /// Without `symbolic` it follows only sizes and times, which is quicker.
-  Simulation(Scenario& scenario, const EmitFunction& emit, Timing& timing, bool symbolic)
+  Simulation(Scenario& scenario, const EmitFunction& emit, Timing& timing, LineCounter& lines, bool symbolic)
       : scenario_(scenario),
         matching_(scenario, emit),
         timing_(timing),
+        lines_(lines),
         symbolic_(symbolic),
         expressions_(scenario.ranks()),
         outboxes_(std::size_t{schedule_lanes} * scenario.ranks()) {
@@ -95,6 +97,7 @@ class Simulation {
       expect(member, length,
              [&] { return fmt::format("the message from step {} of rank {}", sender.next, sender.rank); });
       timing_.message(sender.rank, p.rank, p.lane, length, folds);
+      lines_.message(sender.rank, p.rank, length);
       if (symbolic_) take(member, outbox(sender.rank, p.lane)[sent.per_peer ? us - sender.to.data() : 0]);
       for (std::size_t word = 0; !heard_.empty() && word < heard_[p.rank].size(); ++word)
         heard_[p.rank][word] |= heard_before[sender.rank][word];
@@ -137,6 +140,7 @@ class Simulation {
   Scenario& scenario_;
   Matching matching_;
   Timing& timing_;
+  LineCounter& lines_;
   bool symbolic_;
   Expressions expressions_;
   std::vector<SymbolicRank> ranks_;

@@ -7,6 +7,8 @@
 
 namespace kohort::detail {
 
+inline bool has_hosts(const Tiers& tiers) { return tiers.depth > 0 && !tiers.of_domains; }
+
 /// Predicts when steps end. A message leaves when its sender starts the step, and queues for its two hosts'
 /// network links. The receiver pays for reading shared memory and for folding.
 class Timing {
@@ -16,7 +18,7 @@ class Timing {
       : machine_(machine), unit_bytes_(unit_bytes), ranks_(tiers.ranks), links_(tiers.ranks) {
     for (int rank = 0; rank < tiers.ranks; ++rank) {
       const int position = tiers.position != nullptr ? static_cast<int>(tiers.position[rank]) : rank;
-      ranks_[rank].host = tiers.depth > 0 ? tiers.tier[0].domain_of(position) : networked ? rank : 0;
+      ranks_[rank].host = has_hosts(tiers) ? tiers.tier[0].domain_of(position) : networked ? rank : 0;
     }
   }
 
