@@ -60,6 +60,7 @@ target_link_libraries(kohort_bench_suites PUBLIC kohort::mpi CLI11::CLI11)
 add_executable(kohort-bench-fused fused/linear.cpp fused/quantized.cpp fused/types.cpp)
 target_link_libraries(kohort-bench-fused PRIVATE kohort_bench_suites kohort::blas)
 
-add_executable(kohort-bench-solver solver/solver.cpp solver/halos.cpp solver/strided.cpp solver/requests.cpp)
+add_executable(kohort-bench-solver solver/solver.cpp solver/halos.cpp solver/strided.cpp solver/requests.cpp
+  solver/split.cpp)
 set_target_properties(kohort-bench-solver PROPERTIES UNITY_BUILD ON)
 target_link_libraries(kohort-bench-solver PRIVATE kohort_bench_suites)

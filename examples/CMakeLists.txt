@@ -5,6 +5,13 @@ foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors
     sparse_product particles transpose)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE kohort::kohort)
+  if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
+    continue()
+  elseif(name STREQUAL all_gather)
+    target_precompile_headers(${name} PRIVATE <kohort/collectives.hpp>)
+  else()
+    target_precompile_headers(${name} REUSE_FROM all_gather)
+  endif()
 endforeach()
 
 foreach(name int8_layer mlp_block mixture_of_experts stencil)

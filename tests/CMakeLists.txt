@@ -74,7 +74,7 @@ test_objects(tests_of_arithmetic OPTIMIZED algorithms_test.cpp checker_test.cpp 
 test_objects(tests_on_one_host
   connect_test.cpp engine_test.cpp environment_test.cpp lost_peers_test.cpp
   links_test.cpp observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
-  device_parts_test.cpp tuning/tuning_test.cpp)
+  device_parts_test.cpp domains_test.cpp scale_test.cpp tuning/tuning_test.cpp)
 
 # Most of a file's time goes on templates that all of them use, so several are compiled as one.
 set_target_properties(tests_for_any_memory tests_on_one_host PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
@@ -86,8 +86,8 @@ compile_together(calls buffers collectives disagreement messages)
 compile_together(results reductions reproducibility requests teams)
 compile_together(solver solver/league solver/halo solver/migrate)
 compile_together(fused fused/experts fused/tiles)
-compile_together(engine connect engine environment links)
-compile_together(settings observing policies rank_table stress device_parts)
+compile_together(engine connect engine environment links scale)
+compile_together(settings observing policies rank_table stress device_parts domains)
 
 add_executable(kohort-tests)
 target_link_libraries(kohort-tests PRIVATE
@@ -101,7 +101,7 @@ set_target_properties(core_tests kohort-core-tests PROPERTIES EXCLUDE_FROM_ALL O
 
 foreach(tag collectives algorithms hierarchy property teams reductions reproducibility buffers messages requests
     policies failures environment connect observing stress numbers checker rank_table quantized fused device
-    engine tuning many-ranks leagues halos migrate)
+    engine tuning many-ranks leagues halos migrate scale)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
 if(Kokkos_ENABLE_OPENMP)
@@ -112,7 +112,8 @@ foreach(tag huge schedules schedules-1000 schedules-1024)
 endforeach()
 
 if(TARGET kohort::mpi)
-  add_executable(kohort-mpi-tests harness/mpi_main.cpp mpi_test.cpp)
+  add_executable(kohort-mpi-tests harness/mpi_main.cpp mpi_test.cpp network_test.cpp)
+  set_target_properties(kohort-mpi-tests PROPERTIES UNITY_BUILD ON)
   target_link_libraries(kohort-mpi-tests PRIVATE kohort::mpi test_trials long_tests_for_any_memory tests_for_any_memory
     test_session)
   target_compile_options(kohort-mpi-tests PRIVATE ${KOHORT_TEST_OPTIMIZATION})
@@ -148,7 +149,7 @@ if(TARGET kohort::mpi)
     solver_test(example-solver-two-hosts 2 KOHORT_HOSTS=0,1)
   endif()
   if(TARGET kohort-bench-solver)
-    foreach(suite cg halo index migrate transpose face requests)
+    foreach(suite cg halo index migrate transpose face requests split)
       kohort_test(benchmark-${suite} example ${mpiexec} 2 $<TARGET_FILE:kohort-bench-solver> ${suite} 10 --samples 1)
     endforeach()
   endif()

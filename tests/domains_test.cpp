@@ -84,6 +84,15 @@ TEST_CASE("domains guide only a free choice, or a policy that asks for them", "[
     EXPECT_EQ(explain(comm, AllReduce{}, 8, Policy<topology::Domains, Levels>{}).query.groups, 6);
     EXPECT_EQ(explain(comm.split(rank / 9), AllReduce{}, 8).algorithm, "one_shot");
 
+    // A request takes the general path, and a short blocking call must not choose otherwise.
+    const auto sum_with = [&](const auto& policy) {
+      std::vector<int> data(40, 1);
+      if (rank == 0) all_reduce(comm.async(), data, sum, policy).wait();
+      else all_reduce(comm, data, sum, policy);
+      return data == std::vector(40, 18);
+    };
+    EXPECT(sum_with(Policy<topology::Domains, algorithm::Ring>{}));
+
     // One rank is bound to a whole node, and then has no hwloc.
     const test::Comm by_node = with_domains(world, {rank == 3 ? -1 : rank % 6, rank % 2});
     EXPECT_EQ(explain(by_node, AllReduce{}, 8).query.groups, 2);

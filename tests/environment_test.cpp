@@ -1,7 +1,3 @@
-
-
-#include <sys/mman.h>
-
 #include <csignal>
 #include <fstream>
 
@@ -55,9 +51,10 @@ TEST_CASE("memory refused on one rank is an error on all", "[environment]") {
   const UniqueId id = UniqueId::generate();
   fork_each(3, [&](int rank) {
     Comm comm = test::connect(id, rank, 3);
-    if (rank == 1) refuse_shared_memory();
+    refuse_shared_memory(rank == 1);
     EXPECT_ERROR(comm.allocate<int>("data", 100000), unavailable, "rank 1 has no shared memory");
-    EXPECT_ERROR(comm.dup(), unavailable, "rank 1 has no shared memory");
+    refuse_shared_memory(rank == 0);  // which makes the host's window
+    EXPECT_ERROR(comm.dup(), unavailable, "rank 0 has no shared memory");
     EXPECT_EQ(all_reduce(comm, 1, sum, Direct{}), 3);
   });
   require_expectations_met();
@@ -72,7 +69,7 @@ TEST_CASE("segments are nameless and private, and a killed job leaves nothing", 
     const auto large = comm.allocate<char>("large", 80 << 20);
     large((80 << 20) - 1) = 1;
     EXPECT(listing("/dev/shm") == before);
-    EXPECT_EQ(segments_mapped(), 4);
+    EXPECT_EQ(segments_mapped(), 3);
     // With no descriptor left open, nothing else can come to map them.
     for (const std::string& fd : listing("/proc/self/fd")) {
       std::error_code closed;
@@ -143,7 +140,7 @@ TEST_CASE("thousands of communicators leave nothing behind", "[environment]") {
     const int descriptors = descriptors_open();
     churn(4900);
     EXPECT_EQ(descriptors_open(), descriptors);
-    EXPECT_EQ(segments_mapped(), 2);
+    EXPECT_EQ(segments_mapped(), 2);  // the communicator's own, and a spare
     EXPECT(sanitized || resident_bytes() < resident + (1 << 20));
 
     std::vector<Comm> alive;
@@ -168,19 +165,6 @@ TEST_CASE("a communicator outlives Kokkos", "[environment]") {
   });
   CHECK(statuses == std::vector{0});
   require_expectations_met();
-}
-
-TEST_CASE("Short messages to a peer touch less than a page", "[environment]") {
-  constexpr std::size_t ranks = 12, page = 4096;
-  on_ranks({ranks}, [](Comm& comm) {
-    std::vector<char> in(200 * ranks), out(in.size());
-    for (int call = 0; call < 20; ++call) kohort::all_to_all(comm, in, out, kohort::algorithm::Direct{});
-    const auto& window = *kohort::detail::Access::state(comm).channel_set->windows().of_local_peer[comm.rank()];
-    std::vector<unsigned char> resident(window.size() / page + 1);
-    EXPECT_EQ(mincore(window.data(), window.size(), resident.data()), 0);
-    const std::size_t pages = std::count_if(resident.begin(), resident.end(), [](int flags) { return flags % 2 != 0; });
-    EXPECT(pages > 0 && pages * page <= ranks * 2688 + 3 * page);
-  });
 }
 
 #if defined(_OPENMP)

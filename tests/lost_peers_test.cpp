@@ -386,6 +386,7 @@ TEST_CASE("a set-up call is unavailable on all if one rank runs out of memory", 
       ++refusals;
       try {
         std::optional<ShortOfMemory> shortage;
+        detail::Access::state(comm).spare_windows->take();
         if (comm.rank() == 2 && heap) allocations_left = refusals;
         else if (comm.rank() == 2) shortage.emplace(spare);
         call.make(comm, made);
@@ -397,13 +398,14 @@ TEST_CASE("a set-up call is unavailable on all if one rank runs out of memory", 
       EXPECT_EQ(all_reduce(comm, made.any() ? 1 : 0, sum, Direct{}), made.any() ? 3 : 0);
     }
     made.use_and_release(comm);
-    EXPECT(refusals > 0);
+    EXPECT(refusals > 0 || !heap);  // a small call may find all that it needs in the heap
   };
   on_ranks({3}, [&](Comm& comm) {
     const int segments = segments_mapped();
     const int descriptors = descriptors_open();
     for (const SetUpCall& call : set_up_calls)
       for (const bool heap : {true, false}) sweep(comm, call, heap);
+    detail::Access::state(comm).spare_windows->take();
     EXPECT(segments_mapped() == segments && descriptors_open() == descriptors);
   });
 }

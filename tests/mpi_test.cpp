@@ -126,16 +126,16 @@ TEST_CASE("the user's machine model steers the choice", "[mpi]") {
 TEST_CASE("without shared memory on one rank, all fall back to MPI", "[mpi]") {
   on_mpi_ranks(3, [](MPI_Comm world) {
     Comm earlier = test::connect(world);
-    refuse_shared_memory(rank_in(world) == 1);
+    refuse_shared_memory(rank_in(world) == 0);
     Comm comm = test::connect(world);
-    EXPECT_ERROR(test::connect(world, {.engine = EngineChoice::shared}), unavailable, "rank 1 has no shared memory");
-    EXPECT_ERROR(earlier.open_port({}, engine::Shared{}), unavailable, "rank 1 has no shared memory");
+    EXPECT_ERROR(test::connect(world, {.engine = EngineChoice::shared}), unavailable, "rank 0 has no shared memory");
+    EXPECT_ERROR(earlier.open_port({}, engine::Shared{}), unavailable, "rank 0 has no shared memory");
     const auto port = earlier.open_port();
     refuse_shared_memory(false);
 
     const Explanation explanation = explain(comm, AllReduce{}, 8);
     EXPECT(explanation.engine == "mpi" &&
-           explanation.reason.find("fell back to mpi because rank 1") != std::string::npos);
+           explanation.reason.find("fell back to mpi because rank 0") != std::string::npos);
     mix_calls({&comm}, 1, 50);
     in_kernel(port, [&](const Team& team) { EXPECT_EQ(all_reduce(port(team), 1, sum, Over<engine::Proxy>{}), 3); });
   });

@@ -13,7 +13,7 @@ namespace bench {
 namespace {
 
 using kohort::Collective;
-using kohort::detail::catalogue;
+using kohort::detail::name_of_choice;
 using Table = kohort::detail::TuningTable<>;
 
 struct Order {
@@ -61,8 +61,8 @@ class Tuner {
  public:
   explicit Tuner(const Order& order)
       : order_(order),
-        comm_(kohort::mpi::connect(MPI_COMM_WORLD,
-                                   {.algorithm = "automatic", .tuning = order.verify ? order.table : ""})),
+        // That makes MPI's own collectives available. A race sets its own choices.
+        comm_(kohort::mpi::connect(MPI_COMM_WORLD, {.algorithm = "mpi", .tuning = order.verify ? order.table : ""})),
         arena_{.comm = &comm_},
         buffers_(arena_, order.largest * comm_.size(), false) {
     const kohort::Query query = kohort::explain(comm_, kohort::AllReduce{}, 0).query;
@@ -89,7 +89,7 @@ class Tuner {
         const int choice = times.at(incumbent) <= 1.03 * least ? incumbent : best;
         if (choice != chosen) table.add({comm_.size(), hosts(), collective, chosen < 0 ? 0 : bytes / 4 * 3, choice});
         chosen = choice;
-        say(fmt::format("{:>10} B  {:<20}{:12.3f} us", bytes, catalogue[chosen].name, times.at(chosen)));
+        say(fmt::format("{:>10} B  {:<20}{:12.3f} us", bytes, name_of_choice(chosen), times.at(chosen)));
       }
       on_first_rank([&] { replace_file(order_.table, table.to_string()); });
     });
@@ -110,7 +110,7 @@ class Tuner {
         ++sizes_measured;
         behind += ratio > 1.1 ? 1 : 0;
         say(fmt::format("{:>10} B  automatic{:12.3f} us  {:<20}{:12.3f} us  {:.2f}", bytes, times.at(-1),
-                        catalogue[best].name, least, ratio));
+                        name_of_choice(best), least, ratio));
       }
     });
     say(fmt::format(

@@ -24,8 +24,12 @@ class AlgorithmRace {
         arena_.comm->placement().hosts() > 1 ? static_cast<int>(catalogue.size()) : CheapestFlat::Candidates::size;
     std::map<int, std::vector<double>> times;
     std::map<int, int> iterations;
-    for (int algorithm = automatic_too ? -1 : 0; algorithm < candidates; ++algorithm) {
-      if (algorithm >= 0 && ((catalogue[algorithm].served >> collective_) & 1U) == 0) continue;
+    std::vector<int> entrants;
+    for (int algorithm = automatic_too ? -1 : 0; algorithm < candidates; ++algorithm)
+      if (algorithm < 0 || ((catalogue[algorithm].served >> collective_) & 1U) != 0) entrants.push_back(algorithm);
+    if (arena_.comm->placement().hosts() > 1 && only_moves(static_cast<kohort::Collective>(collective_)))
+      entrants.push_back(requested_mpi);
+    for (const int algorithm : entrants) {
       pin(algorithm);
       if (over_ranks<std::uint64_t>(case_.verify(arena_, Contestant::kohort), MPI_UINT64_T, MPI_SUM) != 0)
         throw std::runtime_error(fmt::format("{} of {} bytes gave a wrong result", case_.collective, bytes));

@@ -18,8 +18,8 @@ inline std::string type_of_candidate(std::string_view name) {
 }
 
 inline std::string source_of_choice(int algorithm) {
-  if (algorithm < 0) return "-1";
-
+  // A selector cannot hand a call to MPI.
+  if (algorithm < 0 || algorithm == kohort::detail::requested_mpi) return "-1";
   return fmt::format("{}Candidates::index<{}>", kohort::detail::keeps_order(algorithm) ? "" : "q.ordered ? -1 : ",
                      type_of_candidate(kohort::detail::catalogue[algorithm].name));
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "../harness/large_job.hpp"
 #include "../harness/trial.hpp"
 #include "arrays.hpp"
 #include "origins.hpp"
@@ -238,6 +239,21 @@ TEST_CASE("Collectives and messages through the proxy", "[proxy]") {
         exchange_with_neighbours(comm, comm.open_port(), a_team, 20000);
       },
       two_teams);
+}
+
+TEST_CASE("A kernel exchanges with more remote peers than it has slots for at first", "[messages]") {
+  on_ranks({1}, [](Comm&) {
+    // No send ends before it has been received, and each message is three pieces.
+    constexpr int ranks = 40, block = 150;
+    const auto network = std::make_shared<MirrorNetwork>();
+    network->mirror = [](int peer) { return ranks - peer; };
+    Comm comm = first_rank_of(ranks, 1, network, {.staging_bytes = 24 << 10, .teams = 1});
+    EXPECT(kohort::detail::Access::state(comm).host->endpoint.slot_bytes * 2 < block * sizeof(std::int64_t));
+    const Array<std::int64_t> in = ramp<std::int64_t>(ranks * block, 5), out("out", ranks * block);
+    kohort::all_to_all(comm, in, out, kohort::algorithm::Direct{});
+    comm.fence();
+    EXPECT_EQ(off_ramp(out, 5), 0U);
+  });
 }
 
 namespace {

@@ -42,8 +42,9 @@ struct Made {
   std::optional<Kokkos::View<int*, Kokkos::LayoutRight>> view;
   std::optional<kohort::Port<>> port;
   std::optional<kohort::League<>> league;
+  bool halo = false;
 
-  [[nodiscard]] bool any() const { return part || view || port || league; }
+  [[nodiscard]] bool any() const { return part || view || port || league || halo; }
 
   void use_and_release(Comm& comm) {
     if (part) expect_working(part);
@@ -64,6 +65,16 @@ inline constexpr SetUpCall set_up_calls[] = {
     {"dup", [](Comm& comm, Made& made) { made.part = comm.dup(); }},
     {"allocate", [](Comm& comm, Made& made) { made.view = comm.allocate<int>("a", 100000); }},
     {"open_port", [](Comm& comm, Made& made) { made.port = comm.open_port(); }},
-    {"open_league", [](Comm& comm, Made& made) { made.league = comm.open_league(); }}};
+    {"open_league", [](Comm& comm, Made& made) { made.league = comm.open_league(); }},
+    {"index_halo",
+     [](Comm& comm, Made& made) {
+       static_cast<void>(
+           kohort::index_halo(comm, std::array{(comm.rank() + 1) % comm.size()}, std::array{0}, std::array{1}));
+       made.halo = true;
+     }},
+    {"grid_halo", [](Comm& comm, Made& made) {
+       static_cast<void>(kohort::grid_halo<1>(comm, {.ranks = {comm.size()}, .cells = {4}, .width = 1}));
+       made.halo = true;
+     }}};
 
 }  // namespace test

@@ -4,6 +4,7 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -25,6 +26,22 @@ inline std::size_t resident_bytes() {
   std::size_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
   return pages * 4096;
+}
+
+/// A figure of /proc/self that is given in kB.
+inline std::size_t status_bytes(std::string_view label, const char* file = "/proc/self/status") {
+  std::ifstream lines(file);
+  for (std::string line; std::getline(lines, line);)
+    if (line.starts_with(label)) return std::stoull(line.substr(label.size())) << 10;
+  throw std::runtime_error(std::string(file) + " has no " + std::string(label));
+}
+
+/// With each shared page divided among the processes that have touched it.
+inline std::size_t proportional_bytes() { return status_bytes("Pss:", "/proc/self/smaps_rollup"); }
+
+inline int mappings() {
+  std::ifstream maps("/proc/self/maps");
+  return static_cast<int>(std::count(std::istreambuf_iterator(maps), {}, '\n'));
 }
 
 template <class Visit>

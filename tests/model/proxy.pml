@@ -6,7 +6,8 @@
    operations in any order, at any time from their start until it reports them done.
 
    Every read must see the piece or the operation that was meant, nobody may wait for ever, and the relay must have
-   nothing left to do when the kernel ends. check.sh lists the mutants. */
+   nothing left to do when the kernel ends. Slots come from a free list, and are modelled as a ring each way: in
+   both, one is used again only after its count was acquired. check.sh lists the mutants. */
 
 #define DEPTH 2      /* ring_depth */
 #define CAPACITY 2   /* ProxyQueue::capacity */
@@ -177,7 +178,7 @@ byte requested;
 #define IS_WANTED (requested < receives && requested < received[IN] + DEPTH)
 #endif
 
-/* One turn of the loop in RelayLink::expect. The kernel may stop after any, which covers asking for too few. */
+/* One turn of the loop in RelayLink::request. The kernel may stop after any, which covers asking for too few. */
 inline request() {
   atomic { IS_WANTED && REQUEST_HAS_ROOM -> requested++; push(IN, requested) }
 }

@@ -56,10 +56,25 @@ struct OneShot {
     step({.to = c.group.all(), .send = c.in, .from = c.group.all(), .with = c.in, .into = c.out.each()});
   }
 
+  /// Among many ranks, groups of them meet in pairs, so that few messages are under way at once. In round s those are
+  /// the groups whose numbers add up to s, so a block is overwritten only by the step that sends it. Uneven blocks
+  /// are often mostly empty, and would then only wait for each other's rounds.
   template <detail::OneOf<AllToAll, AllToAllV> Tag, StepConsumer S>
   KOHORT_INLINE void schedule(Tag, const Call& c, S& step) const {
     const Group& g = c.group;
-    step({.to = g.all(), .send = c.in.each(), .from = g.all(), .with = c.in(g.rank), .into = c.out.each()});
+    constexpr int width = 32;
+    const bool at_once = KOHORT_DEVICE_PASS || std::same_as<Tag, AllToAllV> || g.size <= 2 * width;
+    const int groups = at_once ? 1 : detail::divide_up(g.size, width);
+    const int own = at_once ? 0 : g.rank / width;
+    for (int s = 0; s < groups; ++s) {
+      const int first = (s < own ? s + groups - own : s - own) * width;
+      const Peers peers = at_once ? g.all() : g.peers(first, detail::lesser(width, g.size - first));
+      step({.to = peers,
+            .send = c.in.each(),
+            .from = peers,
+            .with = first == own * width ? c.in(g.rank) : Chunks{},
+            .into = c.out.each()});
+    }
   }
 
   template <detail::OneOf<InclusiveScan, ExclusiveScan> Tag, StepConsumer S>
@@ -104,10 +119,10 @@ struct Direct {
   static constexpr const char* name = "direct";
   using Candidates = kohort::Candidates<OneShot, TwoShot>;
 
-  /// A rank receives at most 16 KiB in one shot. Two ranks move as much either way, so in shared memory they change
-  /// only when folding half as much pays for a step.
-  KOKKOS_FUNCTION static constexpr std::size_t one_shot_below(int ranks, bool networked) {
-    if (ranks == 2 && !networked) return 128U << 10;
+  /// A rank receives at most 16 KiB in one shot. Two ranks move as much either way, so they change only when
+  /// folding half as much pays for a step.
+  KOKKOS_FUNCTION static constexpr std::size_t one_shot_below(int ranks, bool /*networked*/) {
+    if (ranks == 2) return 128U << 10;
     return ranks < 2 ? ~std::size_t{0} : (16U << 10) / static_cast<unsigned>(ranks - 1) + 1;
   }
 

@@ -5,8 +5,10 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <kohort/core/error.hpp>
+#include <kohort/core/signature.hpp>
 #include <kohort/core/text.hpp>
 #include <kohort/schedule/machine.hpp>
 
@@ -57,11 +59,13 @@ void check_machine(const char* source, MachineModel machine) {
 }
 
 /// Equal for equal models.
-KOHORT_LAZY
-std::string machine_text(MachineModel machine) {
-  std::string text;
-  for (const auto& [name, value] : figures_of(machine)) text += fmt::format("{}={},", name, value + 0.0);
-  return text;
+inline std::uint32_t hash_of_machine(MachineModel machine) {
+  std::uint32_t hash = 0;
+  for (const MachineFigure& figure : figures_of(machine)) {
+    const auto bits = std::bit_cast<std::uint64_t>(figure.value + 0.0);  // which turns -0 into 0
+    hash = mix(mix(hash, bits), bits >> 32);
+  }
+  return hash;
 }
 
 }  // namespace kohort::detail

@@ -65,7 +65,7 @@ class Rendezvous {
 
   /// The hub gives up at the first deadline of any rank, so that it can say who is missing. Once a guest is lost, the
   /// others are told at once, but the hub stays for those yet to come, who would otherwise wait for it and blame it.
-  void gather_guests(const std::string& name) {
+  KOHORT_SET_UP void gather_guests(const std::string& name) {
     const LocalSocket door = LocalSocket::listen_at(name);
     Nanoseconds until = deadline();
     as_hub([&] {

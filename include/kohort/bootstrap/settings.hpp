@@ -19,7 +19,8 @@ struct Settings {
   Settings() = default;
 
   /// A communicator that is made from another keeps that one's tuning table.
-  Settings(Options given, int ranks, const Settings* parent) : options(std::move(given)), timeout(timeout_of(options)) {
+  KOHORT_SET_UP Settings(Options given, int ranks, const Settings* parent)
+      : options(std::move(given)), timeout(timeout_of(options)) {
     Options& o = options;
     o.timeout = std::chrono::nanoseconds(timeout);
     if (const Variable v("KOHORT_STAGING_BYTES"); v && !o.staging_bytes) o.staging_bytes = v.bytes();
@@ -46,6 +47,12 @@ struct Settings {
     source = o.machine ? "Options::machine" : "KOHORT_MACHINE";
     if (const Variable v("KOHORT_MACHINE"); v && !o.machine) o.machine = parse_machine(source, v.text());
     if (o.machine) check_machine(source, *o.machine);
+  }
+
+  /// Whether some call may be for MPI's own collective.
+  [[nodiscard]] bool names_mpi() const {
+    return std::ranges::count(requested, requested_mpi, &Requested::call) != 0 ||
+           std::ranges::count(tuning.rules(), requested_mpi, &TuningRule::algorithm) != 0;
   }
 
   /// Null for the default model.

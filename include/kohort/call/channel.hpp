@@ -38,9 +38,9 @@ struct CallSettings {
 /// The memory that a call works in.
 struct CallMemory {
   /// A schedule is emitted again for each window of its steps. The longest have a few steps for each rank, so with
-  /// this many they are emitted a fixed number of times.
-  static constexpr int window_for(int ranks) {
-    return static_cast<int>(std::bit_ceil(greater(32U, static_cast<unsigned>(ranks) / 4)));
+  /// this many they are emitted a fixed number of times. A device's memory is taken whether it is used or not.
+  static constexpr int window_for(int ranks, bool on_device = false) {
+    return static_cast<int>(std::bit_ceil(greater(32U, static_cast<unsigned>(ranks) / (on_device ? 16 : 4))));
   }
 
   RecordedStep* steps = nullptr;  ///< A window for each lane.
@@ -66,6 +66,15 @@ struct TeamState {
   int step_totals[schedule_lanes] = {};
 };
 
+struct ShortCall;
+
+/// What all the channels of a set start from.
+struct ChannelModel {
+  Endpoint endpoint;
+  CallSettings settings;
+  bool suspended = false;
+};
+
 /// An ordered stream of calls among all ranks: the host's, or one team's. One thread group at a time drives it.
 struct Channel {
   Endpoint endpoint;
@@ -76,6 +85,8 @@ struct Channel {
   bool occupied = false;  ///< The work of a call is running, and no other call can start.
   /// Runs an operation on the host, blocking. False if the communicator failed.
   bool (*execute)(Channel&, const Operation&, ThreadGroup&, ErasedWork) = nullptr;
+  /// The same for a short one with this number. Only the host's channel of a program with MPI has it.
+  bool (*execute_short)(Channel&, const ShortCall&, std::uint64_t, Signature) = nullptr;
   TeamState team;
 };
 

@@ -56,6 +56,7 @@ struct Operation : Prepared<Memory> {
   bool is_one_shot;
   bool inlines;  ///< Its algorithm takes any consumer of steps.
   bool is_trusted;
+  bool delegated;  ///< Its steps only check the signature, and the network's own collective does the rest.
   const void* algorithm;
   void (*emit)(const Operation&, const Call&, Steps&);
   const void* reducer;

@@ -2,12 +2,25 @@
 
 // From typed arguments to an Operation.
 
+#include <climits>
 #include <kohort/call/arguments.hpp>
 #include <kohort/call/coded_call.hpp>
 #include <kohort/call/layout.hpp>
 #include <kohort/call/peer_axis.hpp>
 
 namespace kohort::detail {
+
+/// What the variable, or else the tuning table, asks for.
+KOHORT_PATH_INLINE Requested requested_of(const Channel& channel, Collective collective, std::size_t bytes,
+                                          bool ordered, bool tuned) {
+  Requested requested = channel.settings.conditions.requested;
+  if (channel.settings.requested != nullptr) requested = channel.settings.requested[static_cast<int>(collective)];
+  if (channel.settings.tuning.count > 0 && tuned && 0 > requested.call) {
+    const int choice = channel.settings.tuning.choice(collective, bytes);
+    if (!ordered || choice < 0 || keeps_order(choice)) requested.call = static_cast<std::int8_t>(choice);
+  }
+  return requested;
+}
 
 KOHORT_PATH_INLINE Conditions conditions_of(const Channel& channel, const Tiers& tiers, Collective collective,
                                             std::size_t bytes, bool ordered, bool coded) {
@@ -18,13 +31,8 @@ KOHORT_PATH_INLINE Conditions conditions_of(const Channel& channel, const Tiers&
   conditions.ordered = form_of(collective).reduces && (ordered || conditions.ordered);
   // The variable and the table do not reach kernels.
   if (KOHORT_DEVICE_PASS) return conditions;
-  if (channel.settings.requested != nullptr)
-    conditions.requested = channel.settings.requested[static_cast<int>(collective)];
-  if (channel.settings.tuning.count > 0 && usual_topology && !coded && 0 > conditions.requested.call) {
-    const int choice = channel.settings.tuning.choice(collective, bytes);
-    if (!conditions.ordered || choice < 0 || keeps_order(choice))
-      conditions.requested.call = static_cast<std::int8_t>(choice);
-  }
+  conditions.requested = requested_of(channel, collective, bytes, conditions.ordered, usual_topology && !coded);
+  if (conditions.requested.call == requested_mpi) conditions.requested.call = -1;
   return conditions;
 }
 
@@ -168,6 +176,29 @@ inline void enter_domains(Operation& op, bool asks) {
   op.query = query_of(op.collective, query.bytes, op.call.group, op.call.context.conditions);
 }
 
+/// Whether a posed call with a free choice goes to MPI's own collective. All ranks answer alike.
+inline bool is_for_mpi(const Operation& op, const Channel& channel) {
+  if (channel.endpoint.collectives == nullptr || op.coding || op.query.ordered || op.call.width() > INT_MAX)
+    return false;
+  if (requested_of(channel, op.collective, op.query.bytes, false, true).call != requested_mpi) return false;
+  if (!form_of(op.collective).reduces) return true;
+  // MPIs have been wrong on narrow integers and on minima.
+  const auto kind = static_cast<TypeKind>(op.signature.get(Signature::type_kind()));
+  const std::size_t bytes = op.call.context.unit_bytes;
+  return op.signature.get(Signature::reduction()) == static_cast<unsigned>(ReductionKind::sum) &&
+         (bytes == 4 || bytes == 8) &&
+         (kind == TypeKind::floating || kind == TypeKind::signed_integer || kind == TypeKind::unsigned_integer);
+}
+
+/// The call's own steps are then a barrier, which carries its signature to every rank.
+inline ArgumentError delegate_to_mpi(Operation& op, const Channel& channel) {
+  op.delegated = op.is_trusted = true;
+  op.is_one_shot = op.inlines = false;
+  op.algorithm_name = "mpi";
+  op.emit = &emit_erased<Barrier, algorithm::Bruck, false>;
+  return adopt(op, channel, {.needs = {}, .name_hash = hash_of(op.algorithm_name)}, false, false);
+}
+
 KOHORT_ANY_CALLEE
 template <class Tag, class P>
 KOHORT_OUTLINE ArgumentError choose(Operation& op, const Channel& channel, const P& policy, bool ordered, bool finishes,
@@ -178,9 +209,10 @@ KOHORT_OUTLINE ArgumentError choose(Operation& op, const Channel& channel, const
 #if !KOHORT_DEVICE_PASS
   if (channel.endpoint.team < 0) {
     constexpr bool asks = std::same_as<typename P::Topology, topology::Domains>;
+    constexpr bool is_free = std::same_as<decltype(policy.algorithm), algorithm::Automatic>;
     op.query.on_devices = !host_memory;
-    if (host_memory && (asks || std::same_as<decltype(policy.algorithm), algorithm::Automatic>))
-      enter_domains(op, asks);
+    if (host_memory && is_free && is_for_mpi(op, channel)) return delegate_to_mpi(op, channel);
+    if (host_memory && (asks || is_free)) enter_domains(op, asks);
   }
 #endif
   Chosen chosen;
@@ -251,6 +283,7 @@ KOKKOS_FUNCTION void prepare(Operation& op, const Channel& channel, const A& a, 
   op.fold = nullptr;
   op.tables = nullptr;
   op.launch = nullptr;
+  op.delegated = false;
 
   op.coding.where = Coded::never;
   const typename A::PlainReducer& plain = reducer;

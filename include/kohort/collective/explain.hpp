@@ -75,6 +75,7 @@ template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
   const detail::Channel& channel = detail::channel_for<detail::EngineOf<P>>(state, refusal);
   detail::Operation op;
   op.collective = Tag::id;
+  op.delegated = false;
   op.in.set_flat(nullptr, 0, 1);
   op.call = detail::even_call(Tag::id, Group{state.rank, state.size}, bytes, 0);
   if (!refusal)
@@ -91,6 +92,10 @@ template <class Space, CollectiveTag Tag, AnyPolicy P = Policy<>>
                      detail::reason_for<typename detail::PolicyOf<P>::Algorithm>(
                          op.query, op.algorithm_name, state.settings.requested[static_cast<int>(Tag::id)].call >= 0),
                      {}};
+  if (op.delegated) result.reason = "a setting or the tuning table asks for MPI's own collective";
+  else if (channel.endpoint.collectives != nullptr &&
+           state.settings.requested[static_cast<int>(Tag::id)].call == detail::requested_mpi)
+    result.reason += "; MPI's own collective takes the calls that it can";
   if (!state.fallback.empty()) result.reason += "; the engine fell back to mpi because " + state.fallback;
   if (!state.port_fallback.empty()) result.reason += "; a port fell back to the proxy because " + state.port_fallback;
   if (!detail::form_of(Tag::id).uneven)

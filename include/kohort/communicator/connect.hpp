@@ -21,7 +21,7 @@ KOHORT_LAZY
 std::string meeting_place(const UniqueId& id) { return fmt::format("kohort-{}-{}", geteuid(), id.to_string()); }
 
 KOHORT_LAZY
-std::unique_ptr<State> connect_locally(const UniqueId& id, int rank, int size, const Options& options) {
+KOHORT_SET_UP std::unique_ptr<State> connect_locally(const UniqueId& id, int rank, int size, const Options& options) {
   if (size < 1 || rank < 0 || rank >= size)
     throw Error(ErrorCode::invalid_argument, fmt::format("connect: there is no rank {} among {}", rank, size));
   if (id == UniqueId())

@@ -20,7 +20,7 @@ class LiveState final : public State {
   ~LiveState() override {
     if (host == nullptr) return;
     progress_thread.reset();
-    if (const std::lock_guard lock(progress_queue->mutex); progress_queue->has_tasks() || has_kernels()) abort();
+    if (const std::lock_guard lock(progress_queue->mutex); progress_queue->has_tasks() || has_kernels()) abandon_call();
     if (progress_queue->has_tasks())
       progress_queue->abandon_all(std::make_exception_ptr(
           Error(ErrorCode::invalid_state, "the communicator was destroyed before the request ended")));
@@ -41,6 +41,7 @@ class LiveState final : public State {
 
   Error failure() override {
     tell_failure();
+    recall_buffers();
     return error(locals.rank_status->fault());
   }
 
@@ -54,7 +55,7 @@ class LiveState final : public State {
   void throw_refusal(const Signature& signature, const ArgumentError& refusal) override {
     const auto turn = take_turn(signature, op_code_in(signature) != OpCode::message);
     const Fault fault = refuse(host->endpoint, signature, refusal);
-    if (fault.call != 0) notify(fault);
+    if (fault.call != 0) notices.tell_refusal(fault);
     throw error(fault);
   }
 
@@ -102,7 +103,7 @@ class LiveState final : public State {
 
   [[nodiscard]] bool launches(const Channel& channel, const Operation& op) const override {
     if (op.launch != nullptr) return true;
-    if (!own_port || on_gpu || &channel != host) return false;
+    if (!own_port || on_gpu || &channel != host || op.delegated) return false;
     const OpCode op_code = op_code_in(op.signature);
     const bool users = op_code < OpCode::message || op_code == OpCode::quantized_all_reduce ||
                        op_code == OpCode::quantized_reduce_scatter;
@@ -156,7 +157,7 @@ class LiveState final : public State {
       for (std::size_t team = 0; port && team < port->channels().size(); ++team) {
         const Incident refusal = port->report(team).take_refusal();
         if (first.cause == Cause::none) first = refusal;
-        if (refusal.call != 0) notify(refusal);
+        if (refusal.call != 0) notices.tell_refusal(refusal);
       }
     };
     collect(own_port);
@@ -165,16 +166,7 @@ class LiveState final : public State {
   }
 
   bool listen(const Endpoint& endpoint) override {
-    Fault notice;
-    if (!network || !network->poll(endpoint.team >= 0, notice)) return false;
-    const std::lock_guard lock(notices_mutex_);
-    // A refusal matters only while its call does.
-    std::erase_if(notices_, [&](const Fault& f) {
-      return is_refusal(f) && f.team < 0 && f.call < host->endpoint.history->started();
-    });
-    if (is_farewell(notice)) notice.found = now();
-    notices_.push_back(notice);
-    return true;
+    return notices.listen(endpoint.team >= 0, host->endpoint.history->started());
   }
 
   bool idle(const Endpoint& endpoint) override {
@@ -189,12 +181,19 @@ class LiveState final : public State {
     if (network && network->safe_at_any_time()) tell_failure();
   }
 
+  void abandon_call() override {
+    abort();
+    recall_buffers();
+  }
+
   bool diagnose(const Endpoint& endpoint, const CallId& call_id, int peer, Nanoseconds waited, Fault& fault) override {
     if (on_gpu && endpoint.team >= 0) listen(endpoint);
     const Diagnosis diagnosis(endpoint, call_id, peer, waited);
-    const std::lock_guard lock(notices_mutex_);
-    if (endpoint.launched && call_id.call != 0 && disagrees_on_host(host->endpoint, notices_, fault)) return true;
-    if (diagnosis.finds(notices_, fault)) return true;
+    if (notices.read([&](std::span<const Fault> heard) {
+          return (endpoint.launched && call_id.call != 0 && disagrees_on_host(host->endpoint, heard, fault)) ||
+                 diagnosis.finds(heard, fault);
+        }))
+      return true;
     fault = endpoint.fault(Cause::in_shrink, call_id, peer);
     return waited >= Diagnosis::overdue && ancestry.is_awaited_in_shrink(rank, peer);
   }
@@ -254,40 +253,33 @@ class LiveState final : public State {
     for (const auto& port : ports)
       if (port) own.push_back(port->device_windows().keep_own(index));
     store_release(locals.rank_status->unmapped, 1U);
-    retire_windows(std::move(own), channel_set->windows().of_local_peer);
+    retire_windows(std::move(own), channel_set->window(), local_peers.size());
   }
 
-  /// Every rank does this, so in a large job each tells only some, evenly spread. Any of them that waits in a
-  /// collective fails, and tells all. An exception is rare, and all hear of it.
-  void say_farewell() const {
+  void say_farewell() {
+    const Endpoint& endpoint = host->endpoint;
+    notices.tell_farewell(endpoint.fault(Cause::left, {endpoint.history->finished() + 1, {}}, rank),
+                          std::uncaught_exceptions() > exceptions_at_birth_,
+                          {endpoint.tickets, static_cast<std::size_t>(size)});
+  }
+
+  void tell_failure() { notices.tell_failure(locals.rank_status->fault()); }
+
+  /// MPI may be reading or writing the buffers of a call that has failed.
+  void recall_buffers() {
     if (!network) return;
-    const Fault farewell = host->endpoint.fault(Cause::left, {host->endpoint.history->finished() + 1, {}}, rank);
-    if (std::uncaught_exceptions() > exceptions_at_birth_) return notify(farewell);
-    std::array<int, 64> told{};
-    const std::size_t remote = remote_peers.size();
-    const std::size_t count = lesser(remote, told.size());
-    for (std::size_t i = 0; i < count; ++i) told[i] = remote_peers[(rank + i * remote / count) % remote];
-    network->notify(std::span(told).first(count), farewell);
-  }
-
-  /// Tells the ranks that cannot read this one's status and history.
-  void notify(const Fault& fault) const {
-    if (network && !remote_peers.empty()) network->notify(remote_peers, fault);
-  }
-
-  void tell_failure() {
-    if (locals.rank_status->fault().rank == rank && compare_and_set(failure_told_, 0U, 1U))
-      notify(locals.rank_status->fault());
+    const std::lock_guard lock(progress_queue->mutex);
+    if (network_collectives) network_collectives->recall(locals.timeout);
+    for_each_channel_set([&](const ChannelSet<>& set) {
+      if (LongMessages* const messages = set.front().endpoint.long_messages) messages->recall(locals.timeout);
+    });
   }
 
   std::unique_ptr<Observer<>> observer_;
-  std::uint32_t failure_told_ = 0;
   std::uint64_t ticket_ = 0;  ///< That of the last kernel launched.
   int last_teams_ = 0;
   std::uint64_t last_launch_ = 0;  ///< The last host call that was launched.
   int exceptions_at_birth_ = std::uncaught_exceptions();
-  std::mutex notices_mutex_;
-  std::vector<Fault> notices_;
 };
 
 }  // namespace kohort::detail

@@ -45,6 +45,7 @@ inline std::unique_ptr<State> connect_over_mpi(MPI_Comm world, const Options& op
   Setup("mpi::connect", rank, votes, exchange).run([&](const Exchange& everyone) {
     state = Bootstrap(rank, size, everyone, network).run(options);
   });
+  state->host->execute_short = relayed_one_shot(RelayedTags{});
   return state;
 }
 

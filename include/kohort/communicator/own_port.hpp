@@ -66,7 +66,7 @@ void take_device(State& state, const Exchange& exchange,
   attempt_together(exchange, state.size, "the device", [&] {
     platform = make_platform();
     tables = std::make_unique<DeviceTables<>>(*platform, state.locals, state.tiers, state.settings.machine(),
-                                              state.channel_set->windows());
+                                              state.channel_set->window());
   });
   const DeviceUse mine{host_key(), getpid(), platform->device(), state.settings.shares_gpu};
   state.device = mine.device.ordinal;

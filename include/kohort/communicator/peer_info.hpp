@@ -1,6 +1,7 @@
 #pragma once
 
 #include <kohort/bootstrap/settings.hpp>
+#include <kohort/bootstrap/spare_windows.hpp>
 #include <kohort/bootstrap/windows.hpp>
 #include <kohort/platform/whereabouts.hpp>
 #include <numeric>
@@ -12,6 +13,8 @@ struct PeerInfo {
   Whereabouts where;
   bool multithreaded = false;
   bool progress_thread = false;
+  std::uint64_t new_window = 0;  ///< The number that a window would have which this rank made.
+  std::uint64_t spare_windows[SpareWindows<>::most] = {};
   ErrorText<200> problem;
 
   /// The settings that must match, or their hashes.
@@ -40,11 +43,11 @@ struct PeerInfo {
                                     o.check,
                                     static_cast<std::uint64_t>(o.engine),
                                     hash(requested),
-                                    hash(settings.tuning.to_string()),
+                                    settings.tuning.rules().empty() ? 0 : hash(settings.tuning.to_string()),
                                     hash(o.hosts),
                                     hash(o.pods),
                                     static_cast<std::uint64_t>(o.teams),
-                                    hash(machine_text(o.machine.value_or(MachineModel{})))};
+                                    hash_of_machine(o.machine.value_or(MachineModel{}))};
     std::copy(std::begin(values), std::end(values), shared);
   }
 };

@@ -21,7 +21,7 @@ std::vector<int> domain_labels(std::span<const PeerInfo> infos, int CoreDomains:
 
 /// It reads only what all ranks have been told, so they agree even if some have no hwloc.
 KOHORT_LAZY
-void place_in_domains(Membership& s, std::span<const PeerInfo> infos) {
+KOHORT_SET_UP void place_in_domains(Membership& s, std::span<const PeerInfo> infos) {
   s.domains.emplace(domain_labels(infos, &CoreDomains::cache), domain_labels(infos, &CoreDomains::node));
   s.domain_tiers = s.domains->tiers();
   if (s.domain_tiers.of_domains) s.tiers.domains = &s.domain_tiers;
@@ -30,7 +30,7 @@ void place_in_domains(Membership& s, std::span<const PeerInfo> infos) {
 
 /// Declared hosts can divide real ones, and never join them.
 KOHORT_LAZY
-void place_ranks(Membership& s, std::span<const PeerInfo> infos, const Membership* parent) {
+KOHORT_SET_UP void place_ranks(Membership& s, std::span<const PeerInfo> infos, const Membership* parent) {
   const Options& o = s.settings.options;
   std::map<std::pair<std::uint64_t, int>, int> labels;
   std::vector<int> hosts(s.size);

@@ -25,33 +25,34 @@ class PortOpening {
         exchange_(exchange),
         staging_(wish.options.staging_bytes ? wish.options.staging_bytes : state.settings.options.staging_bytes) {}
 
-  std::unique_ptr<ChannelSet<>> run() {
+  KOHORT_SET_UP std::unique_ptr<ChannelSet<>> run() {
     State& s = state_;
     compare_wishes();
     StagingLayout layout = plan(wish_.choice == EngineChoice::mpi);
-    Windows windows = Windows::share(exchange_, s.size, s.local_peers, s.host_platform,
-                                     [&] { return make_window(s, s.host_platform, layout.window_bytes()); });
+    HostWindow window = HostWindow::share(exchange_, s.rank, s.size, s.local_peers, layout.window_bytes());
+    if (window.block) place_own_parts(layout, *window.block, s.where);
     Windows device_windows;
-    if (windows.problem.empty() && layout.has_device_window())
+    if (!window.problem && layout.has_device_window())
       device_windows = Windows::share(exchange_, s.size, s.local_peers, *s.platform, [&] {
         return make_window(s, *s.platform, layout.channels * layout.device_channel_bytes());
       });
-    if (const std::string problem = windows.problem + device_windows.problem; !problem.empty()) {
+    if (const std::string problem = window.problem.text + device_windows.problem.text; !problem.empty()) {
       if (wish_.choice == EngineChoice::shared || s.settings.options.engine == EngineChoice::shared || !s.multithreaded)
         throw Error(ErrorCode::unavailable, "open_port: " + problem);
       // All fall back on the proxy. Histories that they cannot share stay blank.
       layout = plan(true);
-      while (windows.of_local_peer.size() < s.local_peers.size())
-        windows.of_local_peer.push_back(Segment::make_private(layout.window_bytes()));
+      if (!window.block) window.block = Segment::make_private(layout.window_bytes());
       s.port_fallback = problem;
     }
     const bool relayed = !layout.shares_data || !s.remote_peers.empty();
     std::unique_ptr<Relay> relay =
-        relayed ? s.network->split(0, s.rank, [&] { exchange_(nullptr, nullptr, 0); })->relay(0) : nullptr;
+        relayed
+            ? duplicate(*s.network, s.rank, s.size, [&] { exchange_(nullptr, nullptr, 0); })->relay(Network::Use::port)
+            : nullptr;
     std::unique_ptr<ChannelSet<>> channel_set;
     const auto build = [&] {
       channel_set =
-          std::make_unique<ChannelSet<>>(layout, std::move(windows), std::move(relay), std::move(device_windows));
+          std::make_unique<ChannelSet<>>(layout, std::move(window.block), std::move(relay), std::move(device_windows));
       for (Channel* channel : channel_set->channels()) refresh_settings(*channel, s, s.on_gpu);
       channel_set->upload();
       // Nothing says whether a user's kernel will make fused calls. The host's calls ask when they need it, unless
@@ -101,8 +102,9 @@ class PortOpening {
     if (all_relayed) conditions.networked = conditions.groups_networked = s.size > 1;
     // Inside the initialiser below, this makes nvcc 13.0 crash.
     const StagingSizes sizes = wish_.own || wish_.league
-                                   ? StagingSizes{s.host->endpoint.slot_bytes, s.host->memory.scratch_bytes}
-                                   : StagingSizes::divide(staging_, teams, s.crowd);
+                                   ? StagingSizes{s.host->endpoint.slot_bytes, s.host->memory.scratch_bytes, 0,
+                                                  s.host->endpoint.pool != nullptr}
+                                   : StagingSizes::divide(staging_, teams, s.crowd, s.device_tables != nullptr);
     // Other teams, or a proxy thread, may need the core that a waiting team holds.
     StagingLayout layout{.model = model_channel(s, conditions, s.on_gpu || (!relayed && wish_.threads <= s.cores_each)),
                          .sizes = sizes,

@@ -36,8 +36,7 @@ std::unique_ptr<State> connect_child(const State& parent, std::span<const int> m
       Bootstrap(index_in(members, parent.rank), static_cast<int>(members.size()), exchange, std::move(network), &parent)
           .run(inherited_options(parent, members, suffix), renumbered);
   state->instance = parent.instance;
-  if (parent.remote_peers.empty())
-    state->ancestry = Ancestry(parent.ancestry, parent.channel_set->windows().of_local_peer, members);
+  if (parent.remote_peers.empty()) state->ancestry = Ancestry(parent.ancestry, parent.channel_set->window(), members);
   return state;
 }
 
@@ -51,8 +50,10 @@ std::unique_ptr<State> connect_part(State& parent, const Exchange& everyone, int
   struct Choice {
     int colour;
     int key;
+    int first_tag;  ///< Not negative if the parts can borrow the parent's network.
   };
-  const auto choices = exchange_all(everyone, parent.size, Choice{colour, key});
+  const int first_tag = parent.network && parent.remote_peers.empty() ? parent.network->reserve_tags() : -1;
+  const auto choices = exchange_all(everyone, parent.size, Choice{colour, key, first_tag});
   std::vector<int> members;
   for (int rank = 0; rank < parent.size; ++rank)
     if (colour >= 0 ? choices[rank].colour == colour : rank == parent.rank) members.push_back(rank);
@@ -67,8 +68,10 @@ std::unique_ptr<State> connect_part(State& parent, const Exchange& everyone, int
       std::memcpy(static_cast<std::byte*>(theirs) + i * bytes, &all[members[i] * bytes], bytes);
   };
   const int rank = index_in(members, parent.rank);
-  auto network =
-      parent.network ? parent.network->split(members.front(), rank, [&] { everyone(nullptr, nullptr, 0); }) : nullptr;
+  std::shared_ptr<Network> network;
+  if (std::ranges::all_of(choices, [](const Choice& choice) { return choice.first_tag >= 0; }))
+    network = parent.network->borrow(members, choices[members.front()].first_tag);
+  else if (parent.network) network = parent.network->split(members, rank, [&] { everyone(nullptr, nullptr, 0); });
   auto state = connect_child(parent, members, part, std::move(network), "/split");
   return colour >= 0 ? std::move(state) : nullptr;
 }

@@ -15,7 +15,7 @@ std::shared_ptr<Block> make_window(const State& state, Platform& platform, std::
 /// A collective call in which ranks only confirm that they agree on `detail`.
 KOHORT_LAZY
 void confirm(State& state, OpCode op_code, std::uint64_t detail = 0) {
-  exchange_over(state, op_code, detail)(nullptr, nullptr, 0);
+  all_gather_bytes(state, signature_of(op_code).set(Signature::count(), detail), nullptr, nullptr, 0);
 }
 
 /// Collective. A device's window must outlive its peers' mappings of it.
@@ -49,7 +49,7 @@ Windows make_allocation(State& state, const Exchange& exchange, std::string_view
   else
     attempt_together(exchange, state.size, subject.c_str(),
                      [&] { windows.of_local_peer.assign(state.local_peers.size(), make(false)); });
-  if (!windows.problem.empty()) throw Error(ErrorCode::unavailable, fmt::format("{}: {}", subject, windows.problem));
+  if (windows.problem) throw Error(ErrorCode::unavailable, fmt::format("{}: {}", subject, windows.problem.text));
   return windows;
 }
 
@@ -122,7 +122,9 @@ void set_suspended(State& state, bool suspended) {
     }
   });
   // Peers may still be reading the last messages above, but those are only headers, which stay.
-  if (suspended) state.channel_set->discard_staging();
+  if (!suspended) return;
+  state.channel_set->discard_staging();
+  state.spare_windows->take();
 }
 
 }  // namespace kohort::detail

@@ -27,7 +27,8 @@ void commit(State& state, const Signature& signature) {
     for (const LocalPeer& peer : state.local_peers) {
       if (!is_missing(peer)) continue;
       // In this order: once it is seen to be gone, its status is final.
-      const bool dead = !peer.process.alive();
+      const bool dead = is_due_a_look(state.local_index_of_rank[peer.rank], state.locals, state.rank, waited) &&
+                        !peer.process.alive();
       const Nanoseconds left_at = load_acquire(peer.rank_status->left);
       const bool failed = peer.rank_status->failed();
       if (!is_missing(peer)) continue;

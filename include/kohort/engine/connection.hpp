@@ -10,10 +10,10 @@
 namespace kohort::detail {
 
 /// Where a sender has put the piece that it will post next.
-enum class Placed : std::uint8_t { slot, spillway, multicast, lent };
+enum class Placed : std::uint8_t { slot, elsewhere, multicast, lent };
 
-/// What a link keeps for one peer on one lane: two rings of slots, and their counts. Only 32 bits of each count are
-/// shared, and they may wrap.
+/// What a link keeps for one peer in shared memory, on one lane: two rings of slots, and their counts. Only 32 bits of
+/// each count are shared, and they may wrap.
 struct Connection {
   SlotRing out;
   SlotRing in;
@@ -22,15 +22,12 @@ struct Connection {
   std::uint64_t sent = 0;
   std::uint64_t acknowledged = 0;  ///< The last that we saw of the peer's count.
   std::uint64_t received = 0;
-  std::uint64_t requested = 0;  ///< Pieces that the relay has been asked to receive.
-  bool relayed = false;         ///< The rings are private, and a relay carries their slots.
   Placed placed = Placed::slot;
-  bool timing_slots = false;  ///< The message in progress could be lent, and is staged to time the slots.
-  bool leaves_lines = false;  ///< The last piece was stored in a way that gains nothing by claiming lines early.
+  bool timing_slots = false;   ///< The message in progress could be lent, and is staged to time the slots.
+  bool leaves_lines = false;   ///< The last piece was stored in a way that gains nothing by claiming lines early.
+  bool has_multicast = false;  ///< Of a rank's connection to itself: the lane's holds have been cleared.
+  std::uint8_t pooled = 0;     ///< How many buffers it holds of a SlotPool.
   SlotBuffers buffers{};
-  /// Orders the point-to-point messages that are in progress, for sends and for receives.
-  std::uint32_t tickets_issued[2] = {};
-  std::uint32_t tickets_served[2] = {};
   std::byte* packets_out = nullptr;  ///< Between GPUs: each slot's packets, in the receiver's memory.
   std::byte* packets_in = nullptr;
   SlotStores stores{};
@@ -78,7 +75,7 @@ struct Connection {
   }
 
   /// Puts the next piece at another place in this rank's window.
-  std::byte* divert(std::byte* place, Placed kind = Placed::spillway) {
+  std::byte* divert(std::byte* place, Placed kind = Placed::elsewhere) {
     placed = kind;
     next_out().point_to(place);
     return place;
@@ -117,10 +114,10 @@ struct Connection {
     return bytes <= SlotRing::adjacent_bytes ? header.adjacent() : buffer(SlotBuffers::opposite(header.buffer()));
   }
 
-  /// Call once the piece that has arrived in shared memory has been read.
+  /// Call once the piece that has arrived has been read.
   KOHORT_HOST_INLINE void release() {
     // The peer's count is in a line that is here already.
-    if (sent - acknowledged >= ring_depth / 2) acknowledge(next_in().taken);
+    if (sent - acknowledged >= SlotRing::short_rooms) acknowledge(next_in().taken);
     if (next_in().carriage() == Carriage::offered) keep_buffer();
     incoming = &in.slot(++received + 1);
     store_release(in.taken(), static_cast<std::uint32_t>(received));

@@ -66,6 +66,15 @@ inline bool disagrees_on_host(const Endpoint& host, std::span<const Fault> notic
   return false;
 }
 
+/// Asking whether a process lives takes system calls, so a wait asks after only a few local peers at a time. Each rank
+/// starts with those that follow it, so several that wait see a death as soon as one would that asked after all.
+inline bool is_due_a_look(int local_peer, const LocalPeers& locals, int rank, Nanoseconds waited) {
+  constexpr std::uint64_t at_a_time = 8;
+  const auto count = static_cast<std::uint64_t>(locals.local_peer_count);
+  const std::uint64_t first = (locals.local_index_of_rank[rank] + waited / (100 * millisecond) * at_a_time) % count;
+  return (local_peer + count - first) % count < at_a_time;
+}
+
 /// Reads the status of a rank's local peers on its behalf. A verdict stands only if the awaited message is
 /// still missing afterwards, because a peer may have sent it and then moved on.
 class Diagnosis {
@@ -93,7 +102,7 @@ class Diagnosis {
     const LocalPeer& local_peer = locals_.local_peers[n];
     const History& history = *endpoint_.local_histories[n];
     // In this order: once it is seen to be gone, its status and history are final.
-    const bool dead = !local_peer.process.alive();
+    const bool dead = (awaited || is_due_a_look(n, locals_, endpoint_.rank, waited_)) && !local_peer.process.alive();
     const Nanoseconds left_at = load_acquire(local_peer.rank_status->left);
     const bool left = left_at != 0;
     const bool failed = local_peer.rank_status->failed();
@@ -102,7 +111,7 @@ class Diagnosis {
     fault = endpoint_.fault(Cause::signature, call_id_, local_peer.rank);
     if (history.recall(call_id_.call, fault.theirs) && !(fault.theirs == call_id_.signature)) return true;
 
-    const bool relayed = endpoint_.connection(0, local_peer.rank).relayed;
+    const bool relayed = endpoint_.is_relayed(local_peer.rank);
     if (finished && (!awaited || relayed)) return false;  // it owes us nothing, or that is on its way
     if (failed) {
       fault = local_peer.rank_status->fault();

@@ -3,8 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <kohort/engine/rank_status.hpp>
-#include <kohort/engine/relay/queue.hpp>
+#include <kohort/engine/relay/relay_slots.hpp>
 #include <kohort/engine/shared/registered_buffers.hpp>
+#include <kohort/engine/shared/slot_pool.hpp>
 #include <kohort/engine/shared/spillway.hpp>
 #include <kohort/platform/clock.hpp>
 #include <kohort/platform/process.hpp>
@@ -17,6 +18,7 @@ inline constexpr int message_lane = schedule_lanes;
 inline constexpr int lanes = schedule_lanes + 1;
 
 struct Endpoint;
+class NetworkCollectives;
 
 /// What a waiting rank asks of its communicator. Host code only.
 class Services {
@@ -50,6 +52,12 @@ struct LocalPeers {
   std::uint32_t* failure_claim = nullptr;  ///< On a GPU, for RankStatus::fail_in_kernel.
 };
 
+/// Orders the point-to-point messages that are in progress with one peer: sends, and then receives.
+struct MessageTickets {
+  std::uint32_t issued[2] = {};
+  std::uint32_t served[2] = {};
+};
+
 /// One rank's end of a channel: its connections to the others, and what it shows them.
 struct Endpoint {
   int rank = 0;
@@ -60,8 +68,11 @@ struct Endpoint {
   std::size_t slot_bytes = 0;
   std::uint32_t packet_pitch = 0;  ///< Between GPUs, from one slot's packets to the next's.
   bool launched = false;           ///< It serves host calls, which are counted and logged on the host's channel.
-  Connection* connections =
-      nullptr;  ///< By lane, then rank. The ring of a rank's link to itself holds multicast slots.
+  /// By lane, then near peer. The ring of a rank's link to itself holds multicast slots.
+  Connection* connections = nullptr;
+  int near_peers = 1;                 ///< The ranks whose memory carries its data, with this one.
+  const int* near_index = nullptr;    ///< By rank, and -1 for those that a relay reaches. Null if there are none.
+  MessageTickets* tickets = nullptr;  ///< By rank.
   const LocalPeers* locals = nullptr;
   RankStatus* rank_status = nullptr;
   History* history = nullptr;
@@ -74,8 +85,16 @@ struct Endpoint {
   std::uint64_t* holds = nullptr;       ///< By lane, multicast slot and local peer: the piece that refers to it.
   std::byte* temporary = nullptr;       ///< One slot, for data that passes through hooks.
   Spillway* spillway = nullptr;         ///< Null if there is none.
-  ProxyQueue* proxy_queue = nullptr;    ///< Null if no link is relayed.
-  Relay* relay = nullptr;               ///< Set if the calling thread drives it, and not a proxy.
+  SlotPool* pool = nullptr;             ///< Null if each ring has buffers of its own.
+
+  // These are null if no link is relayed.
+  ProxyQueue* proxy_queue = nullptr;
+  RemoteConnection* remote_connections = nullptr;  ///< By lane, then rank.
+  std::uint32_t* carried = nullptr;                ///< For each of those, the relay's counts of sends and receives.
+  RelaySlots* relay_slots = nullptr;
+  Relay* relay = nullptr;                     ///< Set if the calling thread drives it, and not a proxy.
+  LongMessages* long_messages = nullptr;      ///< That relay's, if it has them.
+  NetworkCollectives* collectives = nullptr;  ///< Set on the host's channel, if the settings may ask for them.
   int first_tag = 0;
 
   // Counters. Other threads may read them.
@@ -84,8 +103,12 @@ struct Endpoint {
   Nanoseconds* waited = nullptr;  ///< By rank.
 
   [[nodiscard]] KOHORT_INLINE Connection& connection(int lane, int peer) const {
-    return connections[static_cast<unsigned>(lane * size + peer)];
+    return connections[static_cast<unsigned>(lane * near_peers + (near_index != nullptr ? near_index[peer] : peer))];
   }
+  [[nodiscard]] KOHORT_INLINE RemoteConnection& remote_connection(int lane, int peer) const {
+    return remote_connections[static_cast<unsigned>(lane * size + peer)];
+  }
+  [[nodiscard]] KOHORT_INLINE bool is_relayed(int peer) const { return near_index != nullptr && near_index[peer] < 0; }
 
   [[nodiscard]] KOHORT_INLINE Incident fault(Cause cause, const CallId& call_id, int peer) const {
     return {.cause = cause,

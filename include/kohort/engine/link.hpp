@@ -28,6 +28,7 @@ struct Traffic {
   bool to_many = false;     ///< Other peers get the same bytes.
   bool first = false;       ///< No other peer has got them yet.
   bool unpacketed = false;  ///< A GPU writes it as plain bytes, however short it is.
+  bool never_lent = false;  ///< Its sender packs it, whatever its buffers are.
   bool one_way = false;     ///< No call of this kind sends in the other direction.
 };
 

@@ -21,7 +21,7 @@ class RoutedLink {
   [[nodiscard]] KOHORT_PATH_INLINE int lane() const { return lane_; }
   [[nodiscard]] KOHORT_PATH_INLINE bool relays() const { return relays_; }
   [[nodiscard]] KOHORT_PATH_INLINE bool is_far(int peer) const {
-    return __builtin_expect(relays_, 0) && endpoint_->connection(lane_, peer).relayed;
+    return __builtin_expect(relays_, 0) && endpoint_->near_index[peer] < 0;
   }
 
   [[nodiscard]] KOHORT_PATH_INLINE Slot acquire(int peer, const Piece& piece) const {
@@ -35,7 +35,7 @@ class RoutedLink {
                                const Store& store) const {
     if constexpr (std::same_as<Near, SharedLink>)
       if (!is_far(peer)) return near.fill(peer, piece, store);
-    store(false);
+    if (!far().is_lent(peer, piece)) store(false);
   }
 
   KOHORT_PATH_INLINE void fill([[maybe_unused]] int peer, const Piece& piece, std::byte* slot,
@@ -60,8 +60,9 @@ class RoutedLink {
     else return near.release(peer, piece), true;
   }
 
-  KOHORT_PATH_INLINE void expect(int peer, std::size_t bytes_left) const {
-    if (is_far(peer)) far().expect(peer, bytes_left);
+  /// False if the relay has no room to be asked now.
+  KOHORT_PATH_INLINE bool expect(int peer, const Piece& piece) const {
+    return !is_far(peer) || far().expect(peer, piece);
   }
 
   /// Whether a step that has sent all to this peer may end.
@@ -73,11 +74,10 @@ class RoutedLink {
 
   [[nodiscard]] KOHORT_PATH_INLINE bool pump() const { return relays_ && far().pump(); }
 
+  [[nodiscard]] KOHORT_PATH_INLINE RelayLink far() const { return {*endpoint_, lane_}; }
   Near near;
 
  private:
-  [[nodiscard]] KOHORT_PATH_INLINE RelayLink far() const { return {*endpoint_, lane_}; }
-
   const Endpoint* endpoint_;
   int lane_;
   bool relays_;

@@ -16,8 +16,8 @@ inline constexpr unsigned ring_depth = 8;
 enum class Carriage : std::uint8_t {
   staged,   ///< Beside the flag, after the header, or in the buffer that the header names.
   offered,  ///< The same, and the receiver may keep that buffer.
-  apart,    ///< In a multicast slot or the spillway; the header holds the distance to it.
-  lent,     ///< The whole message, in memory from `allocate`; the header holds a RegisteredRef.
+  apart,    ///< In a multicast slot, the spillway or a pool; the header holds the distance to it.
+  lent,     ///< The whole message, in the sender's own memory. In shared memory, the header holds a RegisteredRef.
 };
 
 /// The first line of a slot. A message of up to 32 bytes fits beside the flag, so it costs one line transfer.
@@ -72,7 +72,7 @@ class SlotRing {
   static constexpr std::size_t adjacent_bytes = 256;
 
   SlotRing() = default;
-  /// Each buffer follows its header. A relay keeps the count apart from the slots, which it never touches itself.
+  /// Each buffer follows its header. Between GPUs, the count lies apart from the slots.
   KOHORT_INLINE SlotRing(std::byte* base, std::size_t slot_bytes, std::uint32_t* count = nullptr)
       : base_(base),
         buffers_(base + control_bytes + sizeof(Header)),
@@ -91,16 +91,30 @@ class SlotRing {
     SlotRing ring(headers, lesser(slot_bytes, +adjacent_bytes));
     if (slot_bytes <= adjacent_bytes) return ring;
     ring.buffers_ = buffers;
-    ring.buffer_pitch_ = static_cast<std::uint32_t>(buffers_footprint(slot_bytes) / ring_depth);
+    ring.buffer_pitch_ = static_cast<std::uint32_t>(buffer_pitch(slot_bytes));
     return ring;
   }
   static constexpr std::size_t headers_footprint(std::size_t slot_bytes) {
     return footprint(lesser(slot_bytes, +adjacent_bytes));
   }
   /// A line between buffers keeps them out of each other's cache sets.
+  static constexpr std::size_t buffer_pitch(std::size_t slot_bytes) { return slot_bytes + cache_line; }
   static constexpr std::size_t buffers_footprint(std::size_t slot_bytes) {
-    return slot_bytes <= adjacent_bytes ? 0 : ring_depth * (slot_bytes + cache_line);
+    return slot_bytes <= adjacent_bytes ? 0 : ring_depth * buffer_pitch(slot_bytes);
   }
+
+  // A ring whose buffers come from a pool is bare headers, and rooms that short pieces take in turn. Ranks that keep
+  // pace with each other need no more than two.
+
+  static constexpr unsigned short_rooms = 2;
+
+  static SlotRing pooled(std::byte* base) {
+    SlotRing ring(base, 0);
+    ring.buffers_ = base + footprint(0);
+    ring.buffer_pitch_ = adjacent_bytes;
+    return ring;
+  }
+  static constexpr std::size_t pooled_footprint() { return footprint(0) + short_rooms * adjacent_bytes; }
 
   [[nodiscard]] KOHORT_INLINE std::uint32_t& taken() const { return *taken_; }
 

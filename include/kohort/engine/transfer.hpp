@@ -22,10 +22,11 @@ class Transfer {
     piece_ = static_cast<std::uint32_t>(endpoint.slot_bytes) / static_cast<std::uint32_t>(hooks.unit_bytes);
     finish_for_ranks_ = 0;
     sent_ = received_ = 0;
-    send_turn_ = receive_turn_ = expect_turn_ = 0;
+    send_turn_ = receive_turn_ = expect_turn_ = borrow_turn_ = 0;
+    landing_ = Landing::unknown;
     sending_ = shape_.valid && Others(step.to).count > 0;
     receiving_ = shape_.valid && operands() > 0;
-    own_placed_ = spoiled_ = false;
+    own_placed_ = spoiled_ = skips_empty_ = false;
   }
 
   [[nodiscard]] KOKKOS_FUNCTION int operands() const {
@@ -37,6 +38,9 @@ class Transfer {
     finish_for_ranks_ = ranks;
     receiving_ = true;
   }
+
+  /// The step's empty messages do not travel.
+  KOKKOS_FUNCTION void skip_empty_messages() { skips_empty_ = true; }
 
   /// Does at most a round each way.
   template <Hooks H>
@@ -70,6 +74,11 @@ class Transfer {
     return {position, lesser(piece_, length - position)};
   }
 
+  /// An empty message still has a first piece, unless the call skips those.
+  [[nodiscard]] KOHORT_INLINE bool has_piece(std::size_t position, std::size_t length) const {
+    return position < length || (position == 0 && (KOHORT_DEVICE_PASS || !skips_empty_));
+  }
+
   [[nodiscard]] KOHORT_INLINE Piece piece_of(Extent part, std::size_t length, std::size_t unit) const {
     return {Envelope::of(call_id_, length), part.length * unit, part.begin * unit, length * unit};
   }
@@ -82,7 +91,7 @@ class Transfer {
       const int member = to.in_turn(send_turn_);
       const Payload message(step_->send, member);
       const std::size_t length = step_->send.per_peer ? message.length() : shape_.longest_sent;
-      if (sent_ != 0 && sent_ >= length) continue;  // an empty message still has a first piece
+      if (!has_piece(sent_, length)) continue;
       const int peer = step_->to.group.global(member);
       const Extent part = part_at(sent_, length);
       Piece piece = piece_of(part, length, mover.hooks.unit_bytes);
@@ -107,17 +116,50 @@ class Transfer {
     return {};
   }
 
+  /// The piece of this round from the peer whose turn that is.
+  struct Incoming {
+    int member;
+    int peer;
+    Piece piece;
+    bool exists;
+  };
+  [[nodiscard]] KOHORT_INLINE Incoming incoming(const Others& from, int turn, std::size_t unit) const {
+    const int member = step_->into.per_peer ? from.against_turn(turn) : from[turn];
+    const std::size_t length = step_->into.per_peer ? Payload(step_->into, member).length() : shape_.longest_received;
+    return {member, step_->from.group.global(member), piece_of(part_at(received_, length), length, unit),
+            has_piece(received_, length)};
+  }
+
   /// Asks the relay for all that this step still has to receive, so that no sender waits for its turn. Each round goes
-  /// through the peers once, as fast as the relay's queue has room.
-  KOKKOS_FUNCTION void expect_all(const Others& from, std::size_t unit) {
+  /// through the peers once, as fast as the relay has room.
+  template <class H>
+  KOKKOS_FUNCTION void expect_all(const Others& from, const H& hooks) {
     if (endpoint_->proxy_queue == nullptr) return;
-    for (expect_turn_ = greater(expect_turn_, receive_turn_); expect_turn_ < from.count; ++expect_turn_) {
-      const int turn = expect_turn_;
-      const int member = step_->into.per_peer ? from.against_turn(turn) : from[turn];
-      const std::size_t length = step_->into.per_peer ? Payload(step_->into, member).length() : shape_.longest_received;
-      if (received_ == 0 || received_ < length)
-        link().expect(step_->from.group.global(member), (length - received_) * unit);
-      if (!endpoint_->proxy_queue->has_room()) return;
+    for (expect_turn_ = greater(expect_turn_, receive_turn_); expect_turn_ < from.count; ++expect_turn_)
+      if (const Incoming in = incoming(from, expect_turn_, hooks.unit_bytes);
+          in.exists && !link().expect(in.peer, in.piece))
+        break;
+#if !KOHORT_DEVICE_PASS
+    if (received_ == 0 && shape_.longest_received * hooks.unit_bytes >= LongMessages::least_bytes)
+      borrow_all(from, hooks);
+#endif
+  }
+
+  /// Starts the lent messages as their envelopes come. Those that are only copied go straight to their places.
+  template <class H>
+  void borrow_all(const Others& from, const H& hooks) {
+    const RelayLink far = link().far();
+    for (borrow_turn_ = greater(borrow_turn_, receive_turn_); borrow_turn_ < from.count; ++borrow_turn_) {
+      const Incoming in = incoming(from, borrow_turn_, hooks.unit_bytes);
+      if (!link().is_far(in.peer) || !far.may_be_lent(in.piece)) continue;
+      if (landing_ == Landing::unknown) {
+        const bool copies = step_->into.per_peer || (operands() == 1 && finish_for_ranks_ == 0);
+        landing_ = copies && receives_apart(*step_, hooks) ? Landing::direct : Landing::staged;
+      }
+      std::byte* const destination = landing_ == Landing::direct
+                                         ? flat_address(Payload(step_->into, in.member), in.piece.message_bytes, hooks)
+                                         : nullptr;
+      if (!far.borrow(in.peer, in.piece, destination)) return;
     }
   }
 
@@ -126,7 +168,7 @@ class Transfer {
   KOHORT_OUTLINE Signal arrival(const Mover<H>& mover, const Others& from, int member, const Piece& piece) {
     const int peer = step_->from.group.global(member);
     Signal found = mover.threads.agree([&]() -> Signal {
-      expect_all(from, mover.hooks.unit_bytes);
+      expect_all(from, mover.hooks);
       const Slot slot = receive_checked(link(), *endpoint_, call_id_.call, peer, piece);
       return {slot ? Outcome::done : Outcome::blocked, peer, slot};
     });
@@ -140,6 +182,7 @@ class Transfer {
   KOKKOS_FUNCTION Signal fold_round(const Mover<H>& mover) {
     const Others from(step_->from);
     const std::size_t length = shape_.longest_received;
+    if (!has_piece(received_, length)) return next_round();
     const Extent part = part_at(received_, length);
     const Piece piece = piece_of(part, length, mover.hooks.unit_bytes);
     const std::byte** const sources = endpoint_->sources + static_cast<std::size_t>(lane_) * endpoint_->size;
@@ -177,7 +220,7 @@ class Transfer {
       const int member = from.against_turn(receive_turn_);
       const Payload into(step_->into, member);
       const std::size_t length = into.length();
-      if (received_ != 0 && received_ >= length) continue;
+      if (!has_piece(received_, length)) continue;
       const Extent part = part_at(received_, length);
       const Piece piece = piece_of(part, length, mover.hooks.unit_bytes);
       const Signal found = arrival(mover, from, member, piece);
@@ -219,6 +262,8 @@ class Transfer {
     });
   }
 
+  enum class Landing : std::uint8_t { unknown, direct, staged };
+
   const Endpoint* endpoint_ = nullptr;
   CallId call_id_;
   const Step* step_ = nullptr;
@@ -231,6 +276,9 @@ class Transfer {
   int send_turn_ = 0;
   int receive_turn_ = 0;
   int expect_turn_ = 0;  ///< Only in the leader's copy.
+  int borrow_turn_ = 0;  ///< Likewise.
+  Landing landing_ = Landing::unknown;
+  bool skips_empty_ = false;
   bool own_placed_ = false;
   bool sending_ = false;
   bool receiving_ = false;

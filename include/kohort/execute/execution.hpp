@@ -3,6 +3,7 @@
 #include <kohort/call/channel.hpp>
 #include <kohort/engine/transfer.hpp>
 #include <kohort/engine/waiter.hpp>
+#include <kohort/execute/delegation.hpp>
 #include <kohort/execute/tiles.hpp>
 #include <kohort/schedule/encoding.hpp>
 
@@ -42,6 +43,9 @@ class Execution {
   /// `schedule(call, steps)` emits the algorithm's steps.
   template <Hooks H, class Schedule>
   KOHORT_OUTLINE Signal advance(ThreadGroup& threads, const H& hooks, const Schedule& schedule) {
+#if !KOHORT_DEVICE_PASS
+    if (delegated_) return await_network();
+#endif
     if (!tile_open_) record(threads, schedule, -1);
     Signal result{Outcome::blocked};
     for (int index = schedule_lanes - 1; index >= 0; --index) {
@@ -58,6 +62,9 @@ class Execution {
     if (lanes_[0].next < lanes_[0].total || lanes_[1].next < lanes_[1].total) return result;
     tile_open_ = false;
     column_ += op_->tile;
+#if !KOHORT_DEVICE_PASS
+    if (op_->delegated) return delegate();
+#endif
     return {column_ < op_->end_column ? Outcome::moved : Outcome::done};
   }
 
@@ -71,6 +78,20 @@ class Execution {
     int total = 0;
     bool running = false;
   };
+
+  __attribute__((noinline)) Signal delegate() {
+    Delegation(*channel_, *op_).start();
+    delegated_ = true;
+    return {Outcome::moved};
+  }
+
+  /// The wait is put down to a remote peer, since a local one that has finished owes this rank nothing.
+  [[nodiscard]] __attribute__((noinline)) Signal await_network() const {
+    if (Delegation(*channel_, *op_).finish()) return {};
+    int peer = 0;
+    while (!channel_->endpoint.is_relayed(peer)) ++peer;
+    return {Outcome::blocked, peer};
+  }
 
   [[nodiscard]] KOHORT_INLINE int window() const { return channel_->memory.window; }
 
@@ -87,6 +108,7 @@ class Execution {
     if (other.next < other.total && next_step(1 - index).epoch < step.epoch) return false;
     const int ranks = channel_->endpoint.size;
     lane.transfer.start(channel_->endpoint, index, call_id(), step.step, hooks_for(hooks, step));
+    if (skips_empty_blocks(*op_, channel_->settings.check) && !step.finishing) lane.transfer.skip_empty_messages();
     if (step.finishing ||
         (op_->finish_in_fold && lane.transfer.operands() == ranks && !step.step.into.per_peer && step.step.into))
       lane.transfer.finish_for(ranks);
@@ -124,6 +146,7 @@ class Execution {
   CallRecord record_;
   std::size_t column_;
   bool tile_open_ = false;
+  bool delegated_ = false;
   Lane lanes_[schedule_lanes];
 };
 

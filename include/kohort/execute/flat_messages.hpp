@@ -5,6 +5,7 @@
 
 #include <kohort/engine/device/piece_mover.hpp>
 #include <kohort/execute/host_inline.hpp>
+#include <kohort/execute/kernel_errors.hpp>
 #include <kohort/execute/messages.hpp>
 #include <span>
 
@@ -50,8 +51,7 @@ KOHORT_INLINE bool pass_short(Channel& channel, const FlatMessage& message) {
 
 /// A relay might hold a send back until a receive that comes later in the batch.
 KOHORT_INLINE bool takes_inline_messages(const Channel& channel) {
-  if (channel.settings.short_below == 0 || channel.endpoint.proxy_queue != nullptr) return false;
-  return KOHORT_DEVICE_PASS ? load_relaxed(channel.failed) == 0 : !channel.endpoint.rank_status->failed();
+  return channel.settings.short_below != 0 && channel.endpoint.proxy_queue == nullptr && !has_failed(channel);
 }
 
 /// One direction of an exchange.
@@ -142,6 +142,9 @@ KOHORT_OUTLINE Attempt try_flat_messages(Channel& channel, const FlatMessage* me
     Connection& to = endpoint.connection(message_lane, messages[i].to);
     if (to.sent + ++sends > ring_depth && !to.has_taken(to.sent + sends - ring_depth)) return Attempt::declined;
   }
+#if !KOHORT_DEVICE_PASS
+  if (endpoint.pool != nullptr && !endpoint.pool->has_spares(sends)) return Attempt::declined;
+#endif
   for (const FlatMessage* a = messages; a != messages + count; ++a) {
     if (a->to != no_rank && !pass_short<true>(channel, *a)) return Attempt::failed;
     if (a->to != no_rank || a->from != no_rank) count_up(endpoint.bytes, a->bytes);

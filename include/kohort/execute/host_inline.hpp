@@ -7,7 +7,7 @@
 #include <kohort/engine/host_movers.hpp>
 #include <kohort/execute/execution.hpp>
 #include <kohort/execute/inline_executor.hpp>
-#include <kohort/execute/one_piece.hpp>
+#include <kohort/execute/relayed_one_shot.hpp>
 
 namespace kohort::detail {
 
@@ -20,7 +20,7 @@ class ErasedExecutor {
   ErasedExecutor(Channel& channel, const Operation& op, ThreadGroup& threads, const L& link, const CallId& call_id)
       : channel_(channel), op_(op), threads_(threads), link_(link), call_id_(call_id) {
     const bool plain = op.is_trusted && !op.finish_in_fold && op.in.contiguous() && op.out.contiguous();
-    if (plain && threads.size() == 1)
+    if (plain && threads.size() == 1 && !skips_empty_blocks(op, channel.settings.check))
       one_piece_units_ = static_cast<std::uint32_t>(channel.endpoint.slot_bytes) / static_cast<std::uint32_t>(unit());
   }
 
@@ -53,7 +53,8 @@ class ErasedExecutor {
          .sent = op_.signature,
          .received = op_.signature,
          .finish_for_ranks = op_.finish_in_fold ? channel_.endpoint.size : 0,
-         .checks = !op_.is_trusted});
+         .checks = !op_.is_trusted,
+         .skips_empty = skips_empty_blocks(op_, channel_.settings.check)});
     const StepSink sink = StepSink::of(executor);  // whose code messages share
     sink.run(sink.executor, step, lane, finishing);
     failed_ = executor.failed();
@@ -79,11 +80,17 @@ bool execute_inline(Channel& channel, const Operation& op, ThreadGroup& threads,
   return !executor.failed();
 }
 
-/// Runs any prepared call. Where a relay carries much data, the resumable executor keeps more of that under way.
+/// Where a relay carries much data, or a step has many peers, the resumable executor keeps more of that under way.
+inline bool suits_inline_relay(const Endpoint& endpoint, std::size_t block_bytes, bool to_all) {
+  return block_bytes <= short_message_bytes && (!to_all || endpoint.size - endpoint.near_peers <= 8);
+}
+
+/// Runs any prepared call.
 KOHORT_LAZY
 bool execute_on_host(Channel& channel, const Operation& op, ThreadGroup& threads, ErasedWork work) {
   if (op.inlines && !op.coding && !has_work(work) &&
-      (channel.endpoint.proxy_queue == nullptr || op.call.bytes() <= short_message_bytes))
+      (channel.endpoint.proxy_queue == nullptr ||
+       suits_inline_relay(channel.endpoint, op.call.bytes(), op.is_one_shot)))
     return execute_inline(channel, op, threads, NativeLink(channel.endpoint, 0));
   return execute(channel, op, threads, erased_hooks(channel, op), ErasedSchedule{op}, work);
 }
@@ -106,6 +113,12 @@ template <class A>
 concept MayBeShort = (MayBeOneShot<typename A::Algorithm> || SendsSingleChunks<typename A::Algorithm>) &&
                      DefaultEngine<typename A::Engine> && !A::Reducer::finishes && !A::coded && !A::has_along;
 
+template <class R>
+constexpr FoldFunction fold_function() {
+  if constexpr (R::kind == ReductionKind::none) return nullptr;
+  else return &fold_range<R>;
+}
+
 /// Runs a call on flat buffers, if a block has fewer bytes than `limit` and is one piece.
 template <MayBeShort A, class M, class Algorithm>
 KOHORT_HOST_INLINE Attempt run_short(Channel& channel, const LaidOut<M>& op, const typename A::Reducer& reducer,
@@ -115,9 +128,16 @@ KOHORT_HOST_INLINE Attempt run_short(Channel& channel, const LaidOut<M>& op, con
   constexpr std::size_t unit = sizeof(typename R::Element);
   Endpoint& endpoint = channel.endpoint;
   const std::size_t block = op.call.width() * unit;
-  if (greater(block, unit) >= lesser(limit, channel.settings.short_below) || endpoint.proxy_queue != nullptr ||
-      endpoint.rank_status->failed())
+  if (greater(block, unit) >= lesser(limit, channel.settings.short_below) || endpoint.rank_status->failed())
     return Attempt::declined;
+  const bool relayed = endpoint.proxy_queue != nullptr;
+  constexpr bool may_relay = std::same_as<Algorithm, algorithm::OneShot> && is_relayed_short<Tag> &&
+                             !std::same_as<typename A::Engine, engine::Shared>;
+  // Only the general path knows whether a call is for MPI's own collective.
+  if (relayed && (!may_relay || !suits_inline_relay(endpoint, block, true) || channel.execute_short == nullptr ||
+                  endpoint.collectives != nullptr))
+    return Attempt::declined;
+  if (A::form.uneven && endpoint.size > most_ranks_sending_empty_blocks) return Attempt::declined;
   if (!KeepsOrder<Algorithm> && A::form.reduces && channel.settings.conditions.ordered) return Attempt::declined;
   if (needs_of<Tag>(algorithm, {}).scratch * block > channel.memory.scratch_bytes) return Attempt::declined;
   if constexpr (std::same_as<Algorithm, algorithm::Ring>)
@@ -125,6 +145,13 @@ KOHORT_HOST_INLINE Attempt run_short(Channel& channel, const LaidOut<M>& op, con
   const Signature signature = Signature(op.signature).set(Signature::algorithm(), name_hash<Algorithm>);
   const std::uint64_t number = endpoint.history->begin(signature);
   count_up(endpoint.bytes, greater(op.in.bytes(), op.out.bytes()));
+  if constexpr (may_relay)
+    if (relayed) [[unlikely]] {
+      const R copy = reducer;  // so that other calls keep nothing in memory
+      const ShortCall call{op.call.width(), unit,  op.call.root,      op.in.data + op.call.in.cut.offset * unit,
+                           op.out.data,     &copy, fold_function<R>()};
+      return channel.execute_short(channel, call, number, signature) ? Attempt::done : Attempt::failed;
+    }
   OnePieceExecutor<Alone, NearLink, HostMoves<R>, OneOf<Tag, InclusiveScan, ExclusiveScan>> executor(
       {channel, {endpoint, 0}, {number, signature}}, {endpoint, reducer}, op.in.data, op.out.data);
   if (op.call.group.rank < 0 || op.call.group.rank >= op.call.group.size) __builtin_unreachable();
@@ -147,6 +174,9 @@ KOHORT_HOST_INLINE bool may_run_short(const Channel& channel, const P& policy, [
   if constexpr (std::same_as<P, Policy<>>) return channel.settings.obvious_below[static_cast<int>(Tag::id)] > bytes;
   const Tiers tiers = policy.topology.arrange(*channel.settings.tiers);
   if (tiers.ranks != ranks || tiers.ring != nullptr) return false;
+  // Only the general path arranges a call by domains.
+  if (std::same_as<typename P::Topology, topology::Domains> || std::same_as<A, algorithm::Automatic>)
+    if (tiers.domains != nullptr) return false;
   if constexpr (Selector<A> && !std::same_as<P, Policy<>>) {
     const Group group{0, ranks, {.tiers = &tiers}};
     return policy.algorithm.select(

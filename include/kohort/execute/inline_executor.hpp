@@ -15,6 +15,7 @@ struct ExecutorCall {
   Signature received{};
   int finish_for_ranks = 0;  ///< Not 0 if a fold of that many operands also finishes the reduction.
   bool checks = false;       ///< The algorithm may leave its group or its buffers.
+  bool skips_empty = false;  ///< An empty message does not travel.
   bool independent = false;  ///< What is received never overwrites what is sent.
 };
 
@@ -60,8 +61,12 @@ class InlineExecutor {
   /// Whether a round waits for its peers. If not, it gives up and the other direction gets a turn, which a long send
   /// and receive need because they must progress independently.
   static constexpr bool rounds_block = KOHORT_DEVICE_PASS;
-  /// How many rounds the sends then stay ahead, which hides the link's latency.
-  static constexpr std::size_t lead = is_native ? 2 : 0;
+  /// How many rounds the sends then stay ahead, which hides the link's latency. A relay is sure to have a slot for just
+  /// one piece to each peer, and its peers ask for nothing before they receive.
+  [[nodiscard]] KOHORT_PATH_INLINE unsigned lead() const {
+    if constexpr (is_native) return link_.relays() ? 0 : 2;
+    else return 0;
+  }
 
   /// One direction of a step.
   struct Flow {
@@ -96,7 +101,7 @@ class InlineExecutor {
       KOHORT_ROLLED_ON_DEVICE
       do {
         if (out.active && !send_round(step, out)) return;
-        const bool due = !out.active || out.position > in.position + lead * piece_;
+        const bool due = !out.active || out.position > in.position + lead() * piece_;
         if (in.active && due && !receive_round(step, in, finish)) return;
       } while (out.active || in.active);
     } else if (!alternate(step, out, in, finish)) {
@@ -264,7 +269,7 @@ class InlineExecutor {
              part.begin * unit(),
              length * unit(),
              {.blocking = true}};
-    return position == 0 || position < length;
+    return (position == 0 && !call_.skips_empty) || position < length;
   }
 
   KOHORT_PATH_INLINE void note_traffic([[maybe_unused]] Traffic& traffic, [[maybe_unused]] const Step& step,

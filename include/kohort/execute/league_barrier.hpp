@@ -5,6 +5,7 @@
 // two writers, and a long wait knows which team it is for. tests/model/league.pml checks this.
 
 #include <kohort/core/status.hpp>
+#include <kohort/execute/blocking_verbs.hpp>
 #include <kohort/execute/kernel_errors.hpp>
 
 namespace kohort::detail {
@@ -138,7 +139,7 @@ struct LeagueBarrier {
 
   /// The flag, once it has reached the round of `mine`; 0 if the communicator failed.
   [[nodiscard]] KOHORT_INLINE std::uint64_t await(const std::uint64_t& flag, std::uint64_t mine, int other) const {
-    const unsigned eager = KOHORT_DEVICE_PASS || channel.endpoint.spins != 0 ? 256 : 0;
+    const unsigned eager = KOHORT_DEVICE_PASS || channel.endpoint.spins != 0 ? eager_polls : 0;
     std::uint64_t found = 0;
     KOHORT_ROLLED_ON_DEVICE
     for (unsigned polls = 0; round_of(found = poll_teams_flag(flag)) < round_of(mine);)

@@ -116,7 +116,7 @@ class MessageBatch {
       message.stage = message.to == no_rank && message.from == no_rank ? Message::Stage::done : Message::Stage::waiting;
       if (message.stage == Message::Stage::done || !threads.leads()) continue;
       for (int side = 0; side < 2; ++side)
-        if (Connection* link = link_of(message, side)) message.tickets[side] = link->tickets_issued[side]++;
+        if (MessageTickets* line = line_of(message, side)) message.tickets[side] = line->issued[side]++;
       count_up(endpoint.bytes, message.sent.bytes());
     }
     if (threads.leads()) count_up(endpoint.messages, 1);
@@ -133,7 +133,7 @@ class MessageBatch {
   void for_each_ticket(const Visit& visit) const {
     for (const Message& message : std::span(messages_, count_))
       for (int side = 0; side < 2; ++side)
-        if (const Connection* link = link_of(message, side)) visit(link->tickets_served[side], message.tickets[side]);
+        if (const MessageTickets* line = line_of(message, side)) visit(line->served[side], message.tickets[side]);
   }
 
   /// Whether the last poll left no message under way.
@@ -177,10 +177,9 @@ class MessageBatch {
   }
 
  private:
-  [[nodiscard]] KOKKOS_FUNCTION Connection* link_of(const Message& message, int side) const {
+  [[nodiscard]] KOKKOS_FUNCTION MessageTickets* line_of(const Message& message, int side) const {
     const int peer = side == 0 ? message.to : message.from;
-    return peer == no_rank || peer == channel_->endpoint.rank ? nullptr
-                                                              : &channel_->endpoint.connection(message_lane, peer);
+    return peer == no_rank || peer == channel_->endpoint.rank ? nullptr : &channel_->endpoint.tickets[peer];
   }
 
   KOKKOS_FUNCTION Signal advance(ThreadGroup& threads, Message& message) {
@@ -189,8 +188,8 @@ class MessageBatch {
     if (message.stage == Message::Stage::waiting) {
       const Signal turn = threads.agree([&]() -> Signal {
         for (int side = 0; side < 2; ++side)
-          if (const Connection* link = link_of(message, side);
-              link != nullptr && link->tickets_served[side] != message.tickets[side])
+          if (const MessageTickets* line = line_of(message, side);
+              line != nullptr && line->served[side] != message.tickets[side])
             return {Outcome::blocked, side == 0 ? message.to : message.from};
         return {};
       });
@@ -203,7 +202,7 @@ class MessageBatch {
     if (signal.outcome != Outcome::done) return signal;
     message.stage = Message::Stage::done;
     for (int side = 0; side < 2 && threads.leads(); ++side)
-      if (Connection* link = link_of(message, side)) ++link->tickets_served[side];
+      if (MessageTickets* line = line_of(message, side)) ++line->served[side];
     return signal;
   }
 

@@ -116,7 +116,7 @@ class NeighbourExchange {
             lesser<std::size_t>(piece_bytes_, message.bytes - offset),
             offset,
             message.bytes,
-            {.blocking = true, .unpacketed = true}};
+            {.blocking = true, .unpacketed = true, .never_lent = true}};
   }
 
   /// All first pieces, or one later piece: a sender that ran far ahead would write lines that its peer has read last.
@@ -203,10 +203,10 @@ class NeighbourExchange {
       // A relay is asked for all messages at once, so that no sender waits for its turn.
       KOHORT_ROLLED_ON_DEVICE
       for (expected_ = greater(expected_, in_.route);
-           relays() && in_.pass == Pass::first_pieces && expected_ < routes(false); ++expected_) {
-        if (const Route message = route(false, expected_); message.peer >= 0) link_.expect(message.peer, message.bytes);
-        if (!endpoint().proxy_queue->has_room()) break;
-      }
+           relays() && in_.pass == Pass::first_pieces && expected_ < routes(false); ++expected_)
+        if (const Route message = route(false, expected_);
+            message.peer >= 0 && !link_.expect(message.peer, piece_of(message, 0)))
+          break;
     }
     Arrival found = link_.wait(peer, piece);
     if (found.data == nullptr) return {};

@@ -10,6 +10,15 @@ namespace kohort::detail {
 /// Under the checking option each rank hears from all before it writes, and again before it returns.
 KOHORT_PATH_INLINE Step roll_call_of(const Group& group) { return {.to = group.all(), .from = group.all()}; }
 
+/// Among few ranks an empty message costs little, and shows at once if two of them disagree on its count.
+inline constexpr int most_ranks_sending_empty_blocks = 16;
+
+/// Whether a call's empty messages stay unsent. A GPU's threads look after all peers at once, and would gain little.
+KOHORT_INLINE bool skips_empty_blocks([[maybe_unused]] const Operation& op, [[maybe_unused]] bool check) {
+  return !KOHORT_DEVICE_PASS && op.call.group.size > most_ranks_sending_empty_blocks && form_of(op.collective).uneven &&
+         op.is_one_shot && !check;
+}
+
 /// Emits the steps of the tile that begins at `column`. `schedule(tile, steps)` emits the algorithm's.
 template <class Schedule, StepConsumer S>
 KOHORT_PATH_INLINE void emit_tile(const Call& call, const CallTiling& tiling, std::size_t column, bool check,

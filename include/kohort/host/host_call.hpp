@@ -21,7 +21,7 @@ Channel& add_engine(State& state, const void* key, EngineKind kind, std::unique_
       .host = state.host};
   layout.model.settings.engine = kind;
   layout.model.suspended = state.host->suspended;
-  state.pinned.push_back({key, std::make_unique<ChannelSet<>>(layout, Windows{}, std::move(relay))});
+  state.pinned.push_back({key, std::make_unique<ChannelSet<>>(layout, nullptr, std::move(relay))});
   Channel& channel = state.pinned.back().channel_set->front();
   refresh_settings(channel, state, state.on_gpu);
   return channel;
@@ -44,7 +44,8 @@ Channel& channel_for(State& state, [[maybe_unused]] ArgumentError& refusal) {
     for (const auto& [key, channel_set] : state.pinned)
       if (key == &type_key<E>) return channel_set->front();
     constexpr bool mpi = std::same_as<E, engine::Mpi>;
-    if (mpi && state.network) return add_engine(state, &type_key<E>, EngineKind::mpi, state.network->relay(lanes));
+    if (mpi && state.network)
+      return add_engine(state, &type_key<E>, EngineKind::mpi, state.network->relay(Network::Use::pinned));
     refusal = {mpi ? Cause::no_mpi : Cause::not_attached};
   }
   return *state.host;
@@ -66,7 +67,7 @@ inline __attribute__((always_inline)) auto aborting_on_throw(State& state, Call&
   try {
     return call();
   } catch (...) {
-    state.abort();
+    state.abandon_call();
     throw;
   }
 }
@@ -111,14 +112,6 @@ void all_gather_bytes(State& state, const Signature& signature, const void* mine
   prepare(op, *state.host, a, none, a.policy, nullptr);
   op.signature = signature;
   state.run(*state.host, op, {});
-}
-
-/// The same as an Exchange. `detail` must match on all ranks.
-KOHORT_LAZY
-Exchange exchange_over(State& state, OpCode op_code, std::uint64_t detail = 0) {
-  return [&state, op_code, detail](const void* mine, void* all, std::size_t bytes) {
-    all_gather_bytes(state, signature_of(op_code).set(Signature::count(), detail), mine, all, bytes);
-  };
 }
 
 }  // namespace kohort::detail

@@ -56,7 +56,7 @@ class Sequence final : public Task {
     try {
       return step(awaited);
     } catch (...) {
-      if (running_) state_.abort();  // a user's functor or engine threw, and the call is half done
+      if (running_) state_.abandon_call();  // a user's functor or engine threw, and the call is half done
       error = std::current_exception();
       return Outcome::failed;
     }
@@ -142,10 +142,7 @@ class ShortMessage : public Task {
   }
 
   ShortMessage(State& state, const FlatMessage& message)
-      : state_(state),
-        message_(message),
-        connection_(endpoint().connection(message_lane, peer())),
-        ticket_(connection_.tickets_issued[side()]++) {
+      : state_(state), message_(message), line_(endpoint().tickets[peer()]), ticket_(line_.issued[side()]++) {
     uses_relay = endpoint().relay != nullptr;
     count_up(endpoint().bytes, message.bytes);
     count_up(endpoint().messages, 1);
@@ -153,9 +150,9 @@ class ShortMessage : public Task {
 
   Outcome advance(bool awaited) override try {
     if (endpoint().rank_status->failed()) return fail();
-    in_line_ = connection_.tickets_served[side()] != ticket_;
+    in_line_ = line_.served[side()] != ticket_;
     if (!in_line_ && move()) {
-      ++connection_.tickets_served[side()];
+      ++line_.served[side()];
       waiter_.reset(endpoint());
       return Outcome::done;
     }
@@ -163,15 +160,13 @@ class ShortMessage : public Task {
     return !awaited || waiter_.watch(state_, endpoint(), {0, message_.signature}, peer(), in_line_) ? Outcome::blocked
                                                                                                     : fail();
   } catch (...) {
-    state_.abort();  // MPI has reported an error
+    state_.abandon_call();  // MPI has reported an error
     error = std::current_exception();
     return Outcome::failed;
   }
 
   [[nodiscard]] bool has_message_in(const Footprint& range) const override { return message_.footprint().meets(range); }
-  void list_turns(std::vector<MessageTurn>& turns) const override {
-    turns.push_back({&connection_.tickets_served[side()], ticket_});
-  }
+  void list_turns(std::vector<MessageTurn>& turns) const override { turns.push_back({&line_.served[side()], ticket_}); }
   [[nodiscard]] bool is_in_line() const override { return in_line_; }
 
  private:
@@ -207,7 +202,7 @@ class ShortMessage : public Task {
 
   State& state_;
   FlatMessage message_;
-  Connection& connection_;
+  MessageTickets& line_;
   std::uint32_t ticket_;
   bool in_line_ = false;
   bool posted_ = false;

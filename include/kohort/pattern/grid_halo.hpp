@@ -152,13 +152,17 @@ template <int D, class Space>
 [[nodiscard]] GridHalo<D> grid_halo(Communicator<Space>& comm, const GridShape<D>& shape) {
   using namespace detail;
   State& state = Access::state(comm);
-  const BlockGrid<D> grid(exchange_all(exchange_over(state, OpCode::grid_halo, D), state.size, shape));
-  grid.check();
-  HaloBuilder<D> builder(state);
-  grid.describe(state.rank, builder);
-  std::array<std::size_t, D> extents{};
-  for (int axis = 0; axis < D; ++axis) extents[axis] = shape.cells[axis] + 2 * shape.width;
-  return builder.template finish<false>(OpCode::grid_halo, extents);
+  GridHalo<D> halo;
+  set_up(state, OpCode::grid_halo, D, [&](const Exchange& exchange) {
+    const BlockGrid<D> grid(exchange_all(exchange, state.size, shape));
+    grid.check();
+    HaloBuilder<D> builder(state);
+    grid.describe(state.rank, builder);
+    std::array<std::size_t, D> extents{};
+    for (int axis = 0; axis < D; ++axis) extents[axis] = shape.cells[axis] + 2 * shape.width;
+    halo = builder.template finish<false>(exchange, OpCode::grid_halo, extents);
+  });
+  return halo;
 }
 
 }  // namespace kohort

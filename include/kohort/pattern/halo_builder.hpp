@@ -3,8 +3,7 @@
 // Puts a halo's regions into the tables that its calls read.
 
 #include <algorithm>
-#include <kohort/host/host_call.hpp>
-#include <kohort/observe/report.hpp>
+#include <kohort/communicator/set_up_call.hpp>
 #include <kohort/pattern/halo.hpp>
 #include <kohort/state/kernel_memory.hpp>
 #include <map>
@@ -40,11 +39,12 @@ class HaloBuilder {
     lists_.insert(lists_.end(), entries.begin(), entries.end());
   }
 
-  /// Collective.
+  /// Collective, inside a `set_up`.
   template <bool Listed>
-  Halo<D, Listed> finish(OpCode op_code, const std::array<std::size_t, D>& extents) {
+  Halo<D, Listed> finish(const Exchange& exchange, OpCode op_code, const std::array<std::size_t, D>& extents) {
     std::vector<Neighbour> neighbours;
     std::vector<CellRegion<D>> regions;
+    int owned_count = 0;
     for (auto& side : sides_) {
       side[state_.size - 1];  // the rank itself, which comes last
       for (const auto& [distance, cells] : side) {
@@ -54,13 +54,13 @@ class HaloBuilder {
           neighbours.push_back({(state_.rank + distance + 1) % state_.size, first,
                                 static_cast<std::uint32_t>(regions.size()), cells.count});
       }
-      if (&side == &sides_[owned]) owned_count_ = static_cast<int>(neighbours.size());
+      if (&side == &sides_[owned]) owned_count = static_cast<int>(neighbours.size());
     }
     const auto carve = [&](Arena arena) {
       const Neighbour* const all = arena.take<Neighbour>(neighbours.size());
       HaloTables<D> tables{
-          {all, owned_count_ - 1},
-          {all == nullptr ? all : all + owned_count_, static_cast<int>(neighbours.size()) - owned_count_ - 1},
+          {all, owned_count - 1},
+          {all == nullptr ? all : all + owned_count, static_cast<int>(neighbours.size()) - owned_count - 1},
           arena.take<CellRegion<D>>(regions.size()),
           arena.take<std::uint32_t>(lists_.size()),
           {},
@@ -71,7 +71,7 @@ class HaloBuilder {
       return std::pair(tables, arena.used());
     };
     const auto memory = std::make_shared<KernelMemory>();
-    attempt_together(exchange_over(state_, op_code), state_.size, op_code_name(signature_of(op_code)), [&] {
+    attempt_together(exchange, state_.size, op_code_name(signature_of(op_code)), [&] {
       *memory = KernelMemory(*state_.platform, carve(Arena()).second, state_.device_tables != nullptr);
       const HaloTables<D> image = carve(Arena(memory->in_image(memory->data()))).first;
       std::copy(neighbours.begin(), neighbours.end(), const_cast<Neighbour*>(image.owned.neighbours));
@@ -92,7 +92,6 @@ class HaloBuilder {
   State& state_;
   std::map<int, Cells> sides_[2];  ///< By (peer - rank - 1) mod P.
   std::vector<std::uint32_t> lists_;
-  int owned_count_ = 0;
 };
 
 }  // namespace kohort::detail

@@ -27,10 +27,11 @@ std::vector<std::int64_t> integers_on_host(const B& buffer) {
 template <class Space>
 class GhostLists {
  public:
-  GhostLists(Communicator<Space>& comm, std::vector<std::int64_t> owners, std::vector<std::int64_t> there,
-             std::vector<std::int64_t> here)
+  GhostLists(Communicator<Space>& comm, const Exchange& exchange, std::vector<std::int64_t> owners,
+             std::vector<std::int64_t> there, std::vector<std::int64_t> here)
       : comm_(comm),
         state_(Access::state(comm)),
+        exchange_(exchange),
         owners_(std::move(owners)),
         there_(std::move(there)),
         here_(std::move(here)) {}
@@ -47,8 +48,10 @@ class GhostLists {
       here.push_back(static_cast<std::uint32_t>(here_[ghost]));
     }
     std::vector<std::size_t> served(state_.size);
+    vote();
     all_to_all(comm_, wanted, served);
     std::vector<std::uint32_t> mirrored(std::reduce(served.begin(), served.end()));
+    vote();
     all_to_all_v(comm_, there, wanted, mirrored, served);
     agree([&] { check_mirrored(mirrored); });
 
@@ -58,7 +61,7 @@ class GhostLists {
     std::size_t entries = 0;
     for (const auto* list : {&here, &mirrored})
       for (const std::uint32_t entry : *list) entries = greater(entries, std::size_t{entry} + 1);
-    return builder.finish<true>(OpCode::index_halo, {entries});
+    return builder.finish<true>(exchange_, OpCode::index_halo, {entries});
   }
 
  private:
@@ -67,9 +70,11 @@ class GhostLists {
     throw std::invalid_argument(fmt::format(format, std::forward<Args>(args)...));
   }
 
+  /// Comes just before a collective, so that nobody enters it while a rank has thrown.
+  void vote() const { exchange_(nullptr, nullptr, 0); }
+
   void agree(const std::function<void()>& check) {
-    attempt_together(exchange_over(state_, OpCode::index_halo), state_.size, "index_halo", check,
-                     ErrorCode::invalid_argument);
+    attempt_together(exchange_, state_.size, "index_halo", check, ErrorCode::invalid_argument);
   }
 
   void check_ghosts() {
@@ -128,6 +133,7 @@ class GhostLists {
 
   Communicator<Space>& comm_;
   State& state_;
+  const Exchange& exchange_;
   std::vector<std::int64_t> owners_;
   std::vector<std::int64_t> there_;
   std::vector<std::int64_t> here_;
@@ -142,8 +148,13 @@ template <class Space, detail::Integers Owners, detail::Integers There, detail::
 [[nodiscard]] IndexHalo index_halo(Communicator<Space>& comm, const Owners& owners, const There& there,
                                    const Here& here) {
   using namespace detail;
-  if constexpr (View<Owners> || View<There> || View<Here>) order_after_kernels(comm);
-  return GhostLists<Space>(comm, integers_on_host(owners), integers_on_host(there), integers_on_host(here)).build();
+  IndexHalo halo;
+  set_up(Access::state(comm), OpCode::index_halo, 0, [&](const Exchange& exchange) {
+    if constexpr (View<Owners> || View<There> || View<Here>) order_after_kernels(comm);
+    halo = GhostLists<Space>(comm, exchange, integers_on_host(owners), integers_on_host(there), integers_on_host(here))
+               .build();
+  });
+  return halo;
 }
 
 }  // namespace kohort

@@ -3,3 +3,6 @@
 // Makes a function or a class a template, so that only the files that use it pay to compile it. Most of a
 // program's files make calls; few connect, split or report errors.
 #define KOHORT_LAZY template <class = void>
+
+// For code that runs once for a communicator. It is optimised for size, which takes a compiler much less time.
+#define KOHORT_SET_UP __attribute__((cold))

@@ -4,6 +4,7 @@
 
 #include <climits>
 #include <cstring>
+#include <kohort/platform/heap_block.hpp>
 #include <kohort/platform/segment.hpp>
 
 namespace kohort::detail {
@@ -46,10 +47,14 @@ KOHORT_LAZY
 class HostPlatform : public Platform {
  public:
   std::shared_ptr<Block> allocate(Residence residence, std::size_t bytes) override {
-    return residence == Residence::window ? Segment::make_shared(bytes) : Segment::make_private(bytes);
+    if (residence == Residence::window) return Segment::make_shared(bytes, true);
+    // The heap would map a larger block too, and touch a page of it.
+    if (residence == Residence::scratch && bytes < (std::size_t{2} << 20))
+      return std::make_shared<HeapBlock>(bytes, false);
+    return Segment::make_private(bytes, residence == Residence::device);
   }
   bool reaches(const Block::Handle& /*window*/) override { return true; }
-  std::shared_ptr<Block> map(const Block::Handle& window) override { return Segment::map(window); }
+  std::shared_ptr<Block> map(const Block::Handle& window) override { return Segment::map(window, true); }
   std::shared_ptr<void> pin(std::shared_ptr<Block> block, std::size_t /*bytes*/) override { return block; }
   /// Teams of the host wait for each other in the same order on all ranks, so they need not.
   int resident_teams(int /*team_size*/) override { return INT_MAX; }

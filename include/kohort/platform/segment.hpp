@@ -21,33 +21,25 @@ namespace kohort::detail {
 /// file system, so it is not bound by /dev/shm's size and dies with its last user.
 class Segment final : public Block {
  public:
-  Segment(Descriptor file, std::size_t bytes) : file_(std::move(file)) {
+  Segment(Descriptor file, std::size_t bytes, bool for_huge_pages = false) : file_(std::move(file)) {
     bytes_ = bytes == 0 ? 1 : bytes;
-    // Huge pages need an aligned address, so reserve a longer range and map inside it.
-    reserved_bytes_ = bytes_ + (bytes_ >= huge_page ? huge_page : 0);
-    reserved_ = mmap(nullptr, reserved_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (reserved_ == MAP_FAILED) throw_errno("mmap");
-    data_ = static_cast<std::byte*>(reserved_);
-    if (bytes_ >= huge_page) data_ += -reinterpret_cast<std::uintptr_t>(reserved_) % huge_page;
-    const int sharing = file_ ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    if (mmap(data_, bytes_, PROT_READ | PROT_WRITE, sharing | MAP_FIXED, file_.get(), 0) == MAP_FAILED) {
-      const int cause = errno;
-      munmap(reserved_, reserved_bytes_);
-      throw_errno("mmap", cause);
-    }
+    data_ = map_at(nullptr, bytes_, PROT_READ | PROT_WRITE, file_.get());
+    if (for_huge_pages && bytes_ >= huge_page && reinterpret_cast<std::uintptr_t>(data_) % huge_page != 0) align();
   }
   ~Segment() override {
     pin.reset();
-    munmap(reserved_, reserved_bytes_);
+    munmap(data_, bytes_);
+  }
+
+  static std::size_t page_bytes() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
+
+  KOHORT_LAZY
+  static std::shared_ptr<Segment> make_private(std::size_t bytes, bool for_huge_pages = false) {
+    return std::make_shared<Segment>(Descriptor(), bytes, for_huge_pages);
   }
 
   KOHORT_LAZY
-  static std::shared_ptr<Segment> make_private(std::size_t bytes) {
-    return std::make_shared<Segment>(Descriptor(), bytes);
-  }
-
-  KOHORT_LAZY
-  static std::shared_ptr<Segment> make_shared(std::size_t bytes) {
+  static std::shared_ptr<Segment> make_shared(std::size_t bytes, bool for_huge_pages = false) {
     // Past this limit ftruncate raises a signal instead of returning an error.
     rlimit limit{};
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes >= limit.rlim_cur) throw_errno("ftruncate", EFBIG);
@@ -55,19 +47,19 @@ class Segment final : public Block {
     if (!file) throw_errno("memfd_create");
     if (fchmod(file.get(), S_IRUSR | S_IWUSR) != 0) throw_errno("fchmod");
     if (ftruncate(file.get(), static_cast<off_t>(bytes == 0 ? 1 : bytes)) != 0) throw_errno("ftruncate");
-    auto segment = std::make_shared<Segment>(std::move(file), bytes);
+    auto segment = std::make_shared<Segment>(std::move(file), bytes, for_huge_pages);
     const std::lock_guard publish(handover());
     return segment;
   }
 
   KOHORT_LAZY
-  static std::shared_ptr<Block> map(const Handle& handle) {
+  static std::shared_ptr<Block> map(const Handle& handle, bool for_huge_pages = false) {
     if (handle.pid == getpid()) return of_this_process(handle);
     char path[48];
     std::snprintf(path, sizeof path, "/proc/%d/fd/%d", handle.pid, handle.fd);
     Descriptor file(open(path, O_RDWR | O_CLOEXEC));
     if (!file) throw_errno("open");
-    auto segment = std::make_shared<Segment>(std::move(file), handle.bytes);
+    auto segment = std::make_shared<Segment>(std::move(file), handle.bytes, for_huge_pages);
     segment->seal();
     return segment;
   }
@@ -96,15 +88,14 @@ class Segment final : public Block {
   /// Takes a range's page faults at once, which costs less, where Linux can. Its contents stay.
   static void populate([[maybe_unused]] std::byte* begin, [[maybe_unused]] std::size_t bytes) {
 #if defined(MADV_POPULATE_WRITE)
-    const std::size_t before =
-        reinterpret_cast<std::uintptr_t>(begin) % static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    const std::size_t before = reinterpret_cast<std::uintptr_t>(begin) % page_bytes();
     madvise(begin - before, before + bytes, MADV_POPULATE_WRITE);
 #endif
   }
 
   /// Returns the whole pages of a range to the system. Their contents are lost.
   static void discard(std::byte* begin, std::size_t bytes) {
-    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    const std::size_t page = page_bytes();
     const std::size_t skip = -reinterpret_cast<std::uintptr_t>(begin) % page;
     if (bytes < skip + page) return;
     const std::size_t whole = (bytes - skip) / page * page;
@@ -114,9 +105,30 @@ class Segment final : public Block {
  private:
   static constexpr std::size_t huge_page = std::size_t{2} << 20;
 
+  static std::byte* map_at(void* place, std::size_t bytes, int protection, int file) {
+    const int sharing = file >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void* const data = mmap(place, bytes, protection, sharing | (place != nullptr ? MAP_FIXED : 0), file, 0);
+    if (data == MAP_FAILED) throw_errno("mmap");
+    return static_cast<std::byte*>(data);
+  }
+
+  /// Maps it again inside a longer range, and gives the rest of that back.
+  void align() {
+    munmap(data_, bytes_);
+    const std::size_t pages = (bytes_ + page_bytes() - 1) / page_bytes() * page_bytes();
+    std::byte* const range = map_at(nullptr, pages + huge_page, PROT_NONE, -1);
+    const std::size_t before = -reinterpret_cast<std::uintptr_t>(range) % huge_page;
+    try {
+      data_ = map_at(range + before, bytes_, PROT_READ | PROT_WRITE, file_.get());
+    } catch (...) {
+      munmap(range, pages + huge_page);
+      throw;
+    }
+    if (before != 0) munmap(range, before);
+    munmap(data_ + pages, huge_page - before);
+  }
+
   Descriptor file_;
-  std::size_t reserved_bytes_;
-  void* reserved_;
 };
 
 }  // namespace kohort::detail

@@ -16,6 +16,8 @@ KOHORT_INLINE constexpr bool keeps_order(int candidate) { return algorithm::Dire
 
 /// The number by which KOHORT_ALGORITHM requests Direct, which is a selector and not a candidate.
 inline constexpr int requested_direct = 100;
+/// The same for MPI's own collective, which has no steps. No selector sees this one.
+inline constexpr int requested_mpi = 101;
 
 /// Between two ranks, or a few that share memory, Direct's rule decides: the model would take more time than it
 /// could save.

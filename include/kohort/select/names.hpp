@@ -25,6 +25,17 @@ constexpr std::array<Listing, sizeof...(As)> list_of(Candidates<As...>) {
 }
 inline constexpr auto catalogue = list_of(algorithm::Automatic::Candidates{});
 
+/// The collectives that MPI's own may serve without a change to any bit.
+inline constexpr bool only_moves(Collective c) {
+  return c == Collective::broadcast || c == Collective::gather || c == Collective::scatter ||
+         c == Collective::all_gather || c == Collective::all_to_all;
+}
+
+/// A candidate, -1 or `requested_mpi`.
+inline const char* name_of_choice(int choice) {
+  return choice < 0 ? "automatic" : choice == requested_mpi ? "mpi" : catalogue[choice].name;
+}
+
 using RequestedAlgorithms = std::array<Requested, collective_count>;
 
 /// Reads `[collective=]algorithm[:level...]` entries, separated by commas. `source`, if any, is named in errors.
@@ -45,7 +56,9 @@ class AlgorithmParser {
         if ((sides.size() == 2) != specific) continue;
         const Requested requested = parse_choice(sides.back());
         if (specific) result[collective_served_by(sides.front(), requested.call)] = requested;
-        else result.fill(requested);
+        // MPI gets a sum only by name, because it may round differently.
+        for (int c = 0; !specific && c < collective_count; ++c)
+          if (requested.call != requested_mpi || only_moves(static_cast<Collective>(c))) result[c] = requested;
       }
     }
     return result;
@@ -54,7 +67,9 @@ class AlgorithmParser {
   [[nodiscard]] std::int8_t index_of(std::string_view name, std::size_t among) const {
     if (name == "automatic") return -1;
     if (name == "direct") return requested_direct;
-    std::string known = "automatic, direct";
+    const bool whole = among == catalogue.size();
+    if (name == "mpi" && whole) return requested_mpi;
+    std::string known = whole ? "automatic, direct, mpi" : "automatic, direct";
     for (std::size_t i = 0; i < among; ++i) {
       if (name == catalogue[i].name) return static_cast<std::int8_t>(i);
       known += fmt::format(", {}", catalogue[i].name);
@@ -65,14 +80,20 @@ class AlgorithmParser {
   [[nodiscard]] int collective_served_by(std::string_view name, int algorithm) const {
     for (int c = 0; c < collective_count; ++c) {
       if (name != name_of(static_cast<Collective>(c))) continue;
-      if (algorithm >= 0 && algorithm != requested_direct && ((catalogue[algorithm].served >> c) & 1U) == 0)
-        fail(fmt::format("{} has no {}", catalogue[algorithm].name, name));
+      if (!is_served(static_cast<Collective>(c), algorithm))
+        fail(fmt::format("{} has no {}", name_of_choice(algorithm), name));
       return c;
     }
     fail(fmt::format("\"{}\" is not a collective", name));
   }
 
  private:
+  static bool is_served(Collective c, int algorithm) {
+    if (algorithm == requested_mpi) return only_moves(c) || c == Collective::reduce || c == Collective::all_reduce;
+    return algorithm < 0 || algorithm == requested_direct ||
+           ((catalogue[algorithm].served >> static_cast<int>(c)) & 1U) != 0;
+  }
+
   [[noreturn]] void fail(const std::string& problem) const {
     throw Error(ErrorCode::invalid_setting, source_ != nullptr ? fmt::format("{}: {}", source_, problem) : problem);
   }
@@ -80,7 +101,7 @@ class AlgorithmParser {
   [[nodiscard]] Requested parse_choice(std::string_view text) const {
     const std::vector<std::string_view> names = split_text(text, ':');
     Requested requested{.call = index_of(names[0], catalogue.size())};
-    const bool composed = requested.call >= CheapestFlat::Candidates::size && requested.call != requested_direct;
+    const bool composed = requested.call >= CheapestFlat::Candidates::size && requested.call < requested_direct;
     if (names.size() > (composed ? std::size(requested.level) + 1 : 1))
       fail(fmt::format("{} takes {} levels", names[0], composed ? "at most three" : "no"));
     for (std::size_t i = 1; i < names.size(); ++i)

@@ -14,7 +14,7 @@ struct TuningRule {
   int hosts = 0;
   Collective collective = Collective::barrier;
   std::size_t from_bytes = 0;
-  int algorithm = -1;  ///< Among the automatic selector's candidates; -1 leaves it to that.
+  int algorithm = -1;  ///< Among the automatic selector's candidates, or `requested_mpi`; -1 leaves it to that.
 
   auto operator<=>(const TuningRule&) const = default;
 };

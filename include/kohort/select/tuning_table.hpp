@@ -47,18 +47,18 @@ class TuningTable {
     return {rules_.data() + from(hosts), static_cast<int>(from(hosts + 1) - from(hosts))};
   }
 
-  [[nodiscard]] std::string to_string() const {
+  [[nodiscard]] KOHORT_SET_UP std::string to_string() const {
     std::string text = fmt::format("{} 1\n# ranks hosts collective from_bytes algorithm\n", version_field);
     for (const TuningRule& r : rules_)
       text += fmt::format("{} {} {} {} {}\n", r.ranks, r.hosts, name_of(r.collective), r.from_bytes,
-                          r.algorithm < 0 ? "automatic" : catalogue[r.algorithm].name);
+                          name_of_choice(r.algorithm));
     return text + fmt::format("end {}\n", rules_.size());
   }
 
  private:
   using Words = std::vector<std::string_view>;
 
-  static TuningTable parse(std::string text) {
+  KOHORT_SET_UP static TuningTable parse(std::string text) {
     std::replace(text.begin(), text.end(), '\t', ' ');
     if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
     TuningTable table;
@@ -103,6 +103,8 @@ class TuningTable {
     const TuningRule rule{number_of(words[0], "ranks", 1), number_of(words[1], "hosts", 1),
                           static_cast<Collective>(names.collective_served_by(words[2], algorithm)),
                           number_of<std::size_t>(words[3], "from_bytes", 0), algorithm};
+    if (algorithm == requested_mpi && !only_moves(rule.collective))
+      fail("a table may name mpi only where data just moves");
     if (rule.hosts > rule.ranks) fail("there are more hosts than ranks");
     return rule;
   }

@@ -14,30 +14,34 @@ class Ancestry {
  public:
   Ancestry() = default;
 
-  /// `members` are ranks of a parent whose ranks are all local peers, and `windows` hold those ranks' statuses.
-  Ancestry(const Ancestry& parents, std::span<const std::shared_ptr<Block>> windows, std::span<const int> members) {
-    const auto add = [&](const auto& all) {
-      Ancestor& ancestor = ancestors_.emplace_back();
-      for (const int rank : members) ancestor.emplace_back(all[rank]);
-    };
-    for (const Ancestor& ancestor : parents.ancestors_)
-      if (!ancestor.front().expired()) add(ancestor);
-    add(windows);
+  /// `members` are ranks of a parent whose ranks are all local peers, and `window` starts with their statuses.
+  Ancestry(const Ancestry& parents, const std::shared_ptr<Block>& window, std::span<const int> members) {
+    for (const Ancestor& older : parents.ancestors_) {
+      if (older.window.expired()) continue;
+      Ancestor& ancestor = ancestors_.emplace_back(Ancestor{older.window, {}});
+      for (const int rank : members) ancestor.ranks.push_back(older.ranks[rank]);
+    }
+    ancestors_.push_back({window, {members.begin(), members.end()}});
   }
 
   /// Whether `peer` has called `shrink` on one of them, and `rank` has not.
   [[nodiscard]] bool is_awaited_in_shrink(int rank, int peer) const {
-    const auto round_of = [](const std::shared_ptr<Block>& window) {
-      return load_acquire(reinterpret_cast<const RankStatus*>(window->data())->shrink_round);
-    };
-    for (const Ancestor& ancestor : ancestors_)
-      if (const auto own = ancestor[rank].lock(), other = ancestor[peer].lock(); own && other)
-        if (round_of(other) > round_of(own)) return true;
+    for (const Ancestor& ancestor : ancestors_) {
+      const std::shared_ptr<Block> window = ancestor.window.lock();
+      if (!window) continue;
+      const auto* const statuses = reinterpret_cast<const RankStatus*>(window->data());
+      if (load_acquire(statuses[ancestor.ranks[peer]].shrink_round) >
+          load_acquire(statuses[ancestor.ranks[rank]].shrink_round))
+        return true;
+    }
     return false;
   }
 
  private:
-  using Ancestor = std::vector<std::weak_ptr<Block>>;  ///< By this communicator's ranks.
+  struct Ancestor {
+    std::weak_ptr<Block> window;
+    std::vector<int> ranks;  ///< Its numbers for this communicator's.
+  };
   std::vector<Ancestor> ancestors_;
 };
 

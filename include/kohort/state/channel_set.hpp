@@ -21,17 +21,20 @@ struct ChannelCounts {
 KOHORT_LAZY
 class ChannelSet {
  public:
-  /// `relay` may be null if every rank is a local peer and shares data. Only a device has `device_windows`.
-  ChannelSet(const StagingLayout& layout, Windows windows, std::unique_ptr<Relay> relay, Windows device_windows = {})
+  /// `relay` may be null if every rank is a local peer and shares data. A pinned engine has no `window`, and
+  /// only a device has `device_windows`.
+  KOHORT_SET_UP ChannelSet(const StagingLayout& layout, std::shared_ptr<Block> window, std::unique_ptr<Relay> relay,
+                           Windows device_windows = {})
       : layout_(layout),
-        windows_(std::move(windows)),
+        window_(std::move(window)),
         device_windows_(std::move(device_windows)),
         relay_(std::move(relay)),
         workspaces_(layout.channels) {
     Platform& platform = *layout.platform;
     Arenas arenas = allocate();
     if (layout.as_device && !layout.has_device_window())  // then the histories are there
-      for (const auto& window : windows_.of_local_peer) pins_.push_back(platform.pin(window, window->size()));
+      pin_ = platform.pin(window_, window_->size());
+    if (relay_) relay_->make_batch = [this] { return make_batch(); };
 
     table_ = arenas.state.template take<Channel*>(layout.channels);
     std::vector<Endpoint> endpoints;
@@ -40,8 +43,9 @@ class ChannelSet {
       state_.in_image(table_)[index] = carved.address;
       channels_.push_back(&(*state_.in_image(carved.address) = carved.channel));
       wire(*channels_.back(), index, carved);
-      endpoints.push_back(seen_from_host(channels_.back()->endpoint, index));
+      if (layout.in_kernel) endpoints.push_back(seen_from_host(channels_.back()->endpoint, index));
     }
+    if (relay_ && layout.as_device) reserve_batches();
     if (relay_ && layout.relays_from_device) relay_->before_delivery = [&platform] { platform.flush_remote_writes(); };
     if (relay_ && layout.in_kernel) proxy_ = std::make_unique<Proxy<>>(*relay_, endpoints);
     if (layout.as_device) watchdog_ = std::make_unique<Watchdog<>>(std::move(endpoints), [this] { mark_failed(); });
@@ -52,9 +56,9 @@ class ChannelSet {
 
   ~ChannelSet() {
     stop();
-    // A transport that cannot give up a transfer may still touch the rings.
+    // A transport that cannot give up a transfer may still touch the slots.
     if (relay_ && !relay_->cancel())
-      static_cast<void>(new std::shared_ptr<Block>(rings_));  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+      static_cast<void>(new std::vector(std::move(batches_)));  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
   }
 
   /// For a device these are the host's images, whose pointers are the device's.
@@ -63,7 +67,7 @@ class ChannelSet {
   /// The channels themselves, where kernels can read the list.
   [[nodiscard]] Channel* const* table() const { return table_; }
   [[nodiscard]] KernelReport& report(std::size_t team) const { return *channels_[team]->endpoint.report; }
-  [[nodiscard]] const Windows& windows() const { return windows_; }
+  [[nodiscard]] const std::shared_ptr<Block>& window() const { return window_; }
   [[nodiscard]] Windows& device_windows() { return device_windows_; }
 
   /// Gives a device the images, before its first kernel.
@@ -125,10 +129,16 @@ class ChannelSet {
       const Endpoint& endpoint = channel->endpoint;
       Segment::discard(channel->memory.scratch, channel->memory.scratch_bytes);
       if (endpoint.spillway != nullptr) endpoint.spillway->discard();
+      if (endpoint.pool != nullptr) endpoint.pool->discard();
+      if (endpoint.long_messages != nullptr) endpoint.long_messages->discard();
+      if (relay_)
+        endpoint.relay_slots->free_slots().for_each(
+            [&](Header& slot) { Segment::discard(slot.adjacent(), endpoint.slot_bytes); });
       for (int lane = 0; lane < schedule_lanes; ++lane)
         for (int peer = 0; peer < endpoint.size; ++peer)
-          for (unsigned slot = 0; slot < ring_depth; ++slot)
-            Segment::discard(endpoint.connection(lane, peer).out.buffer(slot), endpoint.slot_bytes);
+          if (!endpoint.is_relayed(peer) && (endpoint.pool == nullptr || peer == endpoint.rank))
+            Segment::discard(endpoint.connection(lane, peer).out.buffer(0),
+                             SlotRing::buffers_footprint(endpoint.slot_bytes));
     }
   }
 
@@ -137,16 +147,35 @@ class ChannelSet {
     Arena state;    ///< What the host sets up for calls.
     Arena scratch;  ///< What only calls touch.
     Arena pinned;   ///< What the host and kernels use at once.
-    Arena rings;    ///< A relay's.
   };
 
-  /// A channel whose pointers have been set, and the memory for its relayed connections.
+  /// A channel whose pointers have been set, and the place for it.
   struct Carved {
     Channel* address;
     Channel channel;
-    std::byte* rings;
-    std::uint32_t* counts;
+    SlotPool::Entry* pool_entries;
   };
+
+  /// Allocating while a kernel waits for it is a last resort: a driver may hold it up behind a call that waits for that
+  /// kernel. So a device has enough from the start for one team to have a piece under way to and from each of 256
+  /// peers.
+  void reserve_batches() {
+    const auto remote = static_cast<std::size_t>(layout_.model.endpoint.size - layout_.near_peers());
+    const std::size_t slots =
+        2 * lesser<std::size_t>(remote, 256) + static_cast<std::size_t>(RelaySlots::Urgency::spare);
+    while (batches_.size() < batches_given_ + (slots - 1) / RelaySlots::batch_slots) add_batch();
+  }
+
+  void add_batch() {
+    const std::size_t bytes = RelaySlots::batch_slots * RelaySlots::pitch(layout_.sizes.slot_bytes);
+    batches_.push_back(
+        layout_.platform->allocate(layout_.relays_from_device ? Residence::scratch : Residence::pinned, bytes));
+  }
+
+  std::byte* make_batch() {
+    if (batches_given_ == batches_.size()) add_batch();
+    return batches_[batches_given_++]->data();
+  }
 
   Arenas allocate() {
     Platform& platform = *layout_.platform;
@@ -159,8 +188,7 @@ class ChannelSet {
     };
     state_ = KernelMemory(platform, (one.state.used() + 2 * cache_line) * layout_.channels, layout_.as_device);
     return {Arena(state_.data()), arena(scratch_, Residence::scratch, one.scratch),
-            arena(pinned_, Residence::pinned, one.pinned),
-            arena(rings_, layout_.relays_from_device ? Residence::device : Residence::pinned, one.rings)};
+            arena(pinned_, Residence::pinned, one.pinned)};
   }
 
   [[nodiscard]] Carved carve(Arenas& arenas) const {
@@ -169,36 +197,47 @@ class ChannelSet {
     Arena& state = arenas.state;
     Arena& scratch = arenas.scratch;
     Arena& pinned = arenas.pinned;
-    Carved carved{state.take<Channel>(1), layout_.model, nullptr, nullptr};
-    Endpoint& endpoint = carved.channel.endpoint;
+    Carved carved{state.take<Channel>(1), {}, nullptr};
+    carved.channel.settings = layout_.model.settings;
+    carved.channel.suspended = layout_.model.suspended;
+    Endpoint& endpoint = carved.channel.endpoint = layout_.model.endpoint;
     endpoint.slot_bytes = layout_.sizes.slot_bytes;
     endpoint.packet_pitch = PacketLink::pitch(endpoint.slot_bytes);
-    endpoint.connections = state.take<Connection>(lanes * ranks);
+    endpoint.near_peers = layout_.near_peers();
+    endpoint.connections = state.take<Connection>(layout_.rings());
+    endpoint.tickets = state.take<MessageTickets>(ranks);
     endpoint.local_histories = state.take<const History*>(local_peers);
-    endpoint.slots = state.take<Slot>(2 * ranks);
+    endpoint.slots = scratch.take<Slot>(2 * ranks);
     endpoint.sources = state.take<const std::byte*>(lanes * ranks);
-    endpoint.holds = state.take<std::uint64_t>(layout_.as_device ? 0 : local_peers * lanes * ring_depth);
+    endpoint.holds = scratch.take<std::uint64_t>(layout_.as_device ? 0 : local_peers * schedule_lanes * ring_depth);
     endpoint.waited = state.take<Nanoseconds>(ranks);
     if (layout_.spillway_bytes() != 0 && reads_take_lines()) endpoint.spillway = state.take<Spillway>(1);
+    if (layout_.has_pool()) {
+      endpoint.pool = state.take<SlotPool>(1);
+      carved.pool_entries = scratch.take<SlotPool::Entry>(StagingSizes::buffers_in_pool(endpoint.near_peers));
+    }
     CallMemory& memory = carved.channel.memory;
-    memory.tables = state.take<std::size_t>(4 * ranks);
-    memory.window = CallMemory::window_for(endpoint.size);
+    memory.tables = scratch.take<std::size_t>(4 * ranks);
+    memory.window = CallMemory::window_for(endpoint.size, layout_.as_device);
     memory.steps = scratch.take<RecordedStep>(std::size_t{schedule_lanes} * memory.window);
     endpoint.temporary = scratch.take<std::byte>(endpoint.slot_bytes);
     memory.scratch_bytes = layout_.sizes.scratch_bytes;
     memory.scratch = scratch.take<std::byte>(memory.scratch_bytes);
     if (layout_.in_kernel) endpoint.report = pinned.take<KernelReport>(1);
     if (layout_.has_device_window()) endpoint.history_copies = pinned.take<History>(local_peers);
-    if (relay_) endpoint.proxy_queue = pinned.take<ProxyQueue>(1);
-    const std::size_t relayed_rings = (layout_.shares_data ? ranks - local_peers : ranks) * 2 * lanes;
-    carved.counts = pinned.take<std::uint32_t>(relayed_rings);
-    carved.rings = arenas.rings.template take<std::byte>(relayed_rings * SlotRing::footprint(endpoint.slot_bytes));
+    if (relay_) {
+      endpoint.near_index = state.take<int>(ranks);
+      endpoint.remote_connections = state.take<RemoteConnection>(lanes * ranks);
+      endpoint.relay_slots = state.take<RelaySlots>(1);
+      endpoint.proxy_queue = pinned.take<ProxyQueue>(1);
+      endpoint.carried = pinned.take<std::uint32_t>(2 * (lanes * ranks));
+    }
     return carved;
   }
 
-  void wire(Channel& channel, int index, Carved& carved) {
+  KOHORT_SET_UP void wire(Channel& channel, int index, const Carved& carved) {
     const LocalPeers& locals = *layout_.locals;
-    const ChannelWindows windows(layout_, windows_, device_windows_, index);
+    const ChannelWindows windows(layout_, window_.get(), device_windows_, index);
     Endpoint& endpoint = channel.endpoint;
     endpoint.team = layout_.in_kernel ? index : -1;
     endpoint.first_tag = index * lanes;
@@ -214,24 +253,24 @@ class ChannelSet {
         state_.in_image(const_cast<const History**>(endpoint.local_histories))[n] = windows.history(n);
     }
     if (endpoint.spillway != nullptr) new (endpoint.spillway) Spillway(windows.spillway(), layout_.spillway_bytes());
-
-    const auto private_ring = [&] {
-      std::byte* const base = std::exchange(carved.rings, carved.rings + SlotRing::footprint(endpoint.slot_bytes));
-      return SlotRing(base, endpoint.slot_bytes, carved.counts++);
-    };
+    if (endpoint.pool != nullptr)
+      new (endpoint.pool) SlotPool(windows.pool(), endpoint.slot_bytes, layout_.pool_group_pitch(),
+                                   SlotPool::spares_among(endpoint.near_peers), carved.pool_entries);
     for (int lane = 0; lane < lanes; ++lane)
-      for (int peer = 0; peer < endpoint.size; ++peer) {
-        const int n = layout_.shares_data ? locals.local_index_of_rank[peer] : -1;
-        state_.in_image(endpoint.connections)[lane * endpoint.size + peer] =
-            n >= 0 ? windows.connection(lane, n)
-                   : Connection{.out = private_ring(), .in = private_ring(), .relayed = true};
-      }
+      for (int n = 0; n < endpoint.near_peers; ++n)
+        state_.in_image(endpoint.connections)[lane * endpoint.near_peers + n] = windows.connection(lane, n);
+    if (!relay_) return;
+    int* const near_index = state_.in_image(const_cast<int*>(endpoint.near_index));
+    for (int peer = 0; peer < endpoint.size; ++peer)
+      near_index[peer] = layout_.shares_data ? locals.local_index_of_rank[peer] : -1;
+    endpoint.proxy_queue->supply(make_batch());
+    if (endpoint.relay != nullptr) endpoint.long_messages = relay_->long_messages();
   }
 
   /// An endpoint for the host's threads, with which they can diagnose a wait and fail the communicator.
   Endpoint seen_from_host(Endpoint endpoint, int index) {
     if (!layout_.as_device) return endpoint;
-    const ChannelWindows windows(layout_, windows_, device_windows_, index);
+    const ChannelWindows windows(layout_, window_.get(), device_windows_, index);
     const auto history = [&](int n) {
       return layout_.has_device_window() ? endpoint.history_copies + n : windows.history(n);
     };
@@ -239,7 +278,7 @@ class ChannelSet {
     for (int n = 0; n < layout_.locals->local_peer_count; ++n) histories.push_back(history(n));
     endpoint.history = history(windows.own());
     endpoint.local_histories = histories.data();
-    endpoint.connections = state_.in_image(endpoint.connections);
+    endpoint.near_index = state_.in_image(endpoint.near_index);
     endpoint.locals = layout_.locals;
     return endpoint;
   }
@@ -254,14 +293,15 @@ class ChannelSet {
   }
 
   StagingLayout layout_;
-  Windows windows_;
+  std::shared_ptr<Block> window_;
   Windows device_windows_;
   std::unique_ptr<Relay> relay_;
-  std::vector<std::shared_ptr<void>> pins_;
+  std::shared_ptr<void> pin_;
   KernelMemory state_;
   std::shared_ptr<Block> scratch_;
   std::shared_ptr<Block> pinned_;
-  std::shared_ptr<Block> rings_;
+  std::vector<std::shared_ptr<Block>> batches_;  ///< Of the relay's slots.
+  std::size_t batches_given_ = 0;
   std::vector<std::shared_ptr<Block>> workspaces_;
   std::shared_ptr<void> kept_;
   Channel** table_ = nullptr;

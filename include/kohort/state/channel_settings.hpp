@@ -8,10 +8,10 @@
 
 namespace kohort::detail {
 
-/// A channel with the settings that all of a communicator's have.
+/// The settings that all of a communicator's have.
 KOHORT_LAZY
-Channel model_channel(const Membership& members, const Conditions& conditions, bool spins) {
-  Channel channel{};
+ChannelModel model_channel(const Membership& members, const Conditions& conditions, bool spins) {
+  ChannelModel channel{};
   // Spinning lasts some tens of microseconds. Where threads outnumber cores, it only delays the peer.
   channel.endpoint = {
       .rank = members.rank, .size = members.size, .spins = spins ? 768U : 0U, .locals = &members.locals};
@@ -45,7 +45,8 @@ void refresh_settings(Channel& channel, const Membership& members, bool on_gpu) 
   const std::size_t usual = is_obvious(ranks, networked) ? algorithm::Direct::one_shot_below(ranks, networked) : 0;
   for (int c = 0; c < collective_count; ++c) {
     const auto collective = static_cast<Collective>(c);
-    const int asked = on_host ? members.settings.requested[c].call : -1;
+    const int named = on_host ? members.settings.requested[c].call : -1;
+    const int asked = named == requested_mpi ? -1 : named;
     settings.obvious_below[c] = asked < 0    ? settings.tuning.first_candidate_below(collective, usual)
                                 : asked == 0 ? ~std::size_t{0}
                                              : 0;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <kohort/bootstrap/windows.hpp>
 #include <kohort/state/kernel_memory.hpp>
 #include <kohort/state/staging_layout.hpp>
 
@@ -11,10 +10,10 @@ namespace kohort::detail {
 KOHORT_LAZY
 class DeviceTables {
  public:
-  /// `rank_statuses` are the local peers' host windows.
+  /// `window` is the host channel's, which has the local peers' statuses.
   DeviceTables(Platform& platform, const LocalPeers& locals, const Tiers& tiers, const MachineModel* machine,
-               const Windows& rank_statuses) {
-    for (const auto& window : rank_statuses.of_local_peer) pins_.push_back(platform.pin(window, sizeof(RankStatus)));
+               const std::shared_ptr<Block>& window)
+      : pin_(platform.pin(window, locals.local_peer_count * sizeof(RankStatus))) {
     const auto lay_out = [&](Arena& arena) {
       LocalPeers own = locals;
       own.registered = {};
@@ -41,7 +40,7 @@ class DeviceTables {
     memory_.upload();
   }
 
-  void serve(Channel& model) const {
+  void serve(ChannelModel& model) const {
     model.endpoint.locals = locals_;
     model.settings.tiers = shared_tiers_;
     model.settings.conditions.machine = machine_;
@@ -60,7 +59,7 @@ class DeviceTables {
     return to;
   }
 
-  std::vector<std::shared_ptr<void>> pins_;
+  std::shared_ptr<void> pin_;
   KernelMemory memory_;
   LocalPeers* locals_ = nullptr;
   const Tiers* shared_tiers_ = nullptr;
@@ -71,19 +70,20 @@ class DeviceTables {
 /// A device's window must outlive its peers' mappings of it, and no destructor waits for a peer. So it stays here until
 /// they have all left, which is checked whenever another communicator ends.
 KOHORT_LAZY
-void retire_windows(std::vector<std::shared_ptr<Block>> own, std::vector<std::shared_ptr<Block>> rank_statuses) {
+KOHORT_SET_UP void retire_windows(std::vector<std::shared_ptr<Block>> own, std::shared_ptr<Block> host_window,
+                                  std::size_t local_peers) {
   struct Retired {
     std::vector<std::shared_ptr<Block>> own;
-    std::vector<std::shared_ptr<Block>> rank_statuses;
+    std::shared_ptr<Block> host_window;
+    std::size_t local_peers;
   };
   static std::mutex mutex;
   static auto* const retired = new std::vector<Retired>;
   const std::lock_guard lock(mutex);
-  retired->push_back({std::move(own), std::move(rank_statuses)});
+  retired->push_back({std::move(own), std::move(host_window), local_peers});
   std::erase_if(*retired, [](const Retired& entry) {
-    return std::all_of(entry.rank_statuses.begin(), entry.rank_statuses.end(), [](const auto& window) {
-      return load_acquire(reinterpret_cast<const RankStatus*>(window->data())->unmapped) != 0;
-    });
+    return std::ranges::all_of(statuses_in(*entry.host_window, entry.local_peers),
+                               [](const RankStatus& status) { return load_acquire(status.unmapped) != 0; });
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <kohort/platform/heap_block.hpp>
 #include <kohort/platform/platform.hpp>
 
 namespace kohort::detail {
@@ -12,7 +13,8 @@ class KernelMemory {
   /// Both start as zeros.
   KernelMemory(Platform& platform, std::size_t bytes, bool is_device)
       : platform_(&platform),
-        block_(platform.allocate(Residence::device, bytes)),
+        block_(is_device || bytes > most_from_heap ? platform.allocate(Residence::device, bytes)
+                                                   : std::make_shared<HeapBlock>(bytes, true)),
         image_(is_device ? Segment::make_private(bytes) : block_) {}
 
   /// The address that kernels use.
@@ -37,6 +39,9 @@ class KernelMemory {
   }
 
  private:
+  /// Much of a larger one may never be touched, and a mapping's pages cost nothing until they are.
+  static constexpr std::size_t most_from_heap = std::size_t{32} << 10;
+
   static std::ptrdiff_t offset_in(const Block& block, const void* address) {
     return static_cast<const std::byte*>(address) - block.data();
   }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <exception>
+#include <kohort/bootstrap/spare_windows.hpp>
+#include <kohort/engine/network_collectives.hpp>
 #include <kohort/execute/kokkos_runtime.hpp>
 #include <kohort/state/channel_set.hpp>
 #include <kohort/state/device_tables.hpp>
@@ -35,8 +37,10 @@ struct OwnedMemory {
   std::vector<Allocation> allocations;
   std::vector<RegisteredBuffers::Entry> registered;
 
+  std::shared_ptr<SpareWindows<>> spare_windows;  ///< Shared with the communicators that are split from it.
   std::unique_ptr<ChannelSet<>> channel_set;
   Channel* host = nullptr;  ///< That set's one channel.
+  std::unique_ptr<NetworkCollectives> network_collectives;
   std::vector<Pinned> pinned;
   std::vector<std::unique_ptr<ChannelSet<>>> ports;  ///< Null where one was closed.
   std::unique_ptr<ChannelSet<>> own_port;            ///< For host calls that run as kernels.

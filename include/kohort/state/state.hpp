@@ -3,6 +3,7 @@
 #include <kohort/execute/messages.hpp>
 #include <kohort/state/channel_settings.hpp>
 #include <kohort/state/launch_ticket.hpp>
+#include <kohort/state/notices.hpp>
 #include <kohort/state/owned_memory.hpp>
 #include <kohort/state/progress_thread.hpp>
 #include <memory>
@@ -17,6 +18,7 @@ inline constexpr char type_key = 0;
 /// is compiled only in the file that connects. It never moves, because kernels hold pointers into it.
 class State : public Services, public Membership, public OwnedMemory {
  public:
+  Notices<> notices;
   std::shared_ptr<ProgressQueue<>> progress_queue;
   std::unique_ptr<ProgressThread<>> progress_thread;  ///< Null unless the options ask for one.
 
@@ -59,6 +61,8 @@ class State : public Services, public Membership, public OwnedMemory {
   }
 
   virtual void abort() = 0;
+  /// The same from the thread of a call that is half done, before its caller has its buffers back.
+  virtual void abandon_call() = 0;
 
   /// A refusal that takes no turn, because nothing was started.
   [[nodiscard]] Error rejection(const Signature& signature, const ArgumentError& refusal) const {

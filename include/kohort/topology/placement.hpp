@@ -17,7 +17,7 @@ class Placement {
  public:
   /// One label a rank; only equality of labels matters. A host lies within one pod.
   KOHORT_LAZY
-  explicit Placement(std::span<const int> hosts, std::span<const int> pods = {})
+  KOHORT_SET_UP explicit Placement(std::span<const int> hosts, std::span<const int> pods = {})
       : hosts_(renumbered(hosts)), pods_(renumbered(pods)) {
     if (hosts.empty() || (!pods.empty() && pods.size() != hosts.size()))
       throw Error(ErrorCode::invalid_setting,
@@ -63,7 +63,7 @@ class Placement {
   }
 
   KOHORT_LAZY
-  void arrange() {
+  KOHORT_SET_UP void arrange() {
     const std::size_t ranks = hosts_.size();
     std::vector<std::vector<std::size_t>> ranks_of_host(ranks);
     std::vector<std::vector<std::size_t>> hosts_of_pod(ranks);

@@ -19,6 +19,8 @@ namespace kohort::detail {
 class Mailbox {
  public:
   MPI_Comm comm = MPI_COMM_NULL;
+  /// If there is one, it ends with `comm`. A failure may leave a collective on it that only some ranks have begun.
+  MPI_Comm for_collectives = MPI_COMM_NULL;
   int tag = 32767;  ///< That of notices: the largest, which MPI guarantees to be at least this.
   /// Data may be under way that nobody will receive. If any rank says so, the communicator is never freed.
   std::atomic<bool> troubled{false};
@@ -60,8 +62,16 @@ class Mailbox {
         if (const auto one = next++; one->closed_ && one->wind_down()) ended.splice(ended.end(), mailboxes, one);
     }
     // Outside the lock, because this runs the callbacks of the application's attributes.
-    for (Mailbox& mailbox : ended)
-      if (mailbox.anyone_troubled_ == 0 && !mailbox.has_message(MPI_ANY_TAG)) MPI_Comm_free(&mailbox.comm);
+    for (Mailbox& mailbox : ended) {
+      if (mailbox.anyone_troubled_ != 0 || mailbox.has_message(MPI_ANY_TAG)) continue;
+      MPI_Comm_free(&mailbox.comm);
+      if (mailbox.for_collectives != MPI_COMM_NULL) MPI_Comm_free(&mailbox.for_collectives);
+    }
+  }
+
+  [[nodiscard]] bool has_message(int with_tag) const {
+    int found = 0;
+    return MPI_Iprobe(MPI_ANY_SOURCE, with_tag, comm, &found, MPI_STATUS_IGNORE) == MPI_SUCCESS && found != 0;
   }
 
   bool receive(Fault& notice) {
@@ -124,11 +134,6 @@ class Mailbox {
   static bool has_ended(MPI_Request& request) {
     int done = 0;
     return MPI_Test(&request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done != 0;
-  }
-
-  [[nodiscard]] bool has_message(int with_tag) const {
-    int found = 0;
-    return MPI_Iprobe(MPI_ANY_SOURCE, with_tag, comm, &found, MPI_STATUS_IGNORE) == MPI_SUCCESS && found != 0;
   }
 
   bool take(Fault& notice) const {

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <kohort/engine/engine.hpp>
-#include <kohort/engine/relay/queue.hpp>
+#include <kohort/engine/relay/carried_messages.hpp>
 #include <utility>
 #include <vector>
 
@@ -11,36 +10,38 @@ namespace kohort::detail {
 /// A relay over any transport. Sizes are never more than a slot and order comes from the transport, so neither
 /// 32-bit counts nor a limit on tags can be reached.
 template <Transport T>
-class ProxyProgress final : public Relay {
+class ProxyProgress : public Relay {
  public:
-  explicit ProxyProgress(T transport) : transport_(std::move(transport)) { in_flight_.reserve(4 * ring_depth); }
+  explicit ProxyProgress(T transport) : transport_(std::move(transport)) {
+    in_flight_.reserve(RelaySlots::batch_slots);
+  }
 
-  bool accept(ProxyQueue& queue) override {
-    bool any = false;
-    for (ProxyOp proxy_op; queue.pop(proxy_op); any = true) {
-      // The flag stays behind: a transport writes in any order, so the receiver goes by the count of operations that
-      // ended.
-      constexpr std::size_t skipped = offsetof(Header, head);
-      const std::span wire(reinterpret_cast<std::byte*>(&proxy_op.ring.slot(proxy_op.sequence)) + skipped,
-                           proxy_op.bytes - skipped);
-      in_flight_.push_back({proxy_op,
-                            proxy_op.sending ? transport_.send(proxy_op.peer, proxy_op.tag, wire)
-                                             : transport_.receive(proxy_op.peer, proxy_op.tag, wire),
-                            false});
-    }
+  void send(Header& slot, std::uint32_t bytes, int peer, int tag, std::uint32_t& carried,
+            std::uint32_t sequence) final {
+    in_flight_.emplace_back(transport_.send(peer, tag, wire(slot, bytes)), &carried, sequence, true);
+  }
+  void receive(Header& slot, std::uint32_t bytes, int peer, int tag, std::uint32_t& carried,
+               std::uint32_t sequence) final {
+    in_flight_.emplace_back(transport_.receive(peer, tag, wire(slot, bytes)), &carried, sequence, false);
+  }
+
+  bool accept(ProxyQueue& queue) final {
+    bool any = queue.wants_batch();
+    if (any) queue.supply(make_batch());
+    for (ProxyOp op; queue.pop(op); any = true) op.start(*this);
     return any;
   }
 
   bool advance() override {
-    for (InFlightOp& in_flight : in_flight_) {
-      // On a relayed ring, `taken` counts the operations that ended. They end in order.
-      const ProxyOp& proxy_op = in_flight.proxy_op;
-      if (proxy_op.ring.taken() + 1 != proxy_op.sequence || !transport_.done(in_flight.ticket)) continue;
-      if (!proxy_op.sending && before_delivery) before_delivery();
-      store_release(proxy_op.ring.taken(), proxy_op.sequence);
-      in_flight.ended = true;
+    bool any = false;
+    for (InFlightOp& op : in_flight_) {
+      if (*op.carried + 1 != op.sequence || !transport_.done(op.ticket)) continue;
+      if (!op.sending && before_delivery) before_delivery();
+      store_release(*op.carried, op.sequence);
+      any = op.ended = true;
     }
-    return std::erase_if(in_flight_, [](const InFlightOp& in_flight) { return in_flight.ended; }) > 0;
+    if (any) std::erase_if(in_flight_, [](const InFlightOp& op) { return op.ended; });
+    return any;
   }
 
   bool cancel() override {
@@ -50,16 +51,55 @@ class ProxyProgress final : public Relay {
     return released_;
   }
 
+ protected:
+  [[nodiscard]] T& transport() { return transport_; }
+
  private:
   struct InFlightOp {
-    ProxyOp proxy_op;
+    InFlightOp(typename T::Ticket&& started, std::uint32_t* count, std::uint32_t number, bool is_send)
+        : ticket(std::move(started)), carried(count), sequence(number), sending(is_send) {}
+
     typename T::Ticket ticket;
-    bool ended;
+    std::uint32_t* carried;
+    std::uint32_t sequence;
+    bool sending;
+    bool ended = false;
   };
+
+  /// The flag stays behind: a transport writes in any order, so the receiver goes by the count of operations that
+  /// ended.
+  static std::span<std::byte> wire(Header& slot, std::uint32_t bytes) {
+    constexpr std::size_t skipped = offsetof(Header, head);
+    return {reinterpret_cast<std::byte*>(&slot) + skipped, bytes - skipped};
+  }
 
   T transport_;
   std::vector<InFlightOp> in_flight_;
   bool released_ = true;
+};
+
+/// The same for the host's calls, with long messages besides. It uses `tags` tags.
+template <LongTransport T>
+class LongRelay final : public ProxyProgress<T> {
+ public:
+  static constexpr int tags = 2 * lanes;
+
+  explicit LongRelay(T transport) : ProxyProgress<T>(std::move(transport)), messages_(this->transport(), lanes) {}
+
+  bool advance() override {
+    const bool moved = ProxyProgress<T>::advance();
+    return messages_.advance() || moved;
+  }
+
+  bool cancel() override {
+    messages_.cancel();
+    return ProxyProgress<T>::cancel();
+  }
+
+  [[nodiscard]] LongMessages* long_messages() override { return &messages_; }
+
+ private:
+  CarriedMessages<T> messages_;
 };
 
 }  // namespace kohort::detail

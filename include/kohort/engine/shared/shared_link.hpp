@@ -4,12 +4,13 @@
 // sender fills a slot and releases its sequence number; the receiver acquires that, reads the slot, and releases its
 // count of slots taken, which the sender acquires before it fills that slot again. tests/model/ring.pml checks this.
 
+#include <algorithm>
 #include <kohort/engine/endpoint.hpp>
 
 namespace kohort::detail {
 
-/// Connections share the spillway and the multicast slots, so one thread at a time may call the verbs, and a slot that
-/// was acquired is posted before the next is.
+/// Connections share the spillway or the pool, and the multicast slots, so one thread at a time may call the verbs, and
+/// a slot that was acquired is posted before the next is.
 class SharedLink {
  public:
   KOHORT_HOST_INLINE SharedLink(const Endpoint& endpoint, int lane) : endpoint_(&endpoint), lane_(lane) {}
@@ -18,30 +19,32 @@ class SharedLink {
 
   [[nodiscard]] KOHORT_HOST_INLINE Slot acquire(int peer, const Piece& piece) const {
     Connection& to = connection(peer);
-    if (piece.message_bytes < SlotBuffers::least_offered) return to.can_send() ? to.room(piece.bytes) : nullptr;
+    if (has_few_lines(piece.message_bytes)) return to.can_send() ? to.room(piece.bytes) : nullptr;
     if (piece.traffic.to_many && piece.traffic.first) begin_multicast();
     return acquire_many_lines(*this, to, piece.bytes, piece.message_bytes, piece.traffic);
   }
 
   /// The first peer of a round is about to get a piece that others get too. If it has another link, say so here.
-  void begin_multicast() const { own().placed = Placed::slot; }
+  void begin_multicast() const {
+    if (endpoint_->near_peers != 0) own().placed = Placed::slot;
+  }
 
   /// Has `store(streaming)` fill the slot that was acquired, unless the peer will find the piece elsewhere.
   template <std::invocable<bool> Store>
   KOHORT_HOST_INLINE void fill(int peer, const Piece& piece, const Store& store) const {
-    if (piece.message_bytes < SlotBuffers::least_offered) return store(false);
+    if (has_few_lines(piece.message_bytes)) return store(false);
     fill_lines(connection(peer), piece.bytes, piece.message_bytes, piece.traffic, store);
   }
 
   /// The same for a piece that is a whole message, and lies at `from`.
   KOHORT_HOST_INLINE void fill(int peer, const Piece& piece, std::byte* slot, const std::byte* from) const {
-    if (piece.bytes < SlotBuffers::least_offered) return copy_few_bytes(slot, from, piece.bytes);
+    if (has_few_lines(piece.bytes)) return copy_few_bytes(slot, from, piece.bytes);
     copy_many_lines(*this, connection(peer), slot, from, piece.bytes);
   }
 
   KOHORT_HOST_INLINE void post(int peer, const Piece& piece) const {
     Connection& to = connection(peer);
-    if (piece.message_bytes >= SlotBuffers::least_offered)
+    if (!has_few_lines(piece.message_bytes))
       return post_many_lines(*this, peer, piece.envelope.head, piece.envelope.signature, piece.bytes,
                              piece.message_bytes - piece.offset, piece.traffic,
                              offers(to, piece.message_bytes, piece.traffic));
@@ -96,7 +99,8 @@ class SharedLink {
     if (!endpoint_->locals->registered.find(message, loan)) return;
     Connection& to = connection(peer);
     const bool may_stage = buffer_bytes < streaming_bytes / 2 && piece.traffic.plain_copy;
-    const bool slots_are_quick = !piece.traffic.to_many && (mutual || endpoint_->spillway != nullptr);
+    const bool slots_are_quick =
+        !piece.traffic.to_many && endpoint_->pool == nullptr && (mutual || endpoint_->spillway != nullptr);
     if ((may_stage && !worth_lending(buffer_bytes, slots_are_quick)) || !is_stable()) return;
     // The slots are then timed for whether to lend again, which tells nothing unless the peer has just read them.
     to.timing_slots = may_stage && !to.stores.allows_loan(piece.message_bytes);
@@ -124,9 +128,15 @@ class SharedLink {
   /// Its ring holds the multicast slots.
   [[nodiscard]] Connection& own() const { return connection(endpoint_->rank); }
 
+  /// Whether a message has a fixed place in its ring, and gains nothing by the ways of longer ones.
+  [[nodiscard]] KOHORT_HOST_INLINE bool has_few_lines(std::size_t bytes) const {
+    return bytes <= Header::inline_bytes || (bytes < SlotBuffers::least_offered && endpoint_->pool == nullptr);
+  }
+
   /// Whether the receiver may keep the piece's buffer. A sender that runs far ahead would find few kept ones.
   [[nodiscard]] KOHORT_HOST_INLINE bool offers(const Connection& to, std::size_t message_bytes, Traffic traffic) const {
-    return !to.timing_slots && (traffic.blocking || message_bytes <= ring_depth / 2 * endpoint_->slot_bytes);
+    return !to.timing_slots && endpoint_->pool == nullptr &&
+           (traffic.blocking || message_bytes <= ring_depth / 2 * endpoint_->slot_bytes);
   }
 
   template <class Store>
@@ -147,6 +157,7 @@ class SharedLink {
     if (to.placed == Placed::lent) return to.next_buffer();  // which is not filled
     if (!to.can_send()) return nullptr;
     if (traffic.to_many && message_bytes > short_message_bytes) return link.acquire_multicast(to);
+    if (link.endpoint_->pool != nullptr) return link.acquire_pooled(to, bytes);
     const bool offering = link.offers(to, message_bytes, traffic);
     std::byte* const slot = to.room(bytes, offering);
     Spillway* const spillway = link.endpoint_->spillway;
@@ -177,12 +188,22 @@ class SharedLink {
     if (claims) claim_lines(to.next_lines(bytes), bytes);
   }
 
+  std::byte* acquire_pooled(Connection& to, std::size_t bytes) const {
+    if (bytes <= Header::inline_bytes) return to.next_out().payload;
+    constexpr unsigned rooms = SlotRing::short_rooms;
+    if (bytes <= SlotRing::adjacent_bytes && (to.sent < rooms || to.has_taken(to.sent + 1 - rooms)))
+      return to.divert(to.out.buffer(to.sent % rooms));
+    std::byte* const buffer = endpoint_->pool->take(to, lane_ != message_lane);
+    return buffer != nullptr ? to.divert(buffer) : nullptr;
+  }
+
   /// The first peer of a round takes the next multicast slot, once all who were told of its last contents have read
   /// them. The others are pointed to the same one.
   std::byte* acquire_multicast(Connection& to) const {
     Connection& slots = own();
     if (slots.placed != Placed::multicast) {
       const LocalPeers& locals = *endpoint_->locals;
+      if (!std::exchange(slots.has_multicast, true)) std::fill_n(&hold(0, 0), ring_depth * locals.local_peer_count, 0);
       for (int n = 0; n < locals.local_peer_count; ++n)
         if (!connection(locals.local_peers[n].rank).has_taken(hold(slots.sent + 1, n))) return nullptr;
       ++slots.sent;
