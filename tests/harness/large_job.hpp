@@ -39,7 +39,7 @@ class MirrorNetwork final : public kohort::detail::Network {
   [[nodiscard]] bool multithreaded() const override { return true; }
   [[nodiscard]] bool safe_at_any_time() const override { return true; }
   [[nodiscard]] int tags() const override { return 32767; }
-  [[nodiscard]] bool takes_device_memory() const override { return true; }
+  [[nodiscard]] bool takes_device_memory() const override { return false; }
 
   bool poll(bool /*in_kernel*/, kohort::detail::Fault& notice) override {
     if (notices_due.empty()) return false;

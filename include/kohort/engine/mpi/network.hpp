@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <mpi.h>
 
+#include <algorithm>
 #include <kohort/engine/mpi/collectives.hpp>
 #include <kohort/engine/mpi/mailbox.hpp>
 #include <kohort/engine/network.hpp>
