@@ -109,7 +109,8 @@ struct HostWindow {
           return local_peers.size() > 1 ? Segment::make_shared(bytes) : Segment::make_private(bytes);
         },
         [&](std::span<const Block::Handle> handles, std::shared_ptr<Block> own) {
-          if (own || spare) window.block = own ? std::move(own) : spare;
+          if (own) window.block = std::move(own);
+          else if (spare) window.block = spare;
           else if (handles[maker].address != nullptr) window.block = Segment::map(handles[maker]);
         });
     if (window.problem) window.block = nullptr;
