@@ -41,8 +41,8 @@ void expect_host_adds(Comm& comm, const char* what, double budget, double with_t
   expect_at_most("  with page tables", after.first + after.second - before.first - before.second, with_tables);
 }
 
-struct CountedRing {
-  static constexpr const char* name = "counted_ring";
+struct CountedBarrier {
+  static constexpr const char* name = "counted_barrier";
   std::size_t* emitted = nullptr;
 
   void schedule(Barrier tag, const Call& c, Steps& step) const {
@@ -187,7 +187,7 @@ TEST_CASE("a rank among 16,384 pays for the peers that it talks to", "[scale]") 
     network->mirror = [](int peer) { return ranks - peer; };
     expect_at_most("messages of a barrier", messages_of([&] { barrier(comm); }), log);
     std::size_t steps = 0;
-    EXPECT_EQ(messages_of([&] { barrier(comm, CountedRing{&steps}); }), ranks - 1.0);
+    EXPECT_EQ(messages_of([&] { barrier(comm, CountedBarrier{&steps}); }), ranks - 1.0);
     expect_at_most("steps that a ring emits for each that it runs", static_cast<double>(steps) / (ranks - 1), 8);
     if (!sanitized) expect_at_most("MiB that it holds", static_cast<double>(resident_bytes() - before) / mebibyte, 32);
 
