@@ -65,7 +65,7 @@ KOHORT_PATH_INLINE void try_to_lend([[maybe_unused]] const L& link, [[maybe_unus
     if (data == nullptr) return;
     const Footprint range = Footprint::of(data, piece.message_bytes);
     if (far) {
-      if (!is_stable(step, range, hooks)) return;
+      if (!link.far().gains_by_lending() || !is_stable(step, range, hooks)) return;
       const bool folded = hooks.unit_bytes > 1 && (step.from.count == 0 || (step.with && !step.into.per_peer));
       return link.far().lend(peer, piece, data, LongMessages::part_bytes(piece.bytes, Others(step.to).count, folded));
     }

@@ -29,6 +29,8 @@ class CarriedMessages final : public LongMessages {
   /// It uses a tag for each lane, from `first_tag` on.
   CarriedMessages(T& transport, int first_tag) : transport_(transport), first_tag_(first_tag) {}
 
+  [[nodiscard]] bool is_worthwhile() const override { return rest_until_ == 0 || now() >= rest_until_; }
+
   void send(int lane, int peer, std::span<const std::byte> message, std::size_t part_bytes) override {
     // The transport only reads it.
     start({.lane = lane, .peer = peer, .sending = true, .bytes = message.size(), .part_bytes = part_bytes},
@@ -60,7 +62,10 @@ class CarriedMessages final : public LongMessages {
   void release(int lane, int peer, const Piece& piece) override {
     if (recalled_) return;
     Flow& in = *flow(lane, peer, false);
-    if (piece.offset + piece.bytes == in.bytes) return end(in);
+    if (piece.offset + piece.bytes == in.bytes) {
+      note_arrival(in.bytes, now() - in.began);
+      return end(in);
+    }
     in.released = (piece.offset + piece.bytes) / in.part_bytes;
     issue(in);
   }
@@ -131,6 +136,7 @@ class CarriedMessages final : public LongMessages {
   };
 
   struct Flow : Course {
+    Nanoseconds began = 0;
     std::size_t parts = 0;
     std::size_t place = 0;      ///< In `flows_`.
     std::byte* data = nullptr;  ///< Null if it is staged.
@@ -172,6 +178,7 @@ class CarriedMessages final : public LongMessages {
     one.parts = divide_up(course.bytes, course.part_bytes);
     one.place = active_++;
     one.data = data;
+    if (!course.sending) one.began = now();
     by_key_[index] = &one;
     issue(one);
   }
@@ -181,6 +188,17 @@ class CarriedMessages final : public LongMessages {
     by_key_[key(one.lane, one.peer, one.sending)] = nullptr;
     flows_[--active_]->place = one.place;
     std::swap(flows_[one.place], flows_[active_]);
+  }
+
+  /// On a slow link copies cost nothing, and a large part's handshake queues behind the data that goes the other way.
+  /// Pieces need none. So where a few messages took over 2 ns a byte, this rank sends pieces for a hundred times as
+  /// long.
+  void note_arrival(std::size_t bytes, Nanoseconds took) {
+    sample_.bytes += bytes;
+    sample_.time += took;
+    if (++sample_.messages < 4) return;
+    rest_until_ = sample_.time > 2 * sample_.bytes ? now() + lesser(100 * sample_.time, 60 * second) : 0;
+    sample_ = {};
   }
 
   void issue(Flow& one) {
@@ -208,6 +226,13 @@ class CarriedMessages final : public LongMessages {
   std::size_t active_ = 0;
   std::vector<std::unique_ptr<Segment>> idle_staging_;
   std::vector<Flow*> by_key_;
+  struct Sample {
+    std::size_t bytes = 0;
+    Nanoseconds time = 0;
+    int messages = 0;
+  };
+  Sample sample_;
+  Nanoseconds rest_until_ = 0;
   bool recalled_ = false;
 };
 

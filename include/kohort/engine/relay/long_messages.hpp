@@ -25,6 +25,8 @@ class LongMessages {
 
   virtual ~LongMessages() = default;
 
+  /// False for a while after long messages have come in slowly. Receivers take a message either way.
+  [[nodiscard]] virtual bool is_worthwhile() const = 0;
   virtual void send(int lane, int peer, std::span<const std::byte> message, std::size_t part_bytes) = 0;
   [[nodiscard]] virtual bool is_sending(int lane, int peer) const = 0;
   /// True once the message has gone, and its memory is the sender's again.

@@ -82,6 +82,8 @@ class RelayLink {
     return false;
   }
 
+  [[nodiscard]] bool gains_by_lending() const { return endpoint_->long_messages->is_worthwhile(); }
+
   /// Before the first piece's slot is acquired: sends the whole message from where it lies, if there is room for its
   /// envelope. It must stay unchanged until the link has settled.
   void lend(int peer, const Piece& piece, const std::byte* message, std::size_t part_bytes) const {
