@@ -8,7 +8,7 @@ find_nvcc() {
   done
   need python3-pip
   say "installing NVIDIA's nvcc into .deps/nvcc"
-  python3 -m pip install --quiet --target "$deps/nvcc" 'cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]==13.0.*' ||
+  python3 -m pip install --quiet --target "$deps/nvcc" 'cuda-toolkit[nvcc,cccl,cudart,crt,nvvm,cublas]==13.0.*' ||
     die "nvcc cannot be installed; put one on PATH"
   nvcc=$(echo "$deps"/nvcc/nvidia/cu*/bin/nvcc)
 }
@@ -46,8 +46,8 @@ prepare_gpu_build() {
     cmake --build "$cuda_kokkos" >&2
   fi
   gpu_options=("-DKokkos_ROOT=$cuda_kokkos")
-  # The host's speed is of no account beside an emulated kernel's.
-  if [[ $1 == emulated ]]; then gpu_options+=(-DCMAKE_BUILD_TYPE=None); else gpu_options+=(-DCMAKE_BUILD_TYPE=Release); fi
+  # The host's speed is of no account beside an emulated kernel's, and the emulator cannot run cuBLASLt.
+  if [[ $1 == emulated ]]; then gpu_options+=(-DCMAKE_BUILD_TYPE=None -DKOHORT_ENABLE_CUBLASLT=OFF); else gpu_options+=(-DCMAKE_BUILD_TYPE=Release); fi
 }
 
 # configure_for_gpu emulated|CAPABILITY: sets $build to a configured folder of Kohort's own programs, for `compile`.

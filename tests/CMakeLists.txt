@@ -41,7 +41,7 @@ test_objects(test_trials OPTIMIZED harness/device_memory.cpp harness/trial.cpp h
 test_objects(tests_for_any_memory
   buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
   reproducibility_test.cpp requests_test.cpp teams_test.cpp quantized/quantized_test.cpp fused/experts_test.cpp
-  fused/tiles_test.cpp
+  fused/tiles_test.cpp fused/whole_layers_test.cpp
   solver/league_test.cpp solver/halo_test.cpp solver/migrate_test.cpp)
 test_objects(long_tests_for_any_memory OPTIMIZED quantized/compressed_test.cpp fused/linear_test.cpp)
 
@@ -70,7 +70,7 @@ if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
 endif()
 
 test_objects(test_spawning OPTIMIZED harness/spawn_main.cpp)
-test_objects(tests_of_arithmetic OPTIMIZED algorithms_test.cpp checker_test.cpp numbers_test.cpp)
+test_objects(tests_of_arithmetic OPTIMIZED algorithms_test.cpp checker_test.cpp numbers_test.cpp fused/product_test.cpp)
 test_objects(tests_on_one_host
   connect_test.cpp engine_test.cpp environment_test.cpp lost_peers_test.cpp
   links_test.cpp observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
@@ -85,7 +85,7 @@ endfunction()
 compile_together(calls buffers collectives disagreement messages)
 compile_together(results reductions reproducibility requests teams)
 compile_together(solver solver/league solver/halo solver/migrate)
-compile_together(fused fused/experts fused/tiles)
+compile_together(fused fused/experts fused/tiles fused/whole_layers)
 compile_together(engine connect engine environment links scale)
 compile_together(settings observing policies rank_table stress device_parts domains)
 

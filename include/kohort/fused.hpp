@@ -7,6 +7,7 @@
 #include <kohort/fused/compressed.hpp>
 #include <kohort/fused/experts.hpp>
 #include <kohort/fused/linear.hpp>
+#include <kohort/fused/local_linear.hpp>
 #include <kohort/fused/quantize.hpp>
 #include <kohort/fused/quantized.hpp>
 #include <kohort/fused/tiles.hpp>

@@ -46,6 +46,33 @@ struct GatheringLayer {
   }
 };
 
+struct Squared {
+  KOKKOS_FUNCTION float operator()(float value) const { return value * value; }
+};
+
+/// Layers with no communication, on a prepacked weight and on one for each group of rows.
+struct LocalLayers {
+  Grid<float> x, y, normed, grouped;
+  kohort::Prepacked<kohort::Int4Pair> w;
+  Kokkos::View<float***, Kokkos::LayoutRight> weights;
+  Line<float> gamma;
+  Line<int> starts;
+
+  KOHORT_ANY_CALLEE
+  template <class C>
+  KOKKOS_FUNCTION void run(const C& where) const {
+    static_cast<void>(kohort::linear(where, x, w, y, kohort::epilogue(Squared{}), kohort::rms_norm(gamma, epsilon, normed)));
+    static_cast<void>(kohort::grouped_linear(where, starts, x, weights, grouped));
+  }
+};
+
+struct LocalLayersOnLeague {
+  kohort::League<> league;
+  LocalLayers layers;
+
+  KOKKOS_FUNCTION void operator()(const Team& team) const { layers.run(league(team)); }
+};
+
 /// Gathers over one communicator, and sums over another.
 struct LayerOfTwoAxes {
   kohort::Port<> gathering, summing;
@@ -151,6 +178,72 @@ TEST_CASE("An int8 layer that gathers its input", "[fused]") {
         }
       },
       two_teams);
+}
+
+TEST_CASE("A host call's tiles of a product run beside its collectives, in a plan too", "[fused]") {
+  on_ranks(
+      {2},
+      [](Comm& comm) {
+        kohort::detail::least_device_tile = 16;
+        const HostGrid<double> total = summed_products(2);
+        const kohort::Share mine = kohort::share_of(m, comm.rank(), 2);
+        const std::vector<float> shift = random_line<float>(n, 1);
+        const Grid<float> x = random_on_device<float>(m, k, comm.rank()), w = random_on_device<float>(k, n, 50 + comm.rank());
+        const Grid<float> whole("whole", m, n), share("share", mine.count, n), scaled("scaled", m, 3);
+        const Grid<std::int8_t> codes("codes", mine.count, 64), ones("ones", 64, 3), kept("kept", m, 64);
+        Kokkos::deep_copy(codes, static_cast<std::int8_t>(comm.rank() + 1));
+        Kokkos::deep_copy(ones, 1);
+        kohort::Plan plan(comm);
+        kohort::linear_all_reduce(plan, x, w, whole, kohort::bias(to_device(shift)), Direct{});
+        kohort::linear_reduce_scatter(plan, x, w, share, Direct{});
+        kohort::all_gather_linear(plan, kohort::dequantized(codes, 0.5F), kohort::dequantized(ones, Line<float>(to_device(std::array{1.0F, 2.0F, 3.0F}))),
+                                  scaled, kohort::keep_gathered(kept), Direct{});
+        if (comm.rank() == 0) plan.run();
+        else plan.start().wait();
+        comm.fence();
+        const auto code = [](std::size_t i, std::size_t) { return i < 3 ? 1.0 : 2.0; };
+        EXPECT_EQ(count_wrong(whole, [&](std::size_t i, std::size_t j) { return total(i, j) + shift[j]; }, 1e-5), 0U);
+        EXPECT_EQ(count_wrong(share, rows_of(total, mine), 1e-5), 0U);
+        EXPECT_EQ(count_wrong(scaled, [&](std::size_t i, std::size_t j) { return 32 * code(i, j) * wide(j + 1); }, 0), 0U);
+        EXPECT_EQ(count_wrong(kept, code, 0), 0U);
+        EXPECT_ERROR((kohort::linear_reduce_scatter(comm, x, w, whole, Direct{}), comm.fence()), invalid_argument, "shape of the output");
+      },
+      two_teams);
+}
+
+TEST_CASE("Layers with no communication, on an instance and on a league", "[fused]") {
+  on_ranks({1}, [](Comm& comm) {
+    constexpr std::size_t depth = 4, width = 70;
+    const HostGrid<float> x = random_grid<float>(m, depth, 1), stacked = random_grid<float>(2 * depth, width, 2);
+    const auto code = [](std::size_t d, std::size_t j) { return static_cast<int>((5 * d + j) % 16) - 8; };
+    const HostGrid<kohort::Int4Pair> pairs("pairs", depth / 2, width);
+    for (std::size_t e = 0; e < pairs.size(); ++e)
+      pairs.data()[e] = {code(e / width * 2, e % width), code(e / width * 2 + 1, e % width)};
+    const HostGrid<double> product("product", m, width), grouped("grouped", m, width);
+    add_product(product, x, [&](std::size_t d, std::size_t j) { return (code(d, j) - 1) / 4.0; }, depth);
+    add_product(rows_of(grouped, {0, 2}), rows_of(x, {0, 2}), stacked, depth);
+    add_product(rows_of(grouped, {2, 2}), rows_of(x, {2, 2}), rows_of(stacked, {depth, depth}), depth);
+    const auto squared = [&](std::size_t i, std::size_t j) { return product(i, j) * product(i, j); };
+    const std::vector<float> gamma = random_line<float>(width, 2);
+    const auto normed = [&](std::size_t i, std::size_t j) {
+      double squares = 0;
+      for (std::size_t c = 0; c < width; ++c) squares += squared(i, c) * squared(i, c);
+      return gamma[j] * squared(i, j) / std::sqrt(squares / width + epsilon);
+    };
+    const Grid<float> weights = to_device(stacked);
+    const auto league = comm.open_league({.teams = 2, .team_size = 32});
+    for (const bool in_league : {false, true}) {
+      const LocalLayers layers{to_device(x), Grid<float>("y", m, width), Grid<float>("normed", m, width), Grid<float>("grouped", m, width),
+                               kohort::prepack(kohort::dequantized(Grid<kohort::Int4Pair>(to_device(pairs)), 0.25F, kohort::zero_point(1))),
+                               decltype(LocalLayers::weights)(weights.data(), 2, depth, width), to_device(gamma), to_device(std::array{0, 2, 4})};
+      if (in_league) Kokkos::parallel_for("layers", league.policy(), LocalLayersOnLeague{league, layers});
+      else layers.run(comm.space());
+      comm.fence();
+      EXPECT_EQ(count_wrong(layers.y, squared, 1e-4), 0U);
+      EXPECT_EQ(count_wrong(layers.normed, normed, 1e-4), 0U);
+      EXPECT_EQ(count_wrong(layers.grouped, grouped, 1e-5), 0U);
+    }
+  });
 }
 
 TEST_CASE("A layer on a grid of two by two ranks", "[fused]") {

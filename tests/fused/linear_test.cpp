@@ -15,16 +15,6 @@ struct Sizes {
 const Sizes awkward[] = {{1, 70, 4133},  {3, 259, 37}, {5, 1, 1}, {271, 33, 301},
                          {17, 300, 150}, {0, 4, 4},    {4, 0, 5}, {7, 3, 0}};
 
-/// `x(i, k)` by `w(k, j)` in double, added to `to`.
-template <class X, class W>
-void add_product(const HostGrid<double>& to, const X& x, const W& w, std::size_t depth) {
-  for (std::size_t i = 0; i < to.extent(0); ++i)
-    for (std::size_t k = 0; k < depth; ++k) {
-      const double factor = wide(x(i, k));
-      for (std::size_t j = 0; j < to.extent(1); ++j) to(i, j) += factor * wide(w(k, j));
-    }
-}
-
 /// Each rank's K is its own.
 template <class X, class W>
 struct Shards {
@@ -38,19 +28,6 @@ struct Shards {
     return sum;
   }
 };
-
-template <class T>
-Grid<T> turned(const HostGrid<T>& w) {
-  const HostGrid<T> result("turned", w.extent(1), w.extent(0));
-  for (std::size_t i = 0; i < w.extent(0); ++i)
-    for (std::size_t j = 0; j < w.extent(1); ++j) result(j, i) = w(i, j);
-  return to_device(result);
-}
-
-template <AnyView V>
-V rows_of(const V& whole, Share rows) {
-  return V(whole.data() + rows.first * whole.extent(1), rows.count, whole.extent(1));
-}
 
 template <class T>
 bool same_on_all_ranks(Comm& comm, const Grid<T>& y) {

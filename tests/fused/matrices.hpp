@@ -49,6 +49,36 @@ double wide(T value) {
   else return static_cast<float>(value);
 }
 
+/// `x(i, k)` by `w(k, j)` in double, added to `to`.
+template <class X, class W>
+void add_product(const HostGrid<double>& to, const X& x, const W& w, std::size_t depth) {
+  for (std::size_t i = 0; i < to.extent(0); ++i)
+    for (std::size_t k = 0; k < depth; ++k) {
+      const double factor = wide(x(i, k));
+      for (std::size_t j = 0; j < to.extent(1); ++j) to(i, j) += factor * wide(w(k, j));
+    }
+}
+
+template <class T>
+Grid<T> turned(const HostGrid<T>& w) {
+  const HostGrid<T> result("turned", w.extent(1), w.extent(0));
+  for (std::size_t i = 0; i < w.extent(0); ++i)
+    for (std::size_t j = 0; j < w.extent(1); ++j) result(j, i) = w(i, j);
+  return to_device(result);
+}
+
+template <AnyView V>
+V rows_of(const V& whole, kohort::Share rows) {
+  return V(whole.data() + rows.first * whole.extent(1), rows.count, whole.extent(1));
+}
+
+/// Whether two Views of one type hold the same bits.
+template <class A, class B>
+bool same_elements(const A& a, const B& b) {
+  const auto first = to_vector(a), other = to_vector(b);
+  return std::ranges::equal(std::as_bytes(std::span(first)), std::as_bytes(std::span(other)));
+}
+
 /// Elements that are further from `expected(i, j)` than `absolute`, and `relative` of that value.
 template <class V, class Expected>
 std::size_t count_wrong(const V& view, const Expected& expected, double absolute, double relative = 0) {

@@ -37,6 +37,9 @@ enum class Cause : std::uint8_t {
   not_attached,
   wrong_shape,  ///< The numbers are packed Shapes.
   bad_group,
+  odd_depth,
+  odd_width,
+  bad_starts,
   bad_expert,
   buffer_full,
   bad_tile,

@@ -24,6 +24,9 @@ enum class Role : std::uint8_t {
   counts,
   row_scales,
   normed,
+  beta,
+  codes,
+  starts,
 };
 
 /// The extents of a View of up to four axes. It packs into one word, so that a kernel can report it.
@@ -60,20 +63,20 @@ struct Shape {
     std::uint64_t word = 0;
     for (int axis = axes - 1; axis >= 0; --axis)
       word = word << bits_each(axes) | lesser<std::uint64_t>(extent[axis], largest_packed(axes));
-    return word << 7 | static_cast<std::uint64_t>(role) << 3 | static_cast<std::uint64_t>(axes);
+    return word << 8 | static_cast<std::uint64_t>(role) << 3 | static_cast<std::uint64_t>(axes);
   }
 
-  static constexpr Role role_in(std::uint64_t word) { return static_cast<Role>(word >> 3 & 15); }
+  static constexpr Role role_in(std::uint64_t word) { return static_cast<Role>(word >> 3 & 31); }
 
   static constexpr Shape unpack(std::uint64_t word) {
     Shape shape{static_cast<int>(word & 7)};
     for (int axis = 0; axis < shape.axes; ++axis)
-      shape.extent[axis] = word >> (7 + axis * bits_each(shape.axes)) & largest_packed(shape.axes);
+      shape.extent[axis] = word >> (8 + axis * bits_each(shape.axes)) & largest_packed(shape.axes);
     return shape;
   }
 
  private:
-  KOKKOS_FUNCTION static constexpr int bits_each(int axes) { return 57 / greater(axes, 1); }
+  KOKKOS_FUNCTION static constexpr int bits_each(int axes) { return 56 / greater(axes, 1); }
 };
 
 KOKKOS_INLINE_FUNCTION constexpr ArgumentError expect_shape(Role role, const Shape& found, const Shape& expected) {

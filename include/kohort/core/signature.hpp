@@ -34,6 +34,9 @@ enum class OpCode : std::uint8_t {
   update_ghosts,
   reduce_ghosts,
   migrate,
+  linear,
+  linear_all_to_all,
+  all_to_all_linear,
 };
 
 KOHORT_INLINE constexpr OpCode op_code_of(Collective collective) { return static_cast<OpCode>(collective); }

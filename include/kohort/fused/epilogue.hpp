@@ -1,186 +1,197 @@
 #pragma once
 
-// What happens to a tile of sums: bias, residual, rounding and norm.
+// What happens to a tile of sums, in this order: bias, the user's function, residual, rounding, norm and quantization.
 
-#include <cmath>
-#include <kohort/core/scaled.hpp>
-#include <kohort/engine/thread_group.hpp>
-#include <kohort/fused/layer_options.hpp>
+#include <kohort/fused/group_quantizer.hpp>
+#include <kohort/fused/row_norm.hpp>
+#include <kohort/host/workers.hpp>
 
 namespace kohort::detail {
 
+/// The output of `quantize_into`. `C` is `float` if there is none.
+template <class C, class S>
+struct RowCodes {
+  static constexpr bool given = Code<C>;
+
+  RowsRef<C> codes;
+  RowsRef<S> scales;
+
+  [[nodiscard]] KOKKOS_FUNCTION ArgumentError check(std::size_t rows, std::size_t columns) const {
+    if (!given) return {};
+    if (const ArgumentError wrong = expect_rows(Role::codes, codes, rows, columns)) return wrong;
+    return check_scales(codes.shape(), scales.shape(), std::same_as<S, Float8E8M0>);
+  }
+
+  template <class T>
+  KOKKOS_FUNCTION void operator()(const MatrixRef<T>& values, std::size_t i) const {
+    GroupQuantizer<C, S, T> groups;
+    describe(groups.floats, values);
+    describe(groups.codes, codes.row(i));
+    describe(groups.scales, scales.row(i));
+    groups.quantize(0, scales.columns);
+  }
+};
+
 /// Its matrices hold the rows of the result that this rank gets. Those that were not given are empty.
-template <class Y, class B, class R, class G, class N>
+template <class Y, class B, class R, class F, class Normalizer, class Quantizer>
 struct Epilogue {
-  MatrixRef<Y> y;
-  MatrixRef<const B> bias;
-  MatrixRef<const R> residual;
-  MatrixRef<const G> gamma;
-  MatrixRef<N> normed;
-  float epsilon;
-  bool norms;
-  ArgumentError refusal;
+  /// How many sums make one element of `y`.
+  static constexpr std::size_t fan_in = Gate<F> && !ValueFunction<F> ? 2 : 1;
+  static constexpr bool ends_rows = Normalizer::given || Quantizer::given;
+
+  RowsRef<Y> y;
+  RowsRef<const B> bias;
+  RowsRef<const R> residual;
+  F function;
+  Normalizer norm;
+  Quantizer quantizer;
+  int bias_axes;  ///< 0 if there is none.
+  bool has_residual;
 
   /// `input` must stay as it is while the results are written.
   template <class T>
+  [[nodiscard]] KOKKOS_FUNCTION bool spoils(const RowsRef<T>& input) const {
+    return share_memory(input, y) || share_memory(input, norm.out) || quantizes_over(input);
+  }
+  template <class T>
   [[nodiscard]] KOKKOS_FUNCTION bool spoils(const MatrixRef<T>& input) const {
-    return share_memory(input, y) || share_memory(input, normed);
+    return spoils(rows_in(input));
   }
 
   /// The same, but that it may be one of the results exactly.
   template <class T>
-  [[nodiscard]] KOKKOS_FUNCTION bool straddles(const MatrixRef<T>& input) const {
+  [[nodiscard]] KOKKOS_FUNCTION bool straddles(const RowsRef<T>& input) const {
     return (!same_memory(input, y) && share_memory(input, y)) ||
-           (!same_memory(input, normed) && share_memory(input, normed));
+           (!same_memory(input, norm.out) && share_memory(input, norm.out)) || quantizes_over(input);
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION ArgumentError check(std::size_t rows, std::size_t columns) const {
-    if (const ArgumentError wrong = expect_shape(Role::output, y, rows, columns)) return wrong;
-    if (refusal) return refusal;
-    return spoils(bias) || spoils(gamma) || straddles(residual) || share_memory(y, normed)
-               ? ArgumentError{Cause::overlap}
-               : ArgumentError{};
+  /// The sums are `rows` by `columns`. A bias of two axes has a row for each of the `groups`.
+  [[nodiscard]] KOHORT_OUTLINE ArgumentError check(std::size_t rows, std::size_t columns, std::size_t groups = 1) const {
+    if (columns % fan_in != 0) return {Cause::odd_width, columns};
+    const std::size_t width = columns / fan_in;
+    if (const ArgumentError wrong = expect_rows(Role::output, y, rows, width)) return wrong;
+    if (bias_axes == 1 && bias.columns != columns) return expect_shape(Role::bias, Shape{1, {bias.columns}}, Shape{1, {columns}});
+    if (bias_axes == 2)
+      if (const ArgumentError wrong = expect_rows(Role::bias, bias, groups, columns)) return wrong;
+    if (has_residual)
+      if (const ArgumentError wrong = expect_rows(Role::residual, residual, rows, width)) return wrong;
+    if (const ArgumentError wrong = norm.check(rows, width)) return wrong;
+    if (const ArgumentError wrong = quantizer.check(rows, width)) return wrong;
+    const bool spoiled = spoils(bias) || spoils(norm.gamma) || spoils(norm.beta) || straddles(residual) ||
+                         share_memory(y, norm.out) || quantizes_over(y) || quantizes_over(norm.out) ||
+                         share_memory(quantizer.codes, quantizer.scales);
+    return spoiled ? ArgumentError{Cause::overlap} : ArgumentError{};
   }
 
-  /// Whether a product may be written straight to `y`, and needs no more than `operator()` in place.
+  template <class Visit>
+  void for_each_rows(const Visit& visit) {
+    visit(y), visit(residual), visit(norm.out), visit(quantizer.codes), visit(quantizer.scales);
+  }
+
+  /// Whether a product may be written straight to `y`, and be finished in place.
   [[nodiscard]] KOKKOS_FUNCTION bool takes_products() const {
-    return std::same_as<Y, float> && y.column_stride == 1 && residual.data == nullptr;
+    return std::same_as<Y, float> && fan_in == 1 && y.is_matrix() && y.column_stride == 1 && !has_residual;
   }
 
-  /// `sums` are for the block of `y` at (row, column). A row's last block must come after its others.
-  KOHORT_OUTLINE void operator()(const ThreadGroup& threads, const MatrixRef<const float>& sums, std::size_t row,
-                                 std::size_t column) const {
-    const bool stored = same_memory(sums, y.block(row, column, sums.rows, sums.columns)) && bias.data == nullptr &&
-                        residual.data == nullptr;
-    const bool ends_rows = norms && column + sums.columns == y.columns;
-    // A row is normalised by the thread that has it in its cache.
-    const std::size_t length = norms ? greater<std::size_t>(sums.columns, 1) : 16 * run;
+  /// `sums` are the block at (row, column) of all the sums. With `may_end`, a row's last block must come after its
+  /// others, and is followed by `end_row`. It ends with a team barrier.
+  KOHORT_OUTLINE void operator()(const Workers& workers, const MatrixRef<const float>& sums, std::size_t row,
+                                 std::size_t column, bool may_end = true) const {
+    const bool stored = is_stored(sums, row, column);
+    const bool ends = ends_rows && may_end && column + sums.columns == y.columns * fan_in;
+    if (stored && !ends) return;
+    // A row is ended by the thread that has it in its cache.
+    const std::size_t length = ends ? greater<std::size_t>(sums.columns, 1) : (KOHORT_DEVICE_PASS ? 2 : 64) * row_run;
     const std::size_t pieces = divide_up(sums.columns, length);
+    workers.run(16 * sums.rows * sums.columns, [&](const ThreadGroup& threads) {
+      for (const std::size_t piece : threads.spread(sums.rows * pieces)) {
+        const std::size_t i = piece / pieces, first = piece % pieces * length;
+        if (!stored) store(&sums(i, first), row + i, {column + first, lesser(length, sums.columns - first)});
+        if (ends) end_row(row + i);
+      }
+      threads.sync();
+    });
+  }
+
+  /// Whether these sums are `y` itself, and need nothing more.
+  [[nodiscard]] KOKKOS_FUNCTION bool is_stored(const MatrixRef<const float>& sums, std::size_t row, std::size_t column) const {
+    return std::same_as<F, NoFunction> && bias_axes == 0 && takes_products() &&
+           same_memory(sums, y.matrix().block(row, column, sums.rows, sums.columns));
+  }
+
+  /// Stores some of row `i`, from its sums in `columns`.
+  KOHORT_OUTLINE void store(const float* sums, std::size_t i, Share columns) const {
+    const MatrixRef<Y> to = y.row(i);
+    const MatrixRef<const R> skipped = residual.row(i);
+    const MatrixRef<const B> shifts = bias.row(0);
+    const MatrixRef<const float> given{sums, 1, columns.count, 0, 1};
     with_best_vectors([&](auto vectors) KOHORT_INLINED {
       using Isa = decltype(vectors);
-      for (const std::size_t piece : threads.spread(sums.rows * pieces)) {
-        const std::size_t i = piece / pieces;
-        const std::size_t first = piece % pieces * length;
-        if (!stored) add<Isa>(&sums(i, first), row + i, {column + first, lesser(length, sums.columns - first)});
-        if (ends_rows) normalize<Isa>(row + i);
+      for (std::size_t done = 0; done < columns.count; done += fan_in * row_run) {
+        const std::size_t j = (columns.first + done) / fan_in, n = (columns.count - done) / fan_in;
+        float spare[fan_in][row_run], other[row_run];
+        const float* values[fan_in] = {};
+        for (std::size_t half = 0, at = done; half < fan_in && at < columns.count; ++half, at += row_run) {
+          values[half] = load_run<Isa>(spare[half], given, at, columns.count - at);
+          if (shifts.data == nullptr) continue;
+          transform_floats<Isa, row_run>(spare[half], Plus{}, values[half],
+                                         load_run<Isa>(other, shifts, columns.first + at, columns.count - at));
+          values[half] = spare[half];
+        }
+        if constexpr (!std::same_as<F, NoFunction>) {
+          apply(spare[0], values, i, j, lesser(n, +row_run));
+          values[0] = spare[0];
+        }
+        if (skipped.data != nullptr) store_run<Isa>(to, j, n, Plus{}, values[0], load_run<Isa>(other, skipped, j, n));
+        else store_run<Isa>(to, j, n, [](const auto& x) KOHORT_INLINED { return x; }, values[0]);
       }
     });
-    threads.sync();
+  }
+
+  /// From `y` as it was stored, so that the results agree.
+  KOKKOS_FUNCTION void end_row([[maybe_unused]] std::size_t i) const {
+    if constexpr (Normalizer::given) norm(y.row(i), i);
+    if constexpr (Quantizer::given && Normalizer::given) quantizer(norm.out.row(i), i);
+    else if constexpr (Quantizer::given) quantizer(y.row(i), i);
   }
 
  private:
-  static constexpr std::size_t run = 64;
-
-  /// A run of `matrix` as floats, with zeros after the first `n`. They are in `spare`, unless it has them as they are.
-  template <InstructionSet Isa, class T>
-  KOHORT_INLINE static const float* load(float (&spare)[run], const MatrixRef<T>& matrix, std::size_t i, std::size_t j,
-                                         std::size_t n) {
-    if (n < run || matrix.column_stride != 1) [[unlikely]]
-      load_some(spare, &matrix(i, j), matrix.column_stride, n);
-    else if constexpr (std::same_as<const T, const float>) return &matrix(i, j);
-    else to_floats<Isa, std::remove_const_t<T>>(spare, &matrix(i, j), run);
-    return spare;
-  }
-
   template <class T>
-  KOHORT_OUTLINE static void load_some(float* to, const T* from, std::size_t stride, std::size_t n) {
-    for (std::size_t k = 0; k < run; ++k) to[k] = k < n ? static_cast<float>(from[k * stride]) : 0;
+  [[nodiscard]] KOKKOS_FUNCTION bool quantizes_over(const RowsRef<T>& other) const {
+    return Quantizer::given && (share_memory(other, quantizer.codes) || share_memory(other, quantizer.scales));
   }
 
-  /// Stores `f(from[k]...)` for the first `n` of a run.
-  template <InstructionSet Isa, class T, class F, std::same_as<float>... Floats>
-  KOHORT_INLINE static void store(const MatrixRef<T>& matrix, std::size_t i, std::size_t j, std::size_t n, const F& f,
-                                  const Floats*... from) {
-    const bool whole = n >= run && matrix.column_stride == 1;
-    float spare[run];
-    float* to = spare;
-    if constexpr (std::same_as<T, float>)
-      if (whole) to = &matrix(i, j);
-    transform_floats<Isa, run>(to, f, from...);
-    if (!whole) [[unlikely]]
-      store_some(&matrix(i, j), spare, matrix.column_stride, lesser(n, +run));
-    else if constexpr (!std::same_as<T, float>) from_floats<Isa>(&matrix(i, j), spare, run);
-  }
-
-  template <class T>
-  KOHORT_OUTLINE static void store_some(T* to, const float* from, std::size_t stride, std::size_t n) {
-    for (std::size_t k = 0; k < n; ++k) to[k * stride] = from[k];
-  }
-
-  template <InstructionSet Isa>
-  KOHORT_INLINE void add(const float* sums, std::size_t i, Share columns) const {
-    for (std::size_t done = 0; done < columns.count; done += run) {
-      const std::size_t j = columns.first + done;
-      const std::size_t n = columns.count - done;
-      float spare[run];
-      float other[run];
-      const float* values = load<Isa>(spare, MatrixRef<const float>{sums, 1, columns.count, 0, 1}, 0, done, n);
-      if (bias.data != nullptr) {
-        transform_floats<Isa, run>(spare, Plus{}, values, load<Isa>(other, bias, 0, j, n));
-        values = spare;
+  /// `to` may be the first run of `from`.
+  KOHORT_ANY_CALLEE
+  KOHORT_INLINE void apply(float* to, const float* const (&from)[fan_in], [[maybe_unused]] std::size_t i,
+                           [[maybe_unused]] std::size_t j, std::size_t n) const {
+    for (std::size_t k = 0; k < n; ++k) {
+      if constexpr (ValueFunction<F>) {
+        to[k] = function(from[0][k]);
+      } else if constexpr (fan_in == 1) {
+        to[k] = function(from[0][k], i, j + k);
+      } else {
+        const float* const pair = from[2 * k / row_run] + 2 * k % row_run;
+        to[k] = function(pair[0], pair[1]);
       }
-      if (residual.data != nullptr) store<Isa>(y, i, j, n, Plus{}, values, load<Isa>(other, residual, i, j, n));
-      else store<Isa>(y, i, j, n, [](const auto& x) KOHORT_INLINED { return x; }, values);
-    }
-  }
-
-  /// From `y` as it was stored, so that the two results agree.
-  template <InstructionSet Isa>
-  KOHORT_INLINE void normalize(std::size_t i) const {
-    float spare[run];
-    float other[run];
-    constexpr std::size_t each = FloatPack<Isa>::lanes;
-    FloatPack<Isa> sums[run / each];
-    KOHORT_UNROLL
-    for (std::size_t k = 0; k < run / each; ++k) sums[k] = 0;
-    for (std::size_t j = 0; j < y.columns; j += run) {
-      const float* values = load<Isa>(spare, y, i, j, y.columns - j);
-      KOHORT_UNROLL
-      for (std::size_t k = 0; k < run / each; ++k) {
-        const auto x = FloatPack<Isa>::load(values + k * each);
-        sums[k] = sums[k] + x * x;
-      }
-    }
-    KOHORT_UNROLL
-    for (std::size_t k = 0; k < run / each; ++k) sums[k].store(spare + k * each);
-    double total = 0;
-    for (const float square : spare) total += square;
-    if (total > 3e38) {  // the squares of large values need a double's range
-      total = 0;
-      for (std::size_t j = 0; j < y.columns; ++j)
-        total += static_cast<double>(static_cast<float>(y(i, j))) * static_cast<float>(y(i, j));
-    }
-    const auto factor = static_cast<float>(1 / ::sqrt(total / static_cast<double>(y.columns) + epsilon));
-    for (std::size_t j = 0; j < y.columns; j += run) {
-      const float* values = load<Isa>(spare, y, i, j, y.columns - j);
-      const float* weights = load<Isa>(other, gamma, 0, j, y.columns - j);
-      store<Isa>(
-          normed, i, j, y.columns - j,
-          [=](const auto& x, const auto& weight) KOHORT_INLINED { return x * factor * weight; }, values, weights);
     }
   }
 };
 
-template <FloatOutput Y, class Bias, class Residual, class Norm>
-KOKKOS_FUNCTION auto epilogue_of(const Y& y, const Bias& bias, const Residual& residual, const Norm& norm) {
-  ArgumentError refusal;
-  if constexpr (Bias::given) refusal = expect_shape(Role::bias, bias.first, y.extent(1));
-  if constexpr (Residual::given)
-    if (!refusal) refusal = expect_shape(Role::residual, residual.first, y.extent(0), y.extent(1));
-  if constexpr (Norm::given) {
-    if (!refusal) refusal = expect_shape(Role::gamma, norm.first, y.extent(1));
-    if (!refusal) refusal = expect_shape(Role::normed, norm.second, y.extent(0), y.extent(1));
-  }
+KOHORT_ANY_CALLEE
+template <class Y, class... Options>
+KOKKOS_FUNCTION auto epilogue_of(const Y& y, const Options&... options) {
+  const auto bias = pick(Extra<Role::bias>{}, options...);
+  const auto residual = pick(Extra<Role::residual>{}, options...);
+  const auto activation = pick(Activation<>{}, options...);
+  const auto codes = pick(Extra<Role::codes>{}, options...);
+  auto norm = row_norm_of(pick(Norm<NormKind::none>{}, options...));
+  RowCodes<ElementOf<decltype(codes.first)>, ElementOf<decltype(codes.second)>> quantizer{rows_in(codes.first), rows_in(codes.second)};
+  if constexpr (axes_of<decltype(codes.second)> == 1) quantizer.scales = rows_in(matrix_of(codes.second).transposed());
   return Epilogue<ElementOf<Y>, ElementOf<decltype(bias.first)>, ElementOf<decltype(residual.first)>,
-                  ElementOf<decltype(norm.first)>, ElementOf<decltype(norm.second)>>{
-      matrix_of(y),
-      matrix_of(bias.first).as_const(),
-      matrix_of(residual.first).as_const(),
-      matrix_of(norm.first).as_const(),
-      matrix_of(norm.second),
-      norm.number,
-      Norm::given,
-      refusal};
+                  decltype(activation.function), decltype(norm), decltype(quantizer)>{
+      rows_in(y), rows_in(bias.first).as_const(), rows_in(residual.first).as_const(), activation.function, norm, quantizer,
+      decltype(bias)::given ? axes_of<decltype(bias.first)> : 0, decltype(residual)::given};
 }
 
 }  // namespace kohort::detail

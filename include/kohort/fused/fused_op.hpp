@@ -7,6 +7,12 @@
 
 namespace kohort::detail {
 
+/// Requests that have not ended may be using it.
+inline void claim_workspace(State& state, OpCode op_code) {
+  if (state.progress_queue->has_collectives() && !state.host->occupied)
+    state.run_in_turn(signature_of(op_code), ErasedWork::of([](Progress) {}));
+}
+
 /// Runs a fused operation where its caller is. `Arguments` are those that may hold Views.
 KOHORT_ANY_CALLEE
 template <class... Arguments, class C, class FusedOp>
@@ -17,6 +23,7 @@ KOHORT_INLINE ResultOf<C> run_here(C& caller, const FusedOp& fused_op) {
         "kohort: a tiled call from the host has its tiles on the host; for device Views, make it in a kernel");
 #if !KOHORT_DEVICE_PASS
     Access::attach_if_running(caller);
+    claim_workspace(Access::state(caller), FusedOp::op_code);
 #endif
   }
   if constexpr (Is<C, LeaguePort>) {
@@ -47,7 +54,10 @@ KOHORT_INLINE ResultOf<C> run_here(C& caller, const FusedOp& fused_op, D& other)
     return outer ? inner : outer;
   } else {
 #if !KOHORT_DEVICE_PASS
-    Access::attach_if_running(other);
+    for (auto* comm : {&caller, &other}) {
+      Access::attach_if_running(*comm);
+      claim_workspace(Access::state(*comm), FusedOp::op_code);
+    }
 #endif
     in_context<typename FusedOp::Engine, Arguments...>(caller, FusedOp::op_code, nested);
   }
@@ -80,12 +90,22 @@ struct LaunchedOpOfTwo {
 };
 
 template <class Space, class FusedOp>
+void queue_as_kernel(const FusedOp& fused_op, State& state) {
+  launch<Space>(state, "kohort::fused", state.depart(signature_of(FusedOp::op_code), state.own_teams(), false),
+                LaunchedOp<FusedOp>{fused_op});
+}
+
+/// An operation may queue kernels of its own choice. The host's turn must have come.
+template <class Space, class FusedOp>
+void queue_fused(const FusedOp& fused_op, State& state) {
+  if constexpr (GpuSpace<Space> && requires { requires FusedOp::queues_tiles; }) fused_op.template queue<Space>(state);
+  else queue_as_kernel<Space>(fused_op, state);
+}
+
+template <class Space, class FusedOp>
 void launch_fused(const FusedOp& fused_op, State& state) {
   state.provide_launch_workspace(state.own_teams());
-  state.launch_alone(signature_of(FusedOp::op_code), [&] {
-    launch<Space>(state, "kohort::fused", state.depart(signature_of(FusedOp::op_code), state.own_teams(), false),
-                  LaunchedOp<FusedOp>{fused_op});
-  });
+  state.launch_alone(signature_of(FusedOp::op_code), [&] { queue_fused<Space>(fused_op, state); });
 }
 
 /// The kernel is on the first communicator's instance.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The tensor-parallel forms of a linear layer, on the tile pipeline.
+// A linear layer's arguments, and the parts that its forms share.
 
 #include <kohort/fused/epilogue.hpp>
 #include <kohort/fused/product.hpp>
@@ -8,209 +8,95 @@
 
 namespace kohort::detail {
 
-template <class In, class W, class Finish, class Op, class Product, class P>
+template <class Op>
+concept LayerSum =
+    OneOf<Op, Sum, Ordered<Sum>> || (IsCompressed<Op> && OneOf<typename Op::Op, Sum, Ordered<Sum>> && !Op::feeds_back);
+
+template <class T>
+concept LayerOption = AnyExtra<T> || LayerSum<T> || TileProduct<T> || AnyPolicy<T>;
+
+// A policy has the number that is left.
+template <LayerSum T>
+inline constexpr int kind_of_option<T> = -2;
+template <TileProduct T>
+inline constexpr int kind_of_option<T> = -3;
+
+template <class Op>
+inline constexpr bool is_ordered_sum = std::same_as<Op, Ordered<Sum>>;
+template <IsCompressed Op>
+inline constexpr bool is_ordered_sum<Op> = is_ordered_sum<typename Op::Op>;
+
+template <class InType, class WeightType, class FinishType, class Op, class ProductType, class P>
 struct Layer {
+  using In = InType;
   using X = typename In::Element;
+  using W = WeightType;
+  using Finish = FinishType;
+  using Product = ProductType;
+  using Multiply = Multiplier<In, W, Product>;
+  using Engine = EngineOf<P>;
+  static constexpr bool ordered = is_ordered_sum<Op>;
 
   In x;
   W w;
   Finish finish;
-  MatrixRef<X> kept;
+  RowsRef<X> kept;
   MatrixRef<float> kept_scales;
-  ArgumentError refusal;
+  int kept_parts;  ///< How many of those two were given.
   Op op;
   Product product;
   P policy;
 
-  /// With `Scatters`, each rank gets its share of the rows.
-  template <bool Scatters>
-  KOKKOS_FUNCTION void reduce(CallContext& context, OpCode op_code) const {
-    const std::size_t rows = x.values.rows;
-    context.label(op_code, rows, columns(), finish.norms);
-    if (!context.accept(check(Scatters ? share_of(rows, context.rank(), context.size()).count : rows))) return;
-    std::size_t depth = 0;
-    if (rows * columns() * sizeof(float) * context.part().count > usual_tile_bytes && !agree_on_depth(context, depth))
-      return;
-    sum_products<Scatters>(context, x, 0, depth, {});
-  }
-
-  KOKKOS_FUNCTION void gather(CallContext& context) const {
-    const std::size_t rows = finish.y.rows;
-    context.label(OpCode::all_gather_linear, rows, x.values.columns);
-    const Share mine = share_of(rows, context.rank(), context.size());
-    ArgumentError wrong = expect_shape(Role::input, x.values, mine.count, x.values.columns);
-    if (!wrong) wrong = check(rows);
-    Tiler tiler{rows, pitch(), context.size(), 1, greater<std::size_t>(pitch(), 1)};
-    if (!wrong) wrong = fit(context, tiler, tiler.width * sizeof(X), context.part().count);
-    if (!context.accept(wrong)) return;
-
-    const std::size_t area = most_summed_bytes(context) / sizeof(float);
-    const Multiplier<In, W, Product> multiply(context, product, area);
-    float* const sums = context.take<float>(area);
-    // Own rows make a pass of their own over the weight, which only a slow link is worth.
-    const bool own_first = context.networked() && tiler.height >= 32;
-    all_gather_tiles<X>(
-        context, tiler, own_first,
-        [&](const Tile<X>& tile) { pack(context.threads(), {tile.row - mine.first, tile.rows}, tile.data); },
-        [&](const Tile<const X>& tile) {
-          const In gathered = unpack(context.threads(), tile.data, {tile.row, tile.rows});
-          // Between hosts, smaller pieces leave less time between polls.
-          Tiler pieces{tile.rows, columns(), 1};
-          const bool direct = !In::coded && finish.takes_products();
-          pieces.aim(direct && !(context.networked() && tile.progress) ? tile.rows * columns() + 1 : area,
-                     direct ? tile.rows : 512);
-          for (std::size_t piece = 0; piece < pieces.tiles(); ++piece) {
-            const Tile<float> part = tile_at(sums, pieces.rows_of(piece, 0), pieces.columns_of(piece), {});
-            MatrixRef<float> out = part;
-            if constexpr (std::same_as<decltype(finish.y), MatrixRef<float>>)
-              if (direct) out = finish.y.block(tile.row + part.row, part.column, part.rows, part.columns);
-            multiply(gathered.part({part.row, part.rows}), w.part({part.column, part.columns}), out, tile.progress);
-            finish(context.threads(), out.as_const(), tile.row + part.row, part.column);
-          }
-        },
-        policy);
-  }
-
-  /// Round t gathers band t of each scattered share, which is then a whole `reduce<true>` of its own.
-  KOKKOS_FUNCTION void gather_and_scatter(CallContext& gathering, CallContext& scattering) const {
-    constexpr OpCode op_code = OpCode::all_gather_linear_reduce_scatter;
-    const std::size_t each = x.values.rows;
-    const std::size_t rows = each * gathering.size();
-    gathering.label(op_code, rows, x.values.columns, scattering.size());
-    scattering.label(op_code, rows, columns(), finish.norms);
-    ArgumentError wrong = check(share_of(rows, scattering.rank(), scattering.size()).count);
-    std::size_t depth = 0;
-    if (!wrong && !agree_on_depth(scattering, depth)) return;
-    Tiler tiler{rows, 1, scattering.size()};
-    if (!wrong) wrong = fit(gathering, tiler, pitch(depth) * sizeof(X), gathering.part().count);
-    if (wrong) return refuse_on_both(gathering, scattering, wrong);
-
-    const std::size_t room = tiler.height * tiler.owners * pitch();
-    X* const buffers[] = {gathering.take<X>(room), gathering.take<X>(room)};
-    auto* const counts = gathering.take<std::size_t>(gathering.size());
-    // Visits the stretches of a round's rows that come from one rank, with their places among the round's.
-    const auto for_stretches = [&](Round round, int source, const auto& visit) {
-      for (std::size_t owner = 0, place = 0; owner < static_cast<std::size_t>(tiler.owners); ++owner) {
-        const Share band = tiler.rows_of(round.index, static_cast<int>(owner));
-        const std::size_t first = greater(band.first, source * each);
-        const std::size_t end = lesser(band.first + band.count, (source + 1) * each);
-        if (first < end) visit(Share{first - source * each, end - first}, place + first - band.first);
-        place += band.count;
-      }
-    };
-    const auto rows_in = [&](Round round) {
-      std::size_t total = 0;
-      for (int owner = 0; owner < tiler.owners; ++owner) total += tiler.rows_of(round.index, owner).count;
-      return total;
-    };
-    scattering.work_alone();
-    pipeline(
-        gathering, tiler.tiles(), 1,
-        [&](Round round, Progress) {
-          for_stretches(round, gathering.rank(), [&](Share own, std::size_t place) {
-            pack(gathering.threads(), own, buffers[round.buffer] + place * pitch());
-          });
-        },
-        [&](Round round, const auto& caller) {
-          for (int source = 0; gathering.threads().leads() && source < gathering.size(); ++source) {
-            counts[source] = 0;
-            for_stretches(round, source,
-                          [&](Share stretch, std::size_t) { counts[source] += stretch.count * pitch(); });
-          }
-          return all_gather_v(caller, flat(buffers[round.buffer], rows_in(round) * pitch()),
-                              flat(counts, gathering.size()), policy);
-        },
-        [&](Round round, Progress progress) {
-          const std::size_t mark = scattering.mark();
-          if (scattering.status())
-            sum_products<true>(scattering, unpack(gathering.threads(), buffers[round.buffer], {0, rows_in(round)}),
-                               round.index * tiler.height, depth, progress);
-          scattering.give_back(mark);
-        });
-  }
-
- private:
   [[nodiscard]] KOHORT_INLINE std::size_t columns() const { return w.values.columns; }
 
-  /// `rows` are those of this rank's result.
-  [[nodiscard]] KOHORT_OUTLINE ArgumentError check(std::size_t rows) const {
-    if (const ArgumentError wrong = w.check(x.values.columns)) return wrong;
+  /// This rank finishes `rows` by `width` sums, and multiplies rows of `depth`.
+  [[nodiscard]] KOHORT_OUTLINE ArgumentError check(std::size_t rows, std::size_t width, std::size_t depth, std::size_t groups = 1) const {
+    if (const ArgumentError wrong = w.check(depth)) return wrong;
     if (x.refusal) return x.refusal;
-    if (const ArgumentError wrong = finish.check(rows, columns())) return wrong;
-    if (refusal) return refusal;
-    const bool spoiled = finish.spoils(x.values) || finish.spoils(x.scale.table) || finish.spoils(w.values) ||
-                         finish.spoils(w.scale.table) || finish.spoils(w.offset.table) || finish.spoils(kept) ||
-                         finish.spoils(kept_scales) || share_memory(kept, w.values) || share_memory(kept, x.values);
+    if (const ArgumentError wrong = finish.check(rows, width, groups)) return wrong;
+    if (kept_parts > 0)
+      if (const ArgumentError wrong = expect_rows(Role::gathered, kept, rows, depth)) return wrong;
+    if (kept_parts > 1 && kept_scales.columns != rows)
+      return expect_shape(Role::row_scales, Shape{1, {kept_scales.columns}}, Shape{1, {rows}});
+    bool spoiled = finish.spoils(x.values) || finish.spoils(x.scale.table) || finish.spoils(kept) ||
+                   finish.spoils(kept_scales) || share_memory(kept, x.values);
+    if constexpr (!W::packed)
+      spoiled = spoiled || finish.spoils(w.values) || finish.spoils(w.scale.table) || finish.spoils(w.offset.table) ||
+                share_memory(kept, rows_in(w.values));
     return spoiled ? ArgumentError{Cause::overlap} : ArgumentError{};
   }
+  [[nodiscard]] KOHORT_INLINE ArgumentError check(std::size_t rows) const { return check(rows, columns(), x.values.columns); }
 
-  /// Ranks must cut the same tiles, and their K may differ.
-  KOKKOS_FUNCTION bool agree_on_depth(CallContext& context, std::size_t& depth) const {
-    const auto shared = flat(context.take<std::size_t>(1), 1);
-    if (context.threads().leads()) *shared.data = x.values.columns;
-    const Policy<topology::Flat, algorithm::Bruck, EngineOf<P>> few_steps;
-    const auto nothing = [](Progress) {};
-    if (!all_reduce(Meanwhile<CallContext, decltype(nothing)>{context, nothing}, shared, Extreme<false>{}, few_steps))
-      return false;
-    depth = *shared.data;
-    return true;
+  template <class Visit>
+  void for_each_rows(const Visit& visit) {
+    visit(x.values), visit(kept), finish.for_each_rows(visit);
   }
 
-  /// `top` is the row of this rank's result at which these products begin.
-  template <bool Scatters>
-  KOKKOS_FUNCTION void sum_products(CallContext& context, const In& input, std::size_t top, std::size_t depth,
-                                    Progress outer) const {
-    // Each tile copies its operands again. That costs the same share of any product, while what a small tile saves
-    // in the cache, or on the wire at the end, is a share that shrinks with K.
-    const std::size_t usual = usual_tile_bytes / sizeof(float);
-    std::size_t area = greater(usual, context.networked() ? 320 * depth : 1024 * depth);
-    area = lesser(area, most_summed_bytes(context) / sizeof(float));
-    Tiler tiler{input.values.rows, columns(), Scatters ? context.size() : 1};
-    const auto teams = static_cast<std::size_t>(context.part().count);
-    area = lesser(area, greater<std::size_t>(
-                            divide_up(round_up<std::size_t>(tiler.rows, tiler.owners) * tiler.columns, teams), 4096));
-    tiler.aim(area, lesser<std::size_t>(greater<std::size_t>(depth / 2, 32),
-                                        finish.norms ? divide_up(tiler.rows, teams) : 1024));
-
-    if (context.networked() && teams == 1) tiler.taper();
-
-    const Multiplier<In, W, Product> multiply(context, product, tiler.area());
-    const std::size_t first = Scatters ? share_of(tiler.rows, context.rank(), context.size()).first : 0;
-    const auto produce = [&](const Tile<float>& tile) {
-      const auto both = [&] {
-        tile.progress();
-        outer();
-      };
-      multiply(input.part({tile.row, tile.rows}), w.part({tile.column, tile.columns}), tile,
-               tile.progress || outer ? Progress::of(both) : Progress());
-    };
-    const auto consume = [&](const Tile<const float>& tile) {
-      finish(context.threads(), tile, top + tile.row - first, tile.column);
-    };
-    if constexpr (Scatters) reduce_scatter_tiles<float>(context, tiler, finish.norms, produce, consume, op, policy);
-    else all_reduce_tiles<float>(context, tiler, finish.norms, produce, consume, op, policy);
+  /// `area` bounds the size of a result.
+  [[nodiscard]] KOKKOS_FUNCTION Multiply multiplier(CallContext& context, std::size_t area) const {
+    return {context.workers(), product, ordered || context.orders_all(), context.networked(),
+            context.take<std::int32_t>(In::coded ? area : 0)};
   }
 
-  /// Gives a tiler the tallest bands of whole rows that fit.
-  KOKKOS_FUNCTION static ArgumentError fit(const CallContext& context, Tiler& tiler, std::size_t row_bytes,
-                                           std::size_t teams) {
-    const std::size_t least = greater<std::size_t>(row_bytes, 1) * tiler.owners;
-    if (least > most_gathered_bytes(context)) return {Cause::bad_tile, most_gathered_bytes(context), least};
-    const std::size_t each = divide_up(share_of(tiler.rows, 0, tiler.owners).count, teams);
-    tiler.height = Tiler::evenly(greater<std::size_t>(each, 1), most_gathered_bytes(context) / least);
-    return {};
-  }
-
-  KOKKOS_FUNCTION static void refuse_on_both(CallContext& first, CallContext& other, const ArgumentError& wrong) {
-#if KOHORT_DEVICE_PASS
-    static_cast<void>(first.accept(wrong));
-#else
-    try {
-      static_cast<void>(first.accept(wrong));
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the other throws the same
+  /// Multiplies `input` by some of the weight's columns, and finishes the results as the rows from `top` on. `sums` has
+  /// room for `area`.
+  KOHORT_OUTLINE void apply(const Multiply& multiply, const In& input, std::size_t top, Share some, float* sums,
+                            std::size_t area, Progress progress = {}, bool may_end = true) const {
+    const std::size_t rows = input.values.rows;
+    const bool direct = !In::coded && finish.takes_products();
+    Tiler pieces{rows, some.count, 1};
+    // Between hosts, smaller pieces leave less time between polls.
+    pieces.aim(direct && !(multiply.polls && progress) ? rows * some.count + 1 : area, direct ? rows : lesser<std::size_t>(512, area / Tiler::granule));
+    pieces.keep_together(Finish::fan_in);
+    for (std::size_t piece = 0; piece < pieces.tiles(); ++piece) {
+      const Tile<float> part = tile_at(sums, pieces.rows_of(piece, 0), pieces.columns_of(piece), {});
+      const std::size_t column = some.first + part.column;
+      MatrixRef<float> out = part;
+      if constexpr (std::same_as<decltype(finish.y), RowsRef<float>>)
+        if (direct) out = finish.y.matrix().block(top + part.row, column, part.rows, part.columns);
+      multiply(input.part({part.row, part.rows}), w.part({column, part.columns}), out, progress);
+      finish(multiply.workers, out.as_const(), top + part.row, column, may_end);
     }
-#endif
-    static_cast<void>(other.accept(wrong));
   }
 
   /// A row of int8 travels with its scale behind it. One of nothing still travels, so that its product is made.
@@ -219,26 +105,80 @@ struct Layer {
   }
   [[nodiscard]] KOHORT_INLINE std::size_t pitch() const { return pitch(x.values.columns); }
 
-  KOKKOS_FUNCTION void pack(const ThreadGroup& threads, Share rows, X* to) const {
+  /// Some of this rank's rows of the input, as they travel, `stride` apart.
+  KOKKOS_FUNCTION void pack(const ThreadGroup& threads, Share rows, X* to, std::size_t stride) const {
     const In own = x.part(rows);
-    copy_matrix(threads, own.values, MatrixRef<X>{to, rows.count, own.values.columns, pitch(), 1});
+    copy_rows(threads, own.values, RowsRef<X>{to, rows.count, own.values.columns, stride});
     if constexpr (In::coded)
       for (const std::size_t i : threads.spread(rows.count))
-        reinterpret_cast<float*>(to + (i + 1) * pitch())[-1] = own.scale.at(0, i);
+        reinterpret_cast<float*>(to + (i + 1) * stride)[-1] = own.scale.at(0, i);
   }
 
-  /// It also keeps the rows, if that was asked for.
-  KOKKOS_FUNCTION In unpack(const ThreadGroup& threads, const X* from, Share rows) const {
-    In input{{from, rows.count, x.values.columns, pitch(), 1}};
-    if constexpr (In::coded) {
-      input.scale.table = {reinterpret_cast<const float*>(from + pitch()) - 1, 1, rows.count, 0,
-                           pitch() / sizeof(float)};
-      if (kept_scales.data != nullptr)
-        copy_matrix(threads, input.scale.table, kept_scales.block(0, rows.first, 1, rows.count));
-    }
-    if (kept.data != nullptr) copy_matrix(threads, input.values, kept.block(rows.first, 0, rows.count, kept.columns));
+  [[nodiscard]] KOKKOS_FUNCTION In unpack(const X* from, std::size_t rows, std::size_t stride) const {
+    In input{{from, rows, x.values.columns, stride}};
+    if constexpr (In::coded)
+      input.scale.table = {reinterpret_cast<const float*>(from + stride) - 1, 1, rows, 0, stride / sizeof(float)};
     return input;
   }
+
+  /// Stores gathered rows as those from `top` on, if that was asked for.
+  KOKKOS_FUNCTION void keep(const ThreadGroup& threads, const In& input, std::size_t top) const {
+    if constexpr (In::coded)
+      if (kept_scales.data != nullptr) copy_matrix(threads, input.scale.table, kept_scales.block(0, top, 1, input.values.rows));
+    if (kept.data != nullptr) copy_rows(threads, input.values, kept.part({top, input.values.rows}));
+  }
 };
+
+/// Each misuse is one sentence.
+template <OpCode V, class In, class W, class... Options>
+struct LayerTypes {
+  static constexpr bool typed = (LayerFloat<typename In::Element> && (LayerFloat<typename W::Element> || W::coded)) ||
+                                (In::coded && std::same_as<typename W::Element, std::int8_t>);
+  static_assert(typed,
+                "kohort: a linear layer multiplies float, Half or BFloat16 by one of those, int8, Int4Pair or FP8; or "
+                "int8 by int8");
+  static constexpr bool distinct = ((count_of_kind<Options, Options...> == 1) && ...);
+  static_assert(distinct, "kohort: a linear layer takes each kind of option once");
+  static constexpr bool keeps = count_of_kind<Extra<Role::gathered>, Options...> > 0;
+  static constexpr bool sums = count_of_kind<Sum, Options...> > 0;
+  static constexpr bool fitting = V == OpCode::all_gather_linear ? !sums : !keeps;
+  static_assert(fitting, "kohort: all_gather_linear takes no sum, and only it takes keep_gathered");
+  static constexpr bool summing = !sums || !(V == OpCode::linear || V == OpCode::linear_all_to_all || V == OpCode::all_to_all_linear);
+  static_assert(summing, "kohort: this layer adds nothing over ranks, so it takes no sum");
+  static constexpr bool joinable = V != OpCode::all_to_all_linear || !In::coded;
+  static_assert(joinable, "kohort: all_to_all_linear joins parts of rows, so its input cannot have scales of its own");
+  static constexpr bool valid = typed && distinct && fitting && summing && joinable;
+};
+
+template <OpCode V, class X, class W, class... Options>
+inline constexpr bool valid_layer =
+    LayerTypes<V, decltype(input_of(std::declval<X>())), decltype(weight_of(std::declval<W>())), Options...>::valid;
+
+KOHORT_ANY_CALLEE
+template <class X, class W, class Y, class... Options>
+KOHORT_INLINE auto layer_of(const X& x, const W& weight, const Y& y, const Options&... options) {
+  auto input = input_of(x);
+  auto finish = epilogue_of(y, options...);
+  using Element = typename decltype(input)::Element;
+  const auto kept = pick(Extra<Role::gathered, MatrixRef<Element>>{}, options...);
+  static_assert(std::same_as<ElementOf<decltype(kept.first)>, Element>,
+                "kohort: the gathered rows have the input's element type");
+  static_assert(!View<decltype(kept.second)> || decltype(input)::coded, "kohort: only an int8 input has scales to keep");
+  auto op = pick(Sum{}, options...);
+  auto product = pick(gemm::Automatic{}, options...);
+  auto policy = pick(Policy<>{}, options...);
+  return Layer<decltype(input), W, decltype(finish), decltype(op), decltype(product), decltype(policy)>{
+      input, weight, finish, rows_in(kept.first), matrix_of(kept.second),
+      int{View<decltype(kept.first)>} + int{View<decltype(kept.second)>}, op, product, policy};
+}
+
+/// Gives a tiler the tallest bands of whole rows that fit `most` bytes.
+KOKKOS_INLINE_FUNCTION ArgumentError fit_bands(Tiler& tiler, std::size_t row_bytes, std::size_t most, std::size_t teams) {
+  const std::size_t least = greater<std::size_t>(row_bytes, 1) * tiler.owners;
+  if (least > most) return {Cause::bad_tile, most, least};
+  const std::size_t each = divide_up(share_of(tiler.rows, 0, tiler.owners).count, teams);
+  tiler.height = Tiler::evenly(greater<std::size_t>(each, 1), most / least);
+  return {};
+}
 
 }  // namespace kohort::detail

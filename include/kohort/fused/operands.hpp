@@ -2,9 +2,10 @@
 
 // The two sides of a linear layer.
 
-#include <kohort/core/half.hpp>
-#include <kohort/core/shape.hpp>
-#include <kohort/core/share.hpp>
+#include <kohort/call/access.hpp>
+#include <kohort/core/float8.hpp>
+#include <kohort/fused/panels.hpp>
+#include <kohort/fused/rows.hpp>
 
 namespace kohort {
 namespace detail {
@@ -12,14 +13,34 @@ namespace detail {
 template <class T>
 concept LayerFloat = OneOf<T, float, Half, BFloat16>;
 
+/// The elements of a weight that has scales.
+template <class T>
+concept WeightCode = OneOf<T, std::int8_t, Int4Pair, Float8E4M3, Float8E5M2>;
+
+}  // namespace detail
+
+template <class T, class MemorySpace>
+  requires detail::LayerFloat<T> || detail::WeightCode<T>
+class Prepacked;
+
+namespace detail {
+
+/// How many steps along K one element of a weight holds.
+template <class W>
+inline constexpr std::size_t terms_in = std::same_as<W, Int4Pair> ? 2 : 1;
+
 template <class V>
 concept MatrixView = View<V> && axes_of<V> == 2;
+
+/// [rows, H] or [batch, seq, H].
+template <class V>
+concept RowsView = View<V> && (axes_of<V> == 2 || axes_of<V> == 3);
 
 /// One value, or a View with one for each channel or group.
 template <class F>
 concept Factor = std::is_arithmetic_v<F> || LayerFloat<F> || (View<F> && axes_of<F> >= 1 && axes_of<F> <= 2);
 
-template <MatrixView V>
+template <RowsView V>
 struct Transposed {
   V view;
 };
@@ -29,11 +50,17 @@ inline constexpr bool is_transposed = false;
 template <class V>
 inline constexpr bool is_transposed<Transposed<V>> = true;
 
+template <Factor F>
+struct ZeroPoint {
+  F values;
+};
+
 template <class Codes, Factor Scale, Factor Offset>
 struct Dequantized {
   Codes codes;
   Scale scale;
   Offset offset;
+  bool zero_point = false;
 };
 
 template <class Codes, Factor Scale>
@@ -89,36 +116,53 @@ KOKKOS_FUNCTION auto factors_of(const F& given, [[maybe_unused]] bool transposed
   }
 }
 
-/// K by N, whichever way it is stored. Only int8 values have scales and offsets.
-template <class W, class S = float, class O = float>
+/// K by N, whichever way it is stored. Only codes have scales and offsets.
+template <class W, class S = float, class O = float, bool Packed = false>
 struct Weight {
   using Element = W;
-  static constexpr bool coded = std::same_as<W, std::int8_t>;
+  static constexpr bool coded = WeightCode<W>;
+  static constexpr bool packed = Packed;
 
-  MatrixRef<const W> values;
+  std::conditional_t<Packed, Panels<W>, MatrixRef<const W>> values;
   bool transposed = false;
   Factors<S> scale{{}, 1};
   Factors<O> offset{};
+  bool zero_point = false;  ///< The offset is taken from each code, whatever the input.
   ArgumentError refusal{};
+
+  [[nodiscard]] KOHORT_INLINE std::size_t depth() const { return values.rows * terms_in<W>; }
+  [[nodiscard]] KOHORT_INLINE bool has_offset() const { return offset.table.data != nullptr || offset.constant != 0; }
 
   /// At least 1.
   [[nodiscard]] KOHORT_INLINE std::size_t group_length() const {
-    return greater<std::size_t>(values.rows / greater(scale.groups(), offset.groups()), 1);
+    return greater<std::size_t>(depth() / greater(scale.groups(), offset.groups()), 1);
+  }
+
+  [[nodiscard]] KOHORT_INLINE float at(std::size_t k, std::size_t j) const {
+    if constexpr (std::same_as<W, Int4Pair>)
+      return static_cast<float>(k % 2 == 0 ? values(k / 2, j).first() : values(k / 2, j).second());
+    else return static_cast<float>(values(k, j));
   }
 
   [[nodiscard]] KOHORT_INLINE Weight part(Share columns) const {
-    return {values.block(0, columns.first, values.rows, columns.count), transposed, scale.part(columns),
-            offset.part(columns)};
+    Weight some{values, transposed, scale.part(columns), offset.part(columns), zero_point};
+    if constexpr (Packed) some.values.first_column += columns.first;
+    else some.values = values.block(0, columns.first, values.rows, columns.count);
+    some.values.columns = columns.count;
+    return some;
   }
 
-  [[nodiscard]] KOKKOS_FUNCTION ArgumentError check(std::size_t depth) const {
-    const std::size_t n = values.columns;
-    if (values.rows != depth)
-      return transposed ? expect_shape(Role::weight, values.transposed(), n, depth)
-                        : expect_shape(Role::weight, values, depth, n);
+  /// `wanted` is the input's K.
+  [[nodiscard]] KOKKOS_FUNCTION ArgumentError check(std::size_t wanted) const {
+    const std::size_t n = values.columns, rows = wanted / terms_in<W>;
+    if (wanted % terms_in<W> != 0) return {Cause::odd_depth, wanted};
+    if (values.rows != rows)
+      return transposed ? expect_shape(Role::weight, Shape{2, {n, values.rows}}, Shape{2, {n, rows}})
+                        : expect_shape(Role::weight, Shape{2, {values.rows, n}}, Shape{2, {rows, n}});
     if (refusal) return refusal;
     const std::size_t groups = greater(scale.groups(), offset.groups());
-    if (depth % groups != 0) return {Cause::bad_group, depth, groups};
+    if (wanted % groups != 0) return {Cause::bad_group, wanted, groups};
+    if (rows % groups != 0) return {Cause::odd_depth, wanted / groups};
     if (scale.groups() == 1 || offset.groups() == 1) return {};
     return transposed ? expect_shape(Role::offsets, Shape{2, {n, offset.groups()}}, Shape{2, {n, scale.groups()}})
                       : expect_shape(Role::offsets, Shape{2, {offset.groups(), n}}, Shape{2, {scale.groups(), n}});
@@ -130,24 +174,30 @@ KOKKOS_FUNCTION auto weight_of(const V& view) {
   return Weight<ElementOf<V>>{matrix_of(view).as_const()};
 }
 
-template <class V>
+template <MatrixView V>
 KOKKOS_FUNCTION Weight<ElementOf<V>> weight_of(const Transposed<V>& given) {
   return {matrix_of(given.view).as_const().transposed(), true};
 }
 
 template <class C, class S, class O>
 KOKKOS_FUNCTION auto weight_of(const Dequantized<C, S, O>& given) {
-  const Weight<std::int8_t> codes = weight_of(given.codes);
+  const auto codes = weight_of(given.codes);
   ArgumentError refusal;
   const auto scale = factors_of(given.scale, codes.transposed, codes.values.columns, Role::scales, refusal);
   const auto offset = factors_of(given.offset, codes.transposed, codes.values.columns, Role::offsets, refusal);
-  return Weight<std::int8_t, ElementOf<decltype(scale.table)>, ElementOf<decltype(offset.table)>>{
-      codes.values, codes.transposed, scale, offset, refusal};
+  return Weight<typename decltype(codes)::Element, ElementOf<decltype(scale.table)>, ElementOf<decltype(offset.table)>>{
+      codes.values, codes.transposed, scale, offset, given.zero_point, refusal};
 }
 
 template <class C, class S>
+  requires(MatrixView<C> || is_transposed<C>)
 KOKKOS_FUNCTION auto weight_of(const Rescaled<C, S>& given) {
   return weight_of(Dequantized<C, S, float>{given.codes, given.scale, 0});
+}
+
+template <class T, class MemorySpace>
+KOKKOS_FUNCTION auto weight_of(const Prepacked<T, MemorySpace>& given) {
+  return Access::contents(given);
 }
 
 /// M by K. Only int8 values have scales, one for each row.
@@ -156,29 +206,29 @@ struct Input {
   using Element = X;
   static constexpr bool coded = std::same_as<X, std::int8_t>;
 
-  MatrixRef<const X> values;
+  RowsRef<const X> values;
   Factors<float> scale{{}, 1};
   ArgumentError refusal{};
 
   [[nodiscard]] KOHORT_INLINE Input part(Share rows) const {
-    return {values.block(rows.first, 0, rows.count, values.columns), scale.part(rows)};
+    return {values.part(rows), scale.part(rows)};
   }
 };
 
-template <MatrixView V>
+template <RowsView V>
 KOKKOS_FUNCTION auto input_of(const V& view) {
-  return Input<ElementOf<V>>{matrix_of(view).as_const()};
+  return Input<ElementOf<V>>{rows_in(view).as_const()};
 }
 
-template <MatrixView C, class S>
-  requires(!View<S> || std::same_as<ElementOf<S>, float>)
+template <RowsView C, class S>
+  requires(std::same_as<ElementOf<C>, std::int8_t> && (!View<S> || std::same_as<ElementOf<S>, float>))
 KOKKOS_FUNCTION Input<std::int8_t> input_of(const Rescaled<C, S>& given) {
+  const auto codes = rows_in(given.codes).as_const();
   ArgumentError refusal;
-  const Factors<float> scale = factors_of(given.scale, true, given.codes.extent(0), Role::row_scales, refusal);
+  const Factors<float> scale = factors_of(given.scale, true, codes.rows, Role::row_scales, refusal);
   if (!refusal && scale.groups() != 1)
-    refusal = expect_shape(Role::row_scales, Shape{2, {scale.table.columns, scale.groups()}},
-                           Shape{2, {given.codes.extent(0), 1}});
-  return {matrix_of(given.codes).as_const(), scale, refusal};
+    refusal = expect_shape(Role::row_scales, Shape{2, {scale.table.columns, scale.groups()}}, Shape{2, {codes.rows, 1}});
+  return {codes, scale, refusal};
 }
 
 template <class T>
@@ -187,27 +237,44 @@ template <class T>
 concept LayerWeight = requires(const T& w) { weight_of(w); };
 
 template <class T>
-concept ByteMatrix = LayerWeight<T> && (View<T> || is_transposed<T>) && decltype(weight_of(std::declval<T>()))::coded;
+concept CodeMatrix = LayerWeight<T> && (View<T> || is_transposed<T>) && decltype(weight_of(std::declval<T>()))::coded;
+
+template <class T>
+concept ByteRows = RowsView<T> && std::same_as<ElementOf<T>, std::int8_t>;
 
 }  // namespace detail
 
 /// A weight that is stored as N by K.
-template <detail::MatrixView V>
+template <detail::RowsView V>
 [[nodiscard]] KOKKOS_FUNCTION detail::Transposed<V> transposed(const V& weight) {
   return {weight};
 }
 
-/// An int8 weight that stands for `(codes + offset) * scale`. Each of the two is one value, a View of N, or a View
-/// of G by N for groups along K; N by G if the weight is `transposed`.
-template <detail::ByteMatrix Codes, detail::Factor Scale, detail::Factor Offset>
+/// A weight of int8, `Int4Pair` or FP8 that stands for `(codes + offset) * scale`. Each of the two is one value, a View
+/// of N, or a View of G by N for groups along K; N by G if the weight is `transposed`. With an int8 input, the offset is
+/// added to each group's sum of products instead.
+template <detail::CodeMatrix Codes, detail::Factor Scale, detail::Factor Offset>
 [[nodiscard]] KOKKOS_FUNCTION detail::Dequantized<Codes, Scale, Offset> dequantized(const Codes& codes,
                                                                                     const Scale& scale,
                                                                                     const Offset& offset) {
   return {codes, scale, offset};
 }
 
+/// In place of an offset: the weight is `(codes - values) * scale`, for an input of any type.
+template <detail::Factor F>
+[[nodiscard]] KOKKOS_FUNCTION detail::ZeroPoint<F> zero_point(const F& values) {
+  return {values};
+}
+
+template <detail::CodeMatrix Codes, detail::Factor Scale, class F>
+[[nodiscard]] KOKKOS_FUNCTION detail::Dequantized<Codes, Scale, F> dequantized(const Codes& codes, const Scale& scale,
+                                                                               const detail::ZeroPoint<F>& zero) {
+  return {codes, scale, zero.values, true};
+}
+
 /// The same with no offset; or an int8 input, with one `float` scale or one for each row.
-template <detail::ByteMatrix Codes, detail::Factor Scale>
+template <class Codes, detail::Factor Scale>
+  requires detail::CodeMatrix<Codes> || detail::ByteRows<Codes>
 [[nodiscard]] KOKKOS_FUNCTION detail::Rescaled<Codes, Scale> dequantized(const Codes& codes, const Scale& scale) {
   return {codes, scale};
 }

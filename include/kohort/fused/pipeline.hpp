@@ -64,21 +64,27 @@ struct Tiler {
   std::size_t width = 1;
   std::size_t halvings = 0;  ///< How often the last strip is cut in two.
 
+  /// Wide strips begin at multiples of this, as a prepacked weight's panels do.
+  static constexpr std::size_t granule = 64;
+
   /// Tiles of about `area` elements, and at least `tall` rows if there are that many.
   KOKKOS_FUNCTION void aim(std::size_t area, std::size_t tall) {
     const auto count = static_cast<std::size_t>(owners);
     const std::size_t most = greater<std::size_t>(divide_up(rows, count), 1);
     height = evenly(most, greater<std::size_t>(greater(tall, area / greater<std::size_t>(columns, 1)) / count, 1));
     width = greater<std::size_t>(area / (height * count), 1);
-    // Whole vectors, and strips of about one size.
-    width = width < 64 || width >= columns ? lesser(width, greater<std::size_t>(columns, 1))
-                                           : round_up<std::size_t>(evenly(columns, width / 32 * 32), 32);
+    // Strips of about one size.
+    width = width < granule || width >= columns ? lesser(width, greater<std::size_t>(columns, 1))
+                                                : round_up(evenly(columns, width / granule * granule), +granule);
   }
+
+  /// Gives a gated layer whole pairs of columns.
+  KOKKOS_FUNCTION void keep_together(std::size_t adjacent) { width = greater(width / adjacent * adjacent, adjacent); }
 
   /// Nothing hides the last tile's journey, so this makes it small.
   KOKKOS_FUNCTION void taper() {
     if (tiles() != strips()) return;
-    for (std::size_t last = columns_of(strips() - 1).count; last >= 128 && last * rows >= 32768; last /= 2) ++halvings;
+    for (std::size_t last = columns_of(strips() - 1).count; last >= 4 * granule && last * rows >= 32768; last /= 2) ++halvings;
   }
 
   [[nodiscard]] KOKKOS_FUNCTION std::size_t area() const { return height * owners * width; }
@@ -99,8 +105,18 @@ struct Tiler {
     const std::size_t strip = tile % strips();
     const std::size_t last = strips() - halvings - 1;
     if (strip < last) return {strip * width, width};
-    const std::size_t left = (columns - last * width) >> (strip - last);
-    return {columns - left, strip + 1 == strips() ? left : left - left / 2};
+    const auto start = [&](std::size_t halved) {
+      const std::size_t all = columns - last * width;
+      return halved > halvings ? columns : last * width + (all - (all >> halved)) / granule * granule;
+    };
+    return {start(strip - last), start(strip - last + 1) - start(strip - last)};
+  }
+
+  /// The rows of a tile, of all owners.
+  [[nodiscard]] KOKKOS_FUNCTION std::size_t rows_in(std::size_t tile) const {
+    std::size_t total = 0;
+    for (int owner = 0; owner < owners; ++owner) total += rows_of(tile, owner).count;
+    return total;
   }
 
   /// The least size of piece that cuts `n` into as few pieces as `limit` does.
@@ -110,9 +126,8 @@ struct Tiler {
 };
 
 /// How the workspace is divided: two tiles to gather, two to sum, and the rest for a product.
-KOHORT_INLINE std::size_t most_gathered_bytes(const CallContext& context) {
-  return context.workspace_bytes() / 4 - (64 << 10);
-}
+KOHORT_INLINE std::size_t most_gathered_bytes(std::size_t workspace_bytes) { return workspace_bytes / 4 - (64 << 10); }
+KOHORT_INLINE std::size_t most_gathered_bytes(const CallContext& context) { return most_gathered_bytes(context.workspace_bytes()); }
 KOHORT_INLINE std::size_t most_summed_bytes(const CallContext& context) { return context.workspace_bytes() / 8; }
 
 /// A tile that stays in a core's cache while it is produced, moved and consumed.

@@ -11,15 +11,6 @@
 namespace kohort {
 namespace detail {
 
-template <class T>
-concept ExecutionSpace = Kokkos::is_execution_space<T>::value;
-
-template <class T>
-concept TeamMember = requires(const T& team) {
-  team.league_rank();
-  team.team_barrier();
-};
-
 template <bool Quantizes, View Floats, View Codes, View Scales>
 class Conversion {
  public:

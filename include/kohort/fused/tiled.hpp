@@ -7,6 +7,7 @@
 #include <kohort/collective/reduce_scatter.hpp>
 #include <kohort/fused/compressed.hpp>
 #include <kohort/fused/pipeline.hpp>
+#include <kohort/fused/rows.hpp>
 
 namespace kohort {
 
@@ -41,6 +42,11 @@ KOKKOS_FUNCTION void copy_matrix(const ThreadGroup& threads, const MatrixRef<Fro
   }
   for (std::size_t i = 0; i < from.rows; ++i)
     for (std::size_t j = threads.rank(); j < from.columns; j += threads.size()) to(i, j) = from(i, j);
+}
+
+template <class From, class To>
+KOKKOS_FUNCTION void copy_rows(const ThreadGroup& threads, const RowsRef<From>& from, const RowsRef<To>& to) {
+  for (std::size_t i = 0; i < from.rows; ++i) copy_matrix(threads, from.row(i), to.row(i));
 }
 
 /// Two buffers for a tiler's tiles, and the counts of a round. Each owner's band follows the last one's, or if

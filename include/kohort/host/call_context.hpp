@@ -1,7 +1,8 @@
 #pragma once
 
 #include <kohort/execute/team_messages.hpp>
-#include <kohort/host/host_call.hpp>
+#include <kohort/host/resumption.hpp>
+#include <kohort/host/workers.hpp>
 
 namespace kohort::detail {
 
@@ -9,13 +10,15 @@ namespace kohort::detail {
 /// so that such a call is written once. Every thread of a team has a copy. On the host, errors are thrown.
 class CallContext {
  public:
-  explicit CallContext(State& state) : channel_(state.host), host_(&state) {}
+  explicit CallContext(State& state, Resumption* resumption = nullptr)
+      : channel_(state.host), host_(&state), resumption_(resumption) {}
   KOHORT_INLINE CallContext(Channel& channel, const ThreadGroup& threads, Part part = {})
       : channel_(&channel), threads_(threads), part_(part) {}
 
   [[nodiscard]] KOHORT_INLINE int rank() const { return channel_->endpoint.rank; }
   [[nodiscard]] KOHORT_INLINE int size() const { return channel_->endpoint.size; }
   [[nodiscard]] KOHORT_INLINE bool networked() const { return channel_->settings.conditions.networked; }
+  [[nodiscard]] KOHORT_INLINE bool orders_all() const { return channel_->settings.conditions.ordered; }
   [[nodiscard]] KOHORT_INLINE bool on_host() const { return host_ != nullptr; }
   [[nodiscard]] KOHORT_INLINE const ThreadGroup& threads() const { return threads_; }
   [[nodiscard]] KOHORT_INLINE Part part() const { return part_; }
@@ -67,6 +70,9 @@ class CallContext {
 
   /// False if there is a refusal, which then takes one turn. The whole thread group must have the same one.
   [[nodiscard]] KOHORT_OUTLINE bool accept(const ArgumentError& refusal) {
+#if !KOHORT_DEVICE_PASS
+    if (resumption_ != nullptr) return resumption_->accept(refusal);
+#endif
     if (!refusal) return true;
     const Signature signature = signature_of(label_.op_code);
 #if !KOHORT_DEVICE_PASS
@@ -82,6 +88,9 @@ class CallContext {
   KOHORT_ANY_CALLEE
   template <class W>
   KOHORT_INLINE void aside(const W& work) {
+#if !KOHORT_DEVICE_PASS
+    if (resumption_ != nullptr) return resumption_->is_catching_up() ? void() : work();
+#endif
     const std::size_t short_below = threads_.leads() ? channel_->settings.short_below : 0;
     occupy(true, 0);
 #if KOHORT_DEVICE_PASS
@@ -127,15 +136,13 @@ class CallContext {
     return status_;
   }
 
-  /// Runs `body(threads)` on all the threads that this context has.
-  template <class Body>
-  KOHORT_INLINE void with_threads(const Body& body) const {
+  /// All the threads that this context has.
+  [[nodiscard]] KOHORT_INLINE Workers workers() const {
 #if !KOHORT_DEVICE_PASS
-    if (on_host() && host_->instance && host_->instance->threads() > 1)
-      return host_->instance->run_teams("kohort::product", 1, host_->instance->threads(),
-                                        TeamBody::of([&](int, const ThreadGroup& threads) { body(threads); }));
+    if (on_host())
+      return {threads_, true, resumption_ == nullptr || resumption_->is_on_own_thread() ? host_->instance.get() : nullptr};
 #endif
-    body(threads_);
+    return {threads_};
   }
 
  private:
@@ -162,13 +169,18 @@ class CallContext {
   template <class A>
   __attribute__((noinline)) Status call_erased(const A& a, ErasedWork work) {
     if (!on_host()) return call_as_team(a, work);
-    if constexpr (!std::same_as<typename A::Engine, engine::Proxy>)
+    if constexpr (!std::same_as<typename A::Engine, engine::Proxy>) {
+      // Only a fused operation's own calls, which are on matrices, are resumed.
+      if constexpr (is_matrix_ref<typename A::Out>)
+        if (resumption_ != nullptr) return resumption_->call(*host_, a, label_, work);
       call_in_general(*host_, a, a.reducer(), label_, work);
+    }
     return {};
   }
 
   Channel* channel_;
   State* host_ = nullptr;
+  [[maybe_unused]] Resumption* resumption_ = nullptr;
   ThreadGroup threads_;
   Part part_;
   Label label_;

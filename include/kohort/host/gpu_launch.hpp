@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <kohort/core/error.hpp>
 #include <kohort/engine/thread_group.hpp>
+#include <optional>
 
 namespace kohort::detail {
 
@@ -24,9 +25,14 @@ struct AsTeamFunctor {
   }
 };
 
-/// Queues `functor(block)` for each thread of some blocks, and returns at once. Kokkos's tools see a parallel_for.
+template <GpuSpace Space>
+using StreamOf = typename VendorOf<Space>::Type::Stream;
+
+/// Queues `functor(block)` for each thread of some blocks, and returns at once. Kokkos's tools see a parallel_for. A
+/// `stream` of the same device takes the instance's place, for a functor that fits a kernel's arguments.
 template <int MostThreads, GpuSpace Space, std::invocable<int> Functor>
-void launch_blocks(const Space& space, const char* label, int blocks, int threads, const Functor& functor) try {
+void launch_blocks(const Space& space, const char* label, int blocks, int threads, const Functor& functor,
+                   [[maybe_unused]] std::optional<StreamOf<Space>> stream = {}) try {
   using Vendor = typename VendorOf<Space>::Type;
   const DeviceGuard<Vendor> guard(device_of(space));
   if constexpr (sizeof(Functor) > kernel_argument_bytes) {
@@ -36,7 +42,7 @@ void launch_blocks(const Space& space, const char* label, int blocks, int thread
     const bool profiled = Kokkos::Tools::profileLibraryLoaded();
     std::uint64_t kernel = 0;
     if (profiled) Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(space), &kernel);
-    const auto code = Vendor::template launch<MostThreads>(space, blocks, threads, functor);
+    const auto code = Vendor::template launch<MostThreads>(stream.value_or(Vendor::stream_of(space)), blocks, threads, functor);
     if (profiled) Kokkos::Tools::endParallelFor(kernel);
     check_vendor<Vendor>(code, "launch a kernel");
   }
@@ -59,12 +65,12 @@ struct OverRange {
 
 /// Queues `functor(i)` for each i below `count`.
 template <GpuSpace Space, std::invocable<std::size_t> Functor>
-void launch_range(const Space& space, const char* label, std::size_t count, const Functor& functor) {
+void launch_range(const Space& space, const char* label, std::size_t count, const Functor& functor, std::optional<StreamOf<Space>> stream = {}) {
   constexpr std::size_t threads = 128, most_blocks = std::size_t{1} << 20;
   const std::size_t blocks = lesser(divide_up(count, threads), most_blocks);
   if (blocks == 0) return;
   launch_blocks<threads>(space, label, static_cast<int>(blocks), threads,
-                         OverRange<Functor>{functor, count, blocks * threads});
+                         OverRange<Functor>{functor, count, blocks * threads}, stream);
 }
 
 }  // namespace kohort::detail

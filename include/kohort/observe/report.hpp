@@ -39,7 +39,7 @@ const char* op_code_name(const Signature& signature) {
                                         "index_halo",
                                         "update_ghosts",
                                         "reduce_ghosts",
-                                        "migrate"};
+                                        "migrate", "linear", "linear_all_to_all", "all_to_all_linear"};
   const auto op_code = static_cast<std::size_t>(signature.get(Signature::op_code()));
   if (op_code < collective_count) return name_of(static_cast<Collective>(op_code));
   const std::size_t index = op_code - static_cast<std::size_t>(OpCode::message);
@@ -180,6 +180,9 @@ const char* refusal_text(Cause cause) {
     case Cause::not_shared: return "engine::Shared is pinned, and some ranks share no memory";
     case Cause::no_mpi: return "the engine needs MPI, and the communicator did not come from kohort::mpi::connect";
     case Cause::not_attached: return "the policy's engine has not been attached to the communicator";
+    case Cause::odd_depth: return "K, and each group along it, must be even for a weight of Int4Pair; one is {0}";
+    case Cause::odd_width: return "a gated epilogue takes columns in pairs, and the weight has {0}";
+    case Cause::bad_starts: return "the groups' starts must not fall, or pass the {0} rows; one is {1}";
     case Cause::bad_group: return "{1} scales do not cut an axis of {0} into equal groups";
     case Cause::bad_expert: return "a token of rank {2} names expert {1}, and there are {0} experts";
     case Cause::buffer_full: return "{1} rows are to arrive at rank {2}, whose buffer holds {0}";
@@ -232,7 +235,8 @@ std::string describe_wrong_shape(std::uint64_t expected, std::uint64_t found) {
   static constexpr const char* roles[] = {
       "the input",          "the output",        "the scales", "the offsets",        "the weight",
       "the bias",           "the residual",      "gamma",      "the gathered input", "the sum",
-      "the expert indices", "the token weights", "the counts", "the row scales",     "the normalised output"};
+      "the expert indices", "the token weights", "the counts", "the row scales",     "the normalised output",
+ "beta", "the quantized output", "the groups' starts"};
   return fmt::format("the shape of {} is {}, and should be {}", roles[static_cast<int>(Shape::role_in(expected))],
                      describe_shape(Shape::unpack(found)), describe_shape(Shape::unpack(expected)));
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The vendors' matrix products. The CMake target kohort::blas defines these two macros for what it finds.
+// The vendors' products of plain matrices, on the host. The CMake target kohort::blas defines these two macros for what it finds.
 
 #if defined(KOHORT_HAVE_CBLAS)
 #include <cblas.h>
@@ -12,6 +12,7 @@
 #include <climits>
 #include <cstddef>
 #include <cstdint>
+#include <kohort/platform/vector/dispatch.hpp>
 
 namespace kohort::detail {
 
@@ -33,36 +34,47 @@ struct BlasLayout {
 };
 
 /// `out = x w`, or `out += x w`. False if there is no library for it.
+///
+/// oneDNN chooses its kernels by the processor's features. A CBLAS may choose by its model, and run at half of our own
+/// rate on one that it does not know, so it serves only where we have no wide vectors.
 template <class In, class Out>
-bool blas_multiply([[maybe_unused]] const In& x, [[maybe_unused]] const In& w, [[maybe_unused]] const Out& out,
-                   [[maybe_unused]] bool add) {
-#if defined(KOHORT_HAVE_CBLAS)
+bool blas_multiply(const In& x, const In& w, const Out& out, [[maybe_unused]] bool add) {
   const BlasLayout a(x), b(w), c(out);
   if (a.leading == 0 || b.leading == 0 || c.leading == 0 || c.transposed) return false;
-  const auto m = static_cast<int>(out.rows), n = static_cast<int>(out.columns), k = static_cast<int>(x.columns);
-  if (m == 1)
-    cblas_sgemv(CblasRowMajor, b.transposed ? CblasNoTrans : CblasTrans, b.transposed ? n : k, b.transposed ? k : n, 1,
-                w.data, b.leading, x.data, a.transposed ? a.leading : 1, add ? 1 : 0, out.data, 1);
-  else
+  [[maybe_unused]] const auto m = static_cast<int>(out.rows), n = static_cast<int>(out.columns),
+                              k = static_cast<int>(x.columns);
+#if defined(KOHORT_HAVE_DNNL)
+  if (vector_level != VectorLevel::portable)
+    return dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', m, n, k, 1, x.data, a.leading, w.data,
+                      b.leading, add ? 1 : 0, out.data, c.leading) == dnnl_success;
+#endif
+#if defined(KOHORT_HAVE_CBLAS)
+  if (vector_level == VectorLevel::portable) {
     cblas_sgemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans, b.transposed ? CblasTrans : CblasNoTrans, m, n,
                 k, 1, x.data, a.leading, w.data, b.leading, add ? 1 : 0, out.data, c.leading);
-  return true;
-#else
-  return false;
+    return true;
+  }
 #endif
+  return false;
 }
 
-/// The same for int8. Without VNNI, oneDNN adds pairs of products in 16 bits, which saturate, so it is not used.
+#if defined(KOHORT_HAVE_DNNL)
+inline bool onednn_has(dnnl_cpu_isa_t wanted) {
+  static const unsigned isa = dnnl_get_effective_cpu_isa();
+  return (isa & wanted) == static_cast<unsigned>(wanted);
+}
+
+/// Without VNNI, oneDNN adds pairs of int8 products in 16 bits, which saturate.
+inline bool onednn_is_exact() { return onednn_has(dnnl_cpu_isa_avx512_core_vnni) || onednn_has(dnnl_cpu_isa_avx2_vnni); }
+#endif
+
+/// The same for int8.
 template <class In, class Out>
 bool dnnl_multiply([[maybe_unused]] const In& x, [[maybe_unused]] const In& w, [[maybe_unused]] const Out& out,
                    [[maybe_unused]] bool add) {
 #if defined(KOHORT_HAVE_DNNL)
-  static const bool exact = [](unsigned isa) {
-    return (isa & dnnl_cpu_isa_avx512_core_vnni) == dnnl_cpu_isa_avx512_core_vnni ||
-           (isa & dnnl_cpu_isa_avx2_vnni) == dnnl_cpu_isa_avx2_vnni;
-  }(dnnl_get_effective_cpu_isa());
   const BlasLayout a(x), b(w), c(out);
-  if (!exact || a.leading == 0 || b.leading == 0 || c.leading == 0 || c.transposed) return false;
+  if (!onednn_is_exact() || a.leading == 0 || b.leading == 0 || c.leading == 0 || c.transposed) return false;
   const std::int32_t zero = 0;
   return dnnl_gemm_s8s8s32(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', 'F', static_cast<dnnl_dim_t>(out.rows),
                            static_cast<dnnl_dim_t>(out.columns), static_cast<dnnl_dim_t>(x.columns), 1, x.data,

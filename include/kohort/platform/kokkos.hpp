@@ -15,6 +15,15 @@ inline constexpr int rank_of = static_cast<int>(View::traits::rank);
 template <class MemorySpace>
 inline constexpr bool host_accessible = Kokkos::SpaceAccessibility<Kokkos::HostSpace, MemorySpace>::accessible;
 
+template <class T>
+concept ExecutionSpace = Kokkos::is_execution_space<T>::value;
+
+template <class T>
+concept TeamMember = requires(const T& team) {
+  team.league_rank();
+  team.team_barrier();
+};
+
 /// Whether a kernel has finished when its launch returns, so that a host call needs no fence.
 template <class Space>
 inline constexpr bool synchronous = false;

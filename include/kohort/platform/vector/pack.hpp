@@ -71,8 +71,12 @@ struct Pack {
     return product;
   }
 
-  /// Adds `a * b`, with one rounding where the processor can.
-  KOHORT_INLINE void add_product(const Pack& a, const Pack& b) { Isa::add_product(native, a.native, b.native); }
+  /// Adds `a * b`, with one rounding where the processor can. Each integer of `a` and `b` is two of 16 bits, and both
+  /// their products are added.
+  KOHORT_INLINE void add_product(const Pack& a, const Pack& b) {
+    if constexpr (std::same_as<T, float>) Isa::add_product(native, a.native, b.native);
+    else Isa::add_pair_products(native, a.native, b.native);
+  }
 
   /// Lanes that are equal or unordered keep this pack's value.
   [[nodiscard]] KOHORT_INLINE Pack at_most(const Pack& limit) const {

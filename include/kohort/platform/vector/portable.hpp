@@ -107,6 +107,19 @@ struct Portable {
 #endif
   }
 
+  /// Each lane holds two 16-bit integers, and gets the sum of their two products.
+  static void add_pair_products(Ints& sum, const Ints& a, const Ints& b) {
+#if defined(__x86_64__) && !defined(__AVX__)
+    Ints products = a;
+    asm("pmaddwd %1, %0" : "+x"(products) : "x"(b));
+    sum += products;
+#else
+    sum += (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
+#endif
+  }
+
+  static float total(const Floats& x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+
   /// To the nearest, with ties to even, for magnitudes under 2^22. Floats near 1.5 * 2^23 are whole numbers.
   static void round(Ints& to, const Floats& x) { to = Ints(x + 0x1.8p23F) - 0x4B400000; }
 

@@ -40,6 +40,7 @@ struct Avx2 {
   KOHORT_AVX2 static void lesser(Floats& to, const Floats& a, const Floats& b) { asm("vminps %1, %2, %0" : "=x"(to) : "x"(a), "x"(b)); }
   KOHORT_AVX2 static void greater(Floats& to, const Floats& a, const Floats& b) { asm("vmaxps %1, %2, %0" : "=x"(to) : "x"(a), "x"(b)); }
   KOHORT_AVX2 static void add_product(Floats& sum, const Floats& a, const Floats& b) { asm("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b)); }
+  KOHORT_AVX2 static void add_pair_products(Ints& sum, const Ints& a, const Ints& b) { Ints x; asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sum), "=&x"(x) : "x"(a), "x"(b)); }
   KOHORT_AVX2 static void round(Ints& to, const Floats& x) { asm("vcvtps2dq %1, %0" : "=x"(to) : "x"(x)); }
   KOHORT_AVX2 static void load_int8(Shorts& to, const std::byte* from) { asm("vpmovsxbw %1, %0" : "=x"(to) : "m"(Operand<8>::at(from))); }
   KOHORT_AVX2 static void load_int8(Ints& to, const std::byte* from) { asm("vpmovsxbd %1, %0" : "=x"(to) : "m"(Operand<8>::at(from))); }
@@ -72,6 +73,15 @@ struct Avx2 {
     Floats product = a * b;
     asm("" : "+x"(product));
     to = product;
+  }
+
+  KOHORT_AVX2 static float total(const Floats& values) {
+    Floats x = values;
+    Floats other;
+    asm("vextractf128 $1, %0, %x1; vaddps %x1, %x0, %x0; vmovhlps %x0, %x0, %x1; vaddps %x1, %x0, %x0;"
+        "vmovshdup %x0, %x1; vaddss %x1, %x0, %x0"
+        : "+x"(x), "=x"(other));
+    return x[0];
   }
 
   KOHORT_AVX2 static std::int32_t largest(const Ints& values) {
@@ -115,6 +125,7 @@ struct Avx512 {
   template <class V> KOHORT_AVX512 static void greater(V& to, const V& first, const V& second) { const V a = first, b = second; to = a < b ? b : a; }
 
   KOHORT_AVX512 static void add_product(Floats& sum, const Floats& a, const Floats& b) { asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b)); }
+  KOHORT_AVX512 static void add_pair_products(Ints& sum, const Ints& a, const Ints& b) { Ints x; asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=&v"(x) : "v"(a), "v"(b)); }
   KOHORT_AVX512 static void round(Ints& to, const Floats& x) { asm("vcvtps2dq %1, %0" : "=v"(to) : "v"(x)); }
   KOHORT_AVX512 static void load_int8(Shorts& to, const std::byte* from) { asm("vpmovsxbw %1, %0" : "=v"(to) : "m"(Operand<16>::at(from))); }
   KOHORT_AVX512 static void load_int8(Ints& to, const std::byte* from) { asm("vpmovsxbd %1, %0" : "=v"(to) : "m"(Operand<16>::at(from))); }
@@ -139,6 +150,12 @@ struct Avx512 {
     Floats product = a * b;
     asm("" : "+v"(product));
     to = product;
+  }
+
+  KOHORT_AVX512 static float total(const Floats& values) {
+    Avx2::Floats half;
+    asm("vextractf64x4 $1, %1, %0; vaddps %t1, %0, %0" : "=&v"(half) : "v"(values));
+    return Avx2::total(half);
   }
 
   KOHORT_AVX512 static std::int32_t largest(const Ints& values) {
