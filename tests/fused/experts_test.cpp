@@ -12,6 +12,7 @@ struct Mixture {
   std::size_t tokens;
   std::size_t width;
   bool all_to_last;
+  std::size_t padding_period = 0;  ///< If not 0, three pairs in each run of so many are padding.
 
   [[nodiscard]] std::size_t tokens_of(int rank) const { return rank == 1 ? 0 : tokens + rank; }
   [[nodiscard]] HostGrid<float> values(int rank) const { return random_grid<float>(tokens_of(rank), width, rank); }
@@ -19,6 +20,8 @@ struct Mixture {
     const HostGrid<int> chosen = random_grid<int>(tokens_of(rank), top_k, 10 + rank);
     for (std::size_t i = 0; i < chosen.size(); ++i)
       chosen.data()[i] = all_to_last ? experts - 1 : chosen.data()[i] % experts;
+    for (std::size_t i = 0; i < chosen.size(); ++i)
+      if (padding_period != 0 && i % padding_period < 3) chosen.data()[i] = -1;
     return chosen;
   }
   [[nodiscard]] std::size_t capacity(int ranks) const { return (tokens + ranks) * top_k * ranks; }
@@ -42,7 +45,8 @@ struct Mixture {
   }
 };
 
-const Mixture mixtures[] = {{7, 2, 9, 5, false}, {2, 3, 4, 33, false}, {5, 2, 6, 8, true}, {4, 2, 150, 1100, false}};
+const Mixture mixtures[] = {{7, 2, 9, 5, false},    {2, 3, 4, 33, false},   {5, 2, 6, 8, true},
+                            {5, 2, 9, 5, false, 7}, {3, 2, 4, 5, false, 3}, {4, 2, 150, 1100, false, 31}};
 
 }  // namespace
 
@@ -67,12 +71,15 @@ TEST_CASE("Tokens reach their experts in order, and come back as a weighted sum"
           for (std::size_t i = starts[e] * m.width; i < starts[e + 1] * m.width; ++i)
             rows.data()[i] *= static_cast<float>(local.first + e + 1);
         const HostGrid<float> weights = random_grid<float>(tokens.extent(0), m.top_k, 99);
+        for (std::size_t pair = 0; pair < chosen.size(); ++pair)
+          if (chosen.data()[pair] == -1) weights.data()[pair] = NAN;
         const Grid<float> results = to_device(rows), factors = to_device(weights);
-        const Grid<Half> out("out", tokens.extent(0), m.width);
+        const Grid<Half> out = random_on_device<Half>(tokens.extent(0), m.width, 5);
         FROM(kernel, comm, combine(caller, routing, results, factors, out));
         const auto expected = [&](std::size_t t, std::size_t j) {
           double factor = 0;
-          for (std::size_t k = 0; k < m.top_k; ++k) factor += wide(weights(t, k)) * (chosen(t, k) + 1);
+          for (std::size_t k = 0; k < m.top_k; ++k)
+            if (chosen(t, k) != -1) factor += wide(weights(t, k)) * (chosen(t, k) + 1);
           return factor * tokens(t, j);
         };
         EXPECT_EQ(count_wrong(out, expected, 1e-5, 0x1p-11), 0U);
@@ -82,7 +89,7 @@ TEST_CASE("Tokens reach their experts in order, and come back as a weighted sum"
 
 TEST_CASE("Tokens can travel quantized, by row or by group", "[fused][any]") {
   on_ranks({3}, [](Comm& comm) {
-    const Mixture m{4, 2, 9, 256, false};
+    const Mixture m{4, 2, 9, 256, false, 11};
     const Routing<> routing = m.routing(comm);
     std::vector<std::size_t> ends;
     const HostGrid<float> expected = m.arrivals(3, routing.experts(), ends);
@@ -118,12 +125,18 @@ TEST_CASE("A bad expert or a full buffer is an error on every rank, and the comm
     EXPECT_ERROR(attempt(false, 2), invalid_argument, "20 rows are to arrive at rank 2, whose buffer holds 19");
     EXPECT_ERROR((combine(comm, routing, small, weights, tokens), comm.fence()), invalid_argument,
                  "dispatch that succeeded");
-    for (const int bad : {-1, 3}) {
+    for (const int bad : {-2, 3}) {
       const std::string words = fmt::format("a token of rank 2 names expert {}, and there are 3", bad);
       EXPECT_ERROR(attempt(false, bad), invalid_argument, words);
     }
     EXPECT_ERROR(attempt(true, 3), invalid_argument, "names expert 3");
+    const HostGrid<std::uint64_t> all_ones("all ones", tokens.extent(0), 2);
+    if (comm.rank() == 2) all_ones(5, 1) = ~std::uint64_t{0};
+    EXPECT_ERROR((dispatch(comm, routing, tokens, to_device(all_ones), small), comm.fence()), invalid_argument,
+                 "a token of rank 2 names expert");
     EXPECT_EQ(count_wrong(small, [](std::size_t, std::size_t) { return 0; }, 0), 0U);
+    attempt(false, -1);  // padding takes no room
+    EXPECT_EQ(to_vector(routing.starts())[1], comm.rank() == 2 ? 19U : 0U);
     attempt(false, 0);
     EXPECT_EQ(to_vector(routing.starts())[1], comm.rank() == 0 ? 1U : comm.rank() == 1 ? 0U : 19U);
     EXPECT_ERROR(Routing(comm, {.experts = 0}), invalid_argument, "at least 1");

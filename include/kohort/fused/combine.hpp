@@ -121,6 +121,7 @@ struct CombineOp {
         float values[run] = {};
         for (std::size_t k = 0; k < routes.top_k; ++k) {
           const std::size_t place = routes.places()[token * routes.top_k + k];
+          if (place == Routes::padding) continue;
           const std::size_t expert = count_below(routes.first_pairs() + 1, routes.experts, place + 1);
           const T* const from = arrived + (place - shifts[expert]) * out.columns + j;
           if (n == run) to_floats<Isa>(values, from, run);

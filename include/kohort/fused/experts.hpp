@@ -39,8 +39,9 @@ KOHORT_INLINE ResultOf<C> dispatch_rows(C& caller, const Routes& routes, const M
 }  // namespace detail
 
 /// Sends row t of `tokens` to the rank of each expert in row t of `chosen`. Rows arrive in `received` by expert, then
-/// by rank, then by token; `routing.starts()` says where. If any rank names no expert, or any would get more rows
-/// than it has room for, all refuse the call.
+/// by rank, then by token; `routing.starts()` says where. An index of -1, in a signed type, is padding, and
+/// nothing is sent for it. If any other index names no expert, or any rank would get more rows than it has room for,
+/// all refuse the call.
 KOHORT_ANY_CALLEE
 template <ImmediateCaller C, class M, detail::MatrixView Tokens, detail::ExpertChoices Chosen,
           detail::MatrixView Received, AnyPolicy P = Policy<>>
@@ -69,7 +70,8 @@ KOHORT_INLINE detail::ResultOf<C> dispatch(C&& caller, const Routing<M>& routing
 }
 
 /// `results` has a row for each that the last `dispatch` received. Row t of `out` becomes the sum over k of
-/// `weights(t, k)` times the result of that token's k-th expert.
+/// `weights(t, k)` times the result of that token's k-th expert. Padding and its weight are left out, so a token with
+/// nothing else gets zeros.
 KOHORT_ANY_CALLEE
 template <ImmediateCaller C, class M, detail::FloatView<2> Results, detail::FloatView<2> Weights,
           detail::FloatOutput Out, AnyPolicy P = Policy<>>

@@ -20,6 +20,8 @@ namespace detail {
 struct Routes {
   /// What a rank tells the others: these, then its count of pairs for each expert.
   enum Field : std::uint8_t { cause, expected, found, tokens, capacity, fields };
+  /// The place of a pair whose expert is -1, which is never sent.
+  static constexpr std::size_t padding = ~std::size_t{0};
 
   std::size_t ranks;
   std::size_t experts;
@@ -51,7 +53,7 @@ struct Routes {
   }
   /// This rank's pairs, as `token * top_k + k`, by expert and then in that order.
   [[nodiscard]] KOHORT_INLINE std::size_t* sorted() const { return report(ranks) + ranks * experts; }
-  /// For each pair, its place in `sorted`.
+  /// For each pair, its place in `sorted`, or `padding`.
   [[nodiscard]] KOHORT_INLINE std::size_t* places() const { return sorted() + most_tokens * top_k; }
   /// For each row received, its pair on the rank that sent it.
   [[nodiscard]] KOHORT_INLINE std::size_t* origins() const { return places() + most_tokens * top_k; }
@@ -77,7 +79,9 @@ struct Routes {
     const auto expert_of = [&](std::size_t pair) {
       return static_cast<std::size_t>(std::int64_t{0} + chosen(pair / top_k, pair % top_k));
     };
+    const auto skipped = [&](std::size_t pair) { return std::is_signed_v<I> && expert_of(pair) == padding; };
     for (std::size_t pair = 0; pair < pairs; ++pair) {
+      if (skipped(pair)) continue;
       if (expert_of(pair) >= experts) {
         mine[cause] = static_cast<std::size_t>(Cause::bad_expert);
         mine[expected] = experts | rank << ArgumentError::rank_shift;
@@ -90,7 +94,10 @@ struct Routes {
     std::size_t* const next = first_pairs() + 1;
     first_pairs()[0] = next[0] = 0;
     for (std::size_t e = 1; e < experts; ++e) next[e] = next[e - 1] + count(rank, e - 1);
-    for (std::size_t pair = 0; pair < pairs; ++pair) sorted()[places()[pair] = next[expert_of(pair)]++] = pair;
+    for (std::size_t pair = 0; pair < pairs; ++pair) {
+      if (skipped(pair)) places()[pair] = padding;
+      else sorted()[places()[pair] = next[expert_of(pair)]++] = pair;
+    }
   }
 
   /// Every rank finds the same in the reports.
