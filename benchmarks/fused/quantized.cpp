@@ -8,7 +8,8 @@ void compressed_suite(Setting& setting) {
   auto& comm = setting.comm;
   std::vector<std::size_t> sizes = setting.numbers;
   if (sizes.empty()) sizes = {64 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20};
-  const std::vector<const char*> names{"plain", "int8", "E4M3", "E5M2", "HiFloat8", "Half", "BFloat16", "int8, hosts"};
+  const std::vector<const char*> names{"plain", "int8",     "E4M3", "E5M2",     "HiFloat8",
+                                       "Half",  "BFloat16", "Int4", "MxFloat4", "int8, hosts"};
   setting.print("Speed-up over MPI_Allreduce of a float sum on {} ranks\n{:>10}{:>12}", comm.size(), "bytes",
                 "MPI, us");
   for (const char* name : names) setting.print("{:>12}", name);
@@ -32,6 +33,7 @@ void compressed_suite(Setting& setting) {
                        with(compressed<std::int8_t>(sum), 0.008), with(compressed<Float8E4M3>(sum), 0.07),
                        with(compressed<Float8E5M2>(sum), 0.13), with(compressed<HiFloat8>(sum), 0.07),
                        with(compressed<Half>(sum), 0.001), with(compressed<BFloat16>(sum), 0.008),
+                       with(compressed<Int4>(sum), 0.15), with(compressed<MxFloat4>(sum), 0.3),
                        with(compressed<std::int8_t>(sum).between_hosts(), 0.008)});
     setting.print("\n{:>10}{:>12.2f}", bytes, times[0]);
     for (std::size_t k = 0; k < names.size(); ++k) {

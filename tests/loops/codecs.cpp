@@ -142,6 +142,8 @@ void add_codecs(Loops& loops, std::size_t bytes) {
   add_codec<HiFloat8>(loops, n, "hifloat8");
   add_codec<Half>(loops, n, "half");
   add_codec<BFloat16>(loops, n, "bfloat16");
+  add_codec<Int4>(loops, n, "int4");
+  add_codec<MxFloat4>(loops, n, "mxfloat4");
   add_codec<BFloat16, Half>(loops, n, "bfloat16_of_half");
   add_codec<Half, double>(loops, n, "half_of_double");
   add_quantizer<std::int8_t, float, Half>(loops, n, "int8_of_half", 128);

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "../harness/catch.hpp"
 #include "data.hpp"
 
@@ -132,6 +134,13 @@ struct FixedPoint {
   }
 };
 
+/// A user's codec whose blocks are as long as a built-in format's.
+template <std::size_t Bytes>
+struct CodecOfSize : FixedPoint {
+  static constexpr std::size_t block = 128;
+  static constexpr std::size_t bytes = Bytes;
+};
+
 template <class T>
 void check_element(Comm& comm) {
   // Columns of a matrix, so that the buffers are strided. The values are exact in every format.
@@ -156,6 +165,7 @@ TEST_CASE("each wire format keeps its bound, with the same bits on all ranks", "
         check_all_reduce<Wire>(comm, kind, 2500, compressed<Wire>(sum), algorithm::TwoShot{}, 2);
       };
       check(Int8{}), check(Float8E4M3{}), check(Float8E5M2{}), check(HiFloat8{}), check(Half{}), check(BFloat16{});
+      check(Int4{}), check(MxFloat4{});
     }
   });
 }
@@ -215,6 +225,31 @@ TEST_CASE("compression can be limited to the slow level", "[any][quantized]") {
       all_reduce(comm, mirrored(data), mirrored(out), how);
       EXPECT_EQ(out[0], 0.004F);
     }
+  });
+}
+
+TEST_CASE("four-bit formats move, feed back, and cross between groups", "[any][quantized]") {
+  on_ranks({4}, [](Comm& comm) {
+    const auto check = [&]<class Wire>(Wire, float top) {
+      // Each format holds 0 and `top` exactly, and one of 1/64 is under half a step beside it.
+      Floats values(301);
+      for (std::size_t i = 0; i < values.size(); ++i) values[i] = i % 4 == 0 ? top : i % 4 == 1 ? -top : 1.0F / 64;
+      const Kokkos::View<float*> in = to_device(values), lost("lost", values.size()), out("out", values.size());
+      all_reduce(comm, in, out, compressed<Wire>(sum).with_feedback(lost), OneShotOnly{});
+      const Floats sums = to_vector(out), losses = to_vector(lost);
+      Floats everyone(4 * values.size());
+      all_gather(comm, in, mirrored(everyone), compressed<Wire>(), OneShotOnly{});
+      int wrong = 0;
+      for (std::size_t i = 0; i < everyone.size(); ++i) {
+        const std::size_t k = i % values.size();
+        const float kept = k % 4 < 2 ? values[k] : 0;
+        wrong += everyone[i] == kept && sums[k] == 4 * kept && losses[k] == values[k] - kept ? 0 : 1;
+      }
+      EXPECT_EQ(wrong, 0);
+      const Policy<topology::Grid<>> by_levels{topology::Grid{2, 2}};
+      check_all_reduce<Wire>(comm, Data::normal, 5001, compressed<Wire>(sum).between_hosts(), by_levels, 2);
+    };
+    check(Int4{}, 7), check(MxFloat4{}, 6);
   });
 }
 
@@ -310,11 +345,30 @@ TEST_CASE("kernels and requests compress as host calls do", "[any][quantized]") 
   });
 }
 
+TEST_CASE("each wire format has a signature of its own", "[quantized]") {
+  using detail::wire_signature;
+  const auto of = []<class... Wire>(Wire...) {
+    return std::set{(wire_signature<decltype(compressed<Wire>())>() & 0xFFF)...,
+                    (wire_signature<decltype(compressed<Wire>().between_hosts())>() & 0xFFF)...};
+  };
+  // The header of a message keeps twelve bits.
+  CHECK(of(Int8{}, Float8E4M3{}, Float8E5M2{}, HiFloat8{}, Half{}, BFloat16{}, Int4{}, MxFloat4{}, CodecOfSize<66>{},
+           CodecOfSize<68>{})
+            .size() == 20);
+}
+
 TEST_CASE("ranks that disagree on compression get an error", "[any][quantized]") {
   on_ranks({2}, [](Comm& comm) {
     const Kokkos::View<float*> data("data", 500);
     EXPECT_ERROR((comm.rank() == 0 ? all_reduce(comm, data, compressed<Int8>(sum), OneShotOnly{})
                                    : all_reduce(comm, data, compressed<Float8E4M3>(sum), OneShotOnly{}),
+                  comm.fence()),
+                 mismatch, "disagree on the compression");
+  });
+  on_ranks({2}, [](Comm& comm) {
+    const Kokkos::View<float*> data("data", 500);
+    EXPECT_ERROR((comm.rank() == 0 ? all_reduce(comm, data, compressed<Int4>(sum), OneShotOnly{})
+                                   : all_reduce(comm, data, compressed<MxFloat4>(sum), OneShotOnly{}),
                   comm.fence()),
                  mismatch, "disagree on the compression");
   });

@@ -47,6 +47,10 @@ template <>
 inline constexpr Bound bound_of<kohort::Half>{0x1p-11, 0x1p-39};
 template <>
 inline constexpr Bound bound_of<kohort::BFloat16>{0x1p-8, 0, 0x1p-134};
+template <>
+inline constexpr Bound bound_of<kohort::Int4>{0, 1.0 / 12};
+template <>
+inline constexpr Bound bound_of<kohort::MxFloat4>{0x1p-2, 1.0 / 12, 0x1p-127};
 
 /// Of the block of 128 that holds element `i`.
 inline double largest_near(std::span<const float> values, std::size_t i) {

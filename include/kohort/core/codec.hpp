@@ -2,6 +2,7 @@
 
 // The wire formats of compressed calls.
 
+#include <kohort/core/four_bit_codecs.hpp>
 #include <kohort/core/scaled.hpp>
 
 namespace kohort {
@@ -18,7 +19,7 @@ concept Codec = std::copyable<C> && requires(const C& codec, const float* in, fl
 namespace detail {
 
 template <class W>
-concept BuiltInWire = OneOf<W, std::int8_t, Float8E4M3, Float8E5M2, HiFloat8, Half, BFloat16>;
+concept BuiltInWire = OneOf<W, std::int8_t, Float8E4M3, Float8E5M2, HiFloat8, Half, BFloat16, Int4, MxFloat4>;
 
 /// A `float` header, then 128 codes. A header of zero or more is the scale. A negative one marks a block whose
 /// scale would leave a float's range, or that holds infinity or NaN. It is then minus the largest finite magnitude,
@@ -161,7 +162,16 @@ struct UserCodec {
 };
 
 template <BuiltInWire W>
-using BuiltInCodec = std::conditional_t<std::same_as<W, BFloat16>, BFloatCodec, ScaledCodec<W>>;
+using BuiltInCodec =
+    std::conditional_t<OneOf<W, Int4, MxFloat4>, std::conditional_t<std::same_as<W, Int4>, Int4Codec, MxFloat4Codec>,
+                       std::conditional_t<std::same_as<W, BFloat16>, BFloatCodec, ScaledCodec<W>>>;
+
+/// Tells apart formats whose blocks have the same size. The four-bit formats are no elements, so they have no kind.
+template <class W>
+KOHORT_INLINE constexpr std::uint32_t wire_id() {
+  if constexpr (OneOf<W, Int4, MxFloat4>) return BuiltInCodec<W>::id;
+  else return static_cast<std::uint32_t>(kind_of<W>());
+}
 
 }  // namespace detail
 }  // namespace kohort

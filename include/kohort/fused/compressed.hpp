@@ -10,6 +10,12 @@
 namespace kohort {
 namespace detail {
 
+/// Never 0, which a call without compression has.
+template <class How>
+KOHORT_INLINE constexpr std::uint32_t wire_signature() {
+  return mix(mix(mix(wire_id<typename How::Wire>(), How::Format::block), How::Format::bytes), How::everywhere) | 1U;
+}
+
 template <class Tag, class In, class Out, class How, class P>
 struct CompressedArguments : Arguments<Tag, In, Out, typename How::Op, P> {
   using Base = Arguments<Tag, In, Out, typename How::Op, P>;
@@ -37,8 +43,7 @@ struct CompressedArguments : Arguments<Tag, In, Out, typename How::Op, P> {
     coding.where = How::everywhere ? Coded::everywhere : Coded::across_groups;
     coding.block = How::Format::block;
     coding.wire_bytes = How::Format::bytes;
-    const std::uint32_t format = mix(static_cast<std::uint32_t>(kind_of<typename How::Wire>()), coding.block);
-    operation.signature.set(Signature::counts(), mix(mix(format, coding.wire_bytes), How::everywhere) | 1U);
+    operation.signature.set(Signature::counts(), wire_signature<How>());
     coding.side.set_flat(nullptr, 0, sizeof(float));
     if (const ArgumentError refusal = lay_out(operation, endpoint, static_cast<const Base&>(*this), tables))
       return refusal;

@@ -9,7 +9,7 @@
 
 namespace kohort {
 
-/// `std::int8_t`, `Float8E4M3`, `Float8E5M2`, `HiFloat8`, `Half`, `BFloat16`, or a `Codec`.
+/// `std::int8_t`, `Float8E4M3`, `Float8E5M2`, `HiFloat8`, `Half`, `BFloat16`, `Int4`, `MxFloat4`, or a `Codec`.
 template <class W>
 concept WireFormat = detail::BuiltInWire<W> || Codec<W>;
 

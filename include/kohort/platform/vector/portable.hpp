@@ -168,6 +168,23 @@ struct Portable {
   }
   static void end_streaming() {}
 
+  /// Stores `table[index]` for each byte of `indices`, which must be under 16. The table has 16 bytes.
+  static void store_looked_up(std::byte* to, const std::int8_t* table, const Ints& indices) {
+#if defined(__aarch64__)
+    Ints found;
+    asm("tbl %0.16b, {%1.16b}, %2.16b"
+        : "=w"(found)
+        : "w"(Ints(reinterpret_cast<const Unaligned<Ints>*>(table)->value)), "w"(indices));
+    reinterpret_cast<Unaligned<Ints>*>(to)->value = found;
+#else
+    std::uint8_t each[bytes];
+    __builtin_memcpy(each, &indices, bytes);
+    keep_in_memory(each);  // reading lanes back costs less than extracting them
+    KOHORT_UNROLL
+    for (std::size_t i = 0; i < bytes; ++i) to[i] = static_cast<std::byte>(table[each[i]]);
+#endif
+  }
+
  private:
   /// The lanes of `a`, and then of `b`, as T. They must fit: x86 saturates, and the others truncate.
   template <class T, class V>

@@ -98,6 +98,13 @@ struct Avx2 {
     asm("vpermd %0, %1, %0" : "+x"(x) : "x"(Ints{0, 4, 1, 5, 2, 6, 3, 7}));
     reinterpret_cast<Unaligned<Ints>*>(to)->value = x;
   }
+
+  KOHORT_AVX2 static void store_looked_up(std::byte* to, const std::int8_t* table, const Ints& indices) {
+    Ints x;
+    asm("vbroadcasti128 %1, %0" : "=x"(x) : "m"(Operand<16>::at(table)));
+    asm("vpshufb %1, %0, %0" : "+x"(x) : "x"(indices));
+    reinterpret_cast<Unaligned<Ints>*>(to)->value = x;
+  }
 };
 
 /// The F, BW, DQ and VL parts.
@@ -160,6 +167,13 @@ struct Avx512 {
     asm("vpackssdw %2, %1, %0" : "=v"(y) : "v"(c), "v"(d));
     asm("vpacksswb %1, %0, %0" : "+v"(x) : "v"(y));
     asm("vpermd %0, %1, %0" : "+v"(x) : "v"(Ints{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}));
+    reinterpret_cast<Unaligned<Ints>*>(to)->value = x;
+  }
+
+  KOHORT_AVX512 static void store_looked_up(std::byte* to, const std::int8_t* table, const Ints& indices) {
+    Ints x;
+    asm("vbroadcasti32x4 %1, %0" : "=v"(x) : "m"(Operand<16>::at(table)));
+    asm("vpshufb %1, %0, %0" : "+v"(x) : "v"(indices));
     reinterpret_cast<Unaligned<Ints>*>(to)->value = x;
   }
 };
