@@ -57,7 +57,14 @@ target_link_libraries(kohort-models PRIVATE kohort::kohort)
 add_library(kohort_bench_suites OBJECT suites_main.cpp)
 target_link_libraries(kohort_bench_suites PUBLIC kohort::mpi CLI11::CLI11)
 
-add_executable(kohort-bench-fused fused/linear.cpp fused/quantized.cpp fused/types.cpp)
+add_executable(kohort-bench-fused fused/quantized.cpp fused/types.cpp)
+if(KOHORT_DNNL_LIBRARY AND KOHORT_DNNL_INCLUDE_DIR)
+  target_sources(kohort-bench-fused PRIVATE fused/linear.cpp fused/product.cpp fused/gpt2.cpp)
+  target_link_libraries(kohort-bench-fused PRIVATE nlohmann_json::nlohmann_json)
+else()
+  message(STATUS "Kohort: the layers' benchmarks need oneDNN as their baseline; leaving them out")
+endif()
+set_target_properties(kohort-bench-fused PROPERTIES UNITY_BUILD ON)
 target_link_libraries(kohort-bench-fused PRIVATE kohort_bench_suites kohort::blas)
 
 add_executable(kohort-bench-solver solver/solver.cpp solver/halos.cpp solver/strided.cpp solver/requests.cpp

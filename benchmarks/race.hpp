@@ -21,6 +21,7 @@ struct Setting {
   kohort::Communicator<>& comm;
   std::vector<std::size_t> numbers;  ///< Sizes or a shape, in place of the suite's own.
   int samples;
+  std::string model{};  ///< A folder, for the suite that runs one.
   int wrong = 0;
 
   template <class... Args>

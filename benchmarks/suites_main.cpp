@@ -17,6 +17,7 @@ int main(int argc, char** argv) try {
     app.add_option("numbers", setting.numbers, "Sizes in bytes, or a shape, in place of the suite's own")
         ->transform(CLI::AsSizeValue(false))
         ->check(CLI::PositiveNumber);
+    app.add_option("--model", setting.model, "For gpt2: a folder with config.json and model.safetensors");
     app.add_option("--samples", setting.samples)->check(CLI::PositiveNumber);
     try {
       app.parse(argc, argv);

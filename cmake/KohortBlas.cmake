@@ -16,8 +16,8 @@ function(kohort_find_blas)
   endif()
 
   # oneDNN's own package asks for OpenCL, which nothing here needs.
-  find_path(KOHORT_DNNL_INCLUDE_DIR dnnl.h)
-  find_library(KOHORT_DNNL_LIBRARY dnnl)
+  find_path(KOHORT_DNNL_INCLUDE_DIR dnnl.h HINTS ENV DNNL_ROOT PATH_SUFFIXES include)
+  find_library(KOHORT_DNNL_LIBRARY dnnl HINTS ENV DNNL_ROOT PATH_SUFFIXES lib)
   if(KOHORT_DNNL_INCLUDE_DIR AND KOHORT_DNNL_LIBRARY)
     target_include_directories(kohort::blas INTERFACE ${KOHORT_DNNL_INCLUDE_DIR})
     target_link_libraries(kohort::blas INTERFACE ${KOHORT_DNNL_LIBRARY})

@@ -1,5 +1,5 @@
-# Only poisson is timed, so the others are compiled for a quick build.
-add_compile_options($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,poisson>>:-O0>)
+# Only poisson and gpt2 are timed, so the others are compiled for a quick build.
+add_compile_options("$<$<NOT:$<IN_LIST:$<TARGET_PROPERTY:NAME>,poisson;gpt2>>:-O0>")
 
 foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback
     sparse_product particles transpose)
@@ -32,4 +32,8 @@ find_package(nlohmann_json 3 QUIET)
 if(CLI11_FOUND AND nlohmann_json_FOUND)
   add_executable(quant_all_reduce quant_all_reduce.cpp)
   target_link_libraries(quant_all_reduce PRIVATE kohort::kohort CLI11::CLI11 nlohmann_json::nlohmann_json)
+  if(TARGET kohort::mpi AND NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP)
+    add_executable(gpt2 gpt2/main.cpp)
+    target_link_libraries(gpt2 PRIVATE kohort::mpi kohort::blas CLI11::CLI11 nlohmann_json::nlohmann_json)
+  endif()
 endif()

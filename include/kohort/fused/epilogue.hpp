@@ -123,20 +123,24 @@ struct Epilogue {
   KOHORT_OUTLINE void store(const float* sums, std::size_t i, Share columns) const {
     const MatrixRef<Y> to = y.row(i);
     const MatrixRef<const R> skipped = residual.row(i);
+    const auto normed = norm.out.row(i);
     const MatrixRef<const B> shifts = bias.row(0);
     const MatrixRef<const float> given{sums, 1, columns.count, 0, 1};
     with_best_vectors([&](auto vectors) KOHORT_INLINED {
       using Isa = decltype(vectors);
       for (std::size_t done = 0; done < columns.count; done += fan_in * row_run) {
         const std::size_t j = (columns.first + done) / fan_in, n = (columns.count - done) / fan_in;
+        // Memory is quickest with several streams under way, and the norm would have only this one.
+        if (Normalizer::given && normed.column_stride == 1)
+          claim_lines(reinterpret_cast<const std::byte*>(normed.data + j), row_run * sizeof *normed.data);
         float spare[fan_in][row_run], other[row_run];
         const float* values[fan_in] = {};
-        for (std::size_t half = 0, at = done; half < fan_in && at < columns.count; ++half, at += row_run) {
-          values[half] = load_run<Isa>(spare[half], given, at, columns.count - at);
+        for (std::size_t side = 0, at = done; side < fan_in && at < columns.count; ++side, at += row_run) {
+          values[side] = load_run<Isa>(spare[side], given, at, columns.count - at);
           if (shifts.data == nullptr) continue;
-          transform_floats<Isa, row_run>(spare[half], Plus{}, values[half],
+          transform_floats<Isa, row_run>(spare[side], Plus{}, values[side],
                                          load_run<Isa>(other, shifts, columns.first + at, columns.count - at));
-          values[half] = spare[half];
+          values[side] = spare[side];
         }
         if constexpr (!std::same_as<F, NoFunction>) {
           apply(spare[0], values, i, j, lesser(n, +row_run));

@@ -107,15 +107,21 @@ struct Multiplier {
         }
         return;
       }
-    // Pauses fall where the kernel's pieces end anyway, so they change no bits.
-    const std::size_t step = pauses ? round_up(between_polls / (out.rows * out.columns) + 1, Kernel::piece_depth(w)) : depth.count;
-    std::size_t done = 0;
-    do {
-      const Share ks{depth.first + done, lesser(step, depth.count - done)};
-      if (!by_library(x, w, out, ks, done > 0)) by_own_kernel(x, w, out, ks, done > 0);
-      done += ks.count;
-      if (pauses) progress();
-    } while (done < depth.count);
+    if (!pauses) return multiply_block(x, w, out, depth, false);
+    // Pauses fall where the kernel's pieces end anyway, so they change no bits and cost little.
+    const std::size_t piece = Kernel::piece_depth(w), height = lesser(out.rows, ProductScratch::panel_rows);
+    const std::size_t width = lesser(out.columns, round_up(between_polls / (height * piece), panel_width));
+    const std::size_t step = greater(between_polls / (height * width) / piece, std::size_t{1}) * piece;
+    for (std::size_t i = 0; i < out.rows; i += height)
+      for (std::size_t j = 0; j < out.columns; j += width) {
+        const auto block = out.block(i, j, lesser(height, out.rows - i), lesser(width, out.columns - j));
+        for (std::size_t done = 0; done < depth.count || done == 0; done += step, progress())
+          multiply_block(x.part({i, block.rows}), w.part({j, block.columns}), block, {depth.first + done, lesser(step, depth.count - done)}, done > 0);
+      }
+  }
+
+  void multiply_block(const In& x, const W& w, const MatrixRef<Sum>& out, Share ks, bool adds) const {
+    if (!by_library(x, w, out, ks, adds)) by_own_kernel(x, w, out, ks, adds);
   }
 
   void by_own_kernel(const In& x, const W& w, const MatrixRef<Sum>& out, Share ks, bool adds) const {

@@ -209,6 +209,8 @@ struct RowSweep {
   KOHORT_HOST_INLINE void add(std::size_t i, std::size_t step) const {
     using V = Pack<Lane, Isa>;
     constexpr std::size_t terms = Steps * Reader::terms;
+    // A lone row's sum would wait for each addition, so several columns' are made side by side.
+    constexpr std::size_t packs = Height == 1 && Packed && Reader::terms > 1 && Isa::bytes > 16 ? 4 : 1;
     V factors[Height][terms];
     KOHORT_UNROLL
     for (std::size_t r = 0; r < Height; ++r) {
@@ -220,18 +222,22 @@ struct RowSweep {
       const std::byte* from = copy.w.data + step * copy.w.step_bytes + run * copy.run_bytes;
       Lane* to = copy.sums + i * stride + run * copy.width;
       KOHORT_KEEP_ROLLED
-      for (const Lane* const end = to + copy.width; to != end; to += V::lanes, from += V::lanes * Reader::bytes) {
-        V totals[Height];
+      for (const Lane* const end = to + copy.width; to != end; to += packs * V::lanes, from += packs * V::lanes * Reader::bytes) {
+        V totals[Height * packs];
+        const auto place = [&](std::size_t e) KOHORT_INLINED { return to + e / packs * stride + e % packs * V::lanes; };
         KOHORT_UNROLL
-        for (std::size_t r = 0; r < Height; ++r) totals[r] = V::load(to + r * stride);
+        for (std::size_t e = 0; e < Height * packs; ++e) totals[e] = V::load(place(e));
         KOHORT_UNROLL
         for (std::size_t t = 0; t < terms; ++t) {
-          const V weights = Reader::template load<Isa>(from + t / Reader::terms * copy.w.step_bytes, t % Reader::terms);
           KOHORT_UNROLL
-          for (std::size_t r = 0; r < Height; ++r) totals[r].add_product(weights, factors[r][t]);
+          for (std::size_t p = 0; p < packs; ++p) {
+            const V weights = Reader::template load<Isa>(from + t / Reader::terms * copy.w.step_bytes + p * V::lanes * Reader::bytes, t % Reader::terms);
+            KOHORT_UNROLL
+            for (std::size_t r = 0; r < Height; ++r) totals[r * packs + p].add_product(weights, factors[r][t]);
+          }
         }
         KOHORT_UNROLL
-        for (std::size_t r = 0; r < Height; ++r) totals[r].store(to + r * stride);
+        for (std::size_t e = 0; e < Height * packs; ++e) totals[e].store(place(e));
       }
     }
   }

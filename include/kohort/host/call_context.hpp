@@ -171,7 +171,7 @@ class CallContext {
     if (!on_host()) return call_as_team(a, work);
     if constexpr (!std::same_as<typename A::Engine, engine::Proxy>) {
       // Only a fused operation's own calls, which are on matrices, are resumed.
-      if constexpr (is_matrix_ref<typename A::Out>)
+      if constexpr (is_matrix_ref<std::remove_cvref_t<typename A::Out>>)
         if (resumption_ != nullptr) return resumption_->call(*host_, a, label_, work);
       call_in_general(*host_, a, a.reducer(), label_, work);
     }
