@@ -12,15 +12,24 @@ class SeparateDecoder {
       : shard_(shard),
         embeddings_(shard.model.matrix("wte.weight", shard.model.vocabulary, shard.model.width)),
         places_(shard.places()),
-        head_(OneDnnLayer::of(1, kohort::detail::matrix_of(embeddings_).block(shard.words.first, 0, shard.words.count, shard.model.width).transposed()).value()),
+        head_(OneDnnLayer::of(1, kohort::detail::matrix_of(embeddings_)
+                                     .block(shard.words.first, 0, shard.words.count, shard.model.width)
+                                     .transposed())
+                  .value()),
         first_norm_(shard.norm_before(0)),
         partial_("partial", 1, shard.model.width) {
     for (std::size_t i = 0; i < shard.model.layers; ++i)
-      blocks_.push_back({{shard.attention_in(i), true}, {shard.attention_out(i), adds_biases}, {shard.mlp_in(i), true},
-                         {shard.mlp_out(i), adds_biases}, shard.norm_within(i), shard.norm_before(i + 1), gpt2::Attention(shard)});
+      blocks_.push_back({{shard.attention_in(i), true},
+                         {shard.attention_out(i), adds_biases},
+                         {shard.mlp_in(i), true},
+                         {shard.mlp_out(i), adds_biases},
+                         shard.norm_within(i),
+                         shard.norm_before(i + 1),
+                         gpt2::Attention(shard)});
   }
 
-  [[nodiscard]] int step(int token, std::size_t position, const gpt2::Activations& a, const gpt2::Matrix& logits) const {
+  [[nodiscard]] int step(int token, std::size_t position, const gpt2::Activations& a,
+                         const gpt2::Matrix& logits) const {
     std::copy_n(&embeddings_(token, 0), a.x.size(), a.x.data());
     add_and_norm(gpt2::Matrix(&places_(position, 0), 1, a.x.size()), first_norm_, a);
     for (const Block& b : blocks_) {
@@ -47,7 +56,9 @@ class SeparateDecoder {
     OneDnnLayer product;
 
     Layer(const gpt2::Dense& dense, bool biased)
-        : bias(dense.bias), product(OneDnnLayer::of(1, kohort::detail::matrix_of(dense.weight), biased ? bias.data() : nullptr).value()) {}
+        : bias(dense.bias),
+          product(OneDnnLayer::of(1, kohort::detail::matrix_of(dense.weight), biased ? bias.data() : nullptr).value()) {
+    }
   };
 
   struct Block {
@@ -72,7 +83,8 @@ class SeparateDecoder {
 };
 
 void gpt2_suite(Setting& setting) {
-  if (setting.model.empty()) throw std::invalid_argument("gpt2 needs --model, a folder with config.json and model.safetensors");
+  if (setting.model.empty())
+    throw std::invalid_argument("gpt2 needs --model, a folder with config.json and model.safetensors");
   const gpt2::Checkpoint model(setting.model);
   const std::size_t steps = std::min(setting.numbers.empty() ? 64 : setting.numbers[0], model.positions);
   const gpt2::Shard shard(model, setting.comm.rank(), setting.comm.size());
@@ -82,7 +94,8 @@ void gpt2_suite(Setting& setting) {
   const gpt2::Matrix logits("logits", 1, shard.words.count), expected("expected", 1, shard.words.count);
   const auto times = race(setting, {[&] {
                                       int token = 0;
-                                      for (std::size_t at = 0; at < steps; ++at) token = separate.step(token, at, a, expected);
+                                      for (std::size_t at = 0; at < steps; ++at)
+                                        token = separate.step(token, at, a, expected);
                                     },
                                     [&] {
                                       int token = 0;
@@ -94,7 +107,8 @@ void gpt2_suite(Setting& setting) {
                                     }});
   setting.check("the last logits", logits, expected, 1e-4);
   const auto rate = [&](double micros) { return 1e6 * static_cast<double>(steps) / micros; };
-  setting.print("Tokens a second over {} steps: oneDNN and MPI {:.1f}; Kohort {:.1f}; speed-up {:.2f}\n", steps, rate(times[0]), rate(times[1]), times[0] / times[1]);
+  setting.print("Tokens a second over {} steps: oneDNN and MPI {:.1f}; Kohort {:.1f}; speed-up {:.2f}\n", steps,
+                rate(times[0]), rate(times[1]), times[0] / times[1]);
 }
 
 const bool gpt2_suite_listed = (suites().insert({"gpt2", gpt2_suite}), true);

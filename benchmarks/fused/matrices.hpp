@@ -23,7 +23,9 @@ template <class T = float>
 Matrix<T> random_matrix(std::size_t rows, std::size_t columns, int seed) {
   const Matrix<T> matrix("matrix", rows, columns);
   std::minstd_rand random(seed + 1);
-  if constexpr (std::integral<T>) std::generate_n(matrix.data(), matrix.size(), [&] { return static_cast<T>(static_cast<int>(random() % 127) - 63); });
+  if constexpr (std::integral<T>)
+    std::generate_n(matrix.data(), matrix.size(),
+                    [&] { return static_cast<T>(static_cast<int>(random() % 127) - 63); });
   else fill_normal(matrix, seed);
   return matrix;
 }

@@ -24,12 +24,13 @@ void product_case(Setting& setting, const char* type, const LayerShape& s) {
   const auto with = [&](const auto& weight) -> std::function<void()> {
     return [&, weight] { touch_input(x), kohort::linear(x, weight, y), touch_output(y); };
   };
-  const auto times = race(setting, {[&] {
-                                      touch_input(x);
-                                      baseline(native ? static_cast<const void*>(x.data()) : wide_x.data(), expected.data());
-                                      touch_output(expected);
-                                    },
-                                    with(kohort::transposed(w)), with(kohort::prepack(kohort::transposed(w)))});
+  const auto times =
+      race(setting, {[&] {
+                       touch_input(x);
+                       baseline(native ? static_cast<const void*>(x.data()) : wide_x.data(), expected.data());
+                       touch_output(expected);
+                     },
+                     with(kohort::transposed(w)), with(kohort::prepack(kohort::transposed(w)))});
   setting.check(type, y, expected, 1e-4);
   setting.print("{:>10}{:>20}{:>24}{:>10.0f}{:>10.2f}{:>11.2f}\n", type, fmt::format("{} x {} x {}", s.m, s.k, s.n),
                 baseline.kernel() + (native ? "" : ", float"), 2e-3 * static_cast<double>(s.m * s.k * s.n) / times[0],
@@ -37,8 +38,10 @@ void product_case(Setting& setting, const char* type, const LayerShape& s) {
 }
 
 void product_suite(Setting& setting) {
-  setting.print("kohort::linear's rate as a share of oneDNN {}.{}'s, whose own is in 10^9 operations a second\n", dnnl_version()->major, dnnl_version()->minor);
-  setting.print("{:>10}{:>20}{:>24}{:>10}{:>10}{:>11}\n", "type", "M x K x N", "its kernel", "its rate", "N x K", "prepacked");
+  setting.print("kohort::linear's rate as a share of oneDNN {}.{}'s, whose own is in 10^9 operations a second\n",
+                dnnl_version()->major, dnnl_version()->minor);
+  setting.print("{:>10}{:>20}{:>24}{:>10}{:>10}{:>11}\n", "type", "M x K x N", "its kernel", "its rate", "N x K",
+                "prepacked");
   const auto shapes = shapes_of(setting, {{1, 1024, 2816}, {6, 1024, 2816}, {48, 1024, 2816}, {300, 1024, 2816}});
   for (const LayerShape& shape : shapes) product_case<float>(setting, "float", shape);
   for (const LayerShape& shape : shapes) product_case<kohort::BFloat16>(setting, "BFloat16", shape);
@@ -69,8 +72,10 @@ void coded_weights_suite(Setting& setting) {
     setting.check("a weight of codes", y, expected, 1e-4);
     return run;
   };
-  const auto times = race(setting, {[&] { touch_input(x), baseline(x.data(), y.data()), touch_output(y); }, with(codes), with(pairs)});
-  setting.print("oneDNN in float {:.0f} us; speed-up with an int8 weight {:.2f}, and with int4 {:.2f}\n", times[0], times[0] / times[1], times[0] / times[2]);
+  const auto times =
+      race(setting, {[&] { touch_input(x), baseline(x.data(), y.data()), touch_output(y); }, with(codes), with(pairs)});
+  setting.print("oneDNN in float {:.0f} us; speed-up with an int8 weight {:.2f}, and with int4 {:.2f}\n", times[0],
+                times[0] / times[1], times[0] / times[2]);
 }
 
 const bool product_suites_listed = (suites().insert({{"product", product_suite}, {"int8", coded_weights_suite}}), true);

@@ -62,7 +62,8 @@ class Checkpoint {
                                {"tie_word_embeddings", true}};
     for (const auto& [key, value] : usual.items())
       if (config.value(key, value) != value)
-        throw std::runtime_error(fmt::format("{} is {}, and only {} is supported", key, config[key].dump(), value.dump()));
+        throw std::runtime_error(
+            fmt::format("{} is {}, and only {} is supported", key, config[key].dump(), value.dump()));
     const auto count = [&](const char* key) -> std::size_t {
       if (!config.at(key).is_number_unsigned() || config[key] == 0)
         throw std::runtime_error(fmt::format("{} is {}, and should be a positive integer", key, config[key].dump()));
@@ -80,7 +81,8 @@ class Checkpoint {
     naming(path_, [&](std::ifstream file) {
       const auto& tensor = tensors_.at(tensors_.contains("transformer." + name) ? "transformer." + name : name);
       if (tensor.at("shape") != nlohmann::json(shape))
-        throw std::runtime_error(fmt::format("{} is {}, and config.json makes it {}", name, tensor["shape"].dump(), shape));
+        throw std::runtime_error(
+            fmt::format("{} is {}, and config.json makes it {}", name, tensor["shape"].dump(), shape));
       const std::uint64_t begin = tensor.at("data_offsets").at(0), end = tensor["data_offsets"].at(1);
       const auto widen = [&]<class T>(T /*type*/) {
         const std::size_t count = shape[0] * (shape.size() > 1 ? shape[1] : 1);
@@ -96,7 +98,8 @@ class Checkpoint {
       if (tensor.at("dtype") == "F32") widen(float{});
       else if (tensor["dtype"] == "F16") widen(kohort::Half{});
       else if (tensor["dtype"] == "BF16") widen(kohort::BFloat16{});
-      else throw std::runtime_error(fmt::format("{} is {}, and should be F32, F16 or BF16", name, tensor["dtype"].dump()));
+      else
+        throw std::runtime_error(fmt::format("{} is {}, and should be F32, F16 or BF16", name, tensor["dtype"].dump()));
     });
     return values;
   }

@@ -32,9 +32,11 @@ class Decoder {
     for (const Block& b : blocks_) {
       linear(a.normed, b.attention_in.weight, a.qkv, bias(b.attention_in.bias));
       b.attention(a.qkv, position, a.attended);
-      linear_all_reduce(comm_, a.attended, b.attention_out.weight, a.x, bias(b.attention_out.bias), residual(a.x), norm(b.within), sum);
+      linear_all_reduce(comm_, a.attended, b.attention_out.weight, a.x, bias(b.attention_out.bias), residual(a.x),
+                        norm(b.within), sum);
       linear(a.normed, b.mlp_in.weight, a.hidden, bias(b.mlp_in.bias), epilogue(Gelu{}));
-      linear_all_reduce(comm_, a.hidden, b.mlp_out.weight, a.x, bias(b.mlp_out.bias), residual(a.x), norm(b.after), sum);
+      linear_all_reduce(comm_, a.hidden, b.mlp_out.weight, a.x, bias(b.mlp_out.bias), residual(a.x), norm(b.after),
+                        sum);
     }
   }
 

@@ -39,7 +39,8 @@ void collect(kohort::Communicator<>& comm, const Matrix& logits, std::size_t voc
   for (int rank = 0; rank < comm.size(); ++rank) counts[rank] = kohort::share_of(vocabulary, rank, comm.size()).count;
   for (std::size_t i = 0; i < logits.extent(0); ++i) {
     all.resize(all.size() + vocabulary);
-    kohort::all_gather_v(comm, std::span(logits.data() + i * logits.extent(1), logits.extent(1)), std::span(all).last(vocabulary), counts);
+    kohort::all_gather_v(comm, std::span(logits.data() + i * logits.extent(1), logits.extent(1)),
+                         std::span(all).last(vocabulary), counts);
   }
 }
 
@@ -48,7 +49,8 @@ void generate(kohort::Communicator<>& comm, Settings settings) {
   std::vector<int>& tokens = settings.tokens;
   const std::size_t given = tokens.size();
   if (settings.wanted > model.positions || given + settings.wanted - 1 > model.positions)
-    throw std::runtime_error(fmt::format("{} tokens and {} more pass the model's {} positions", given, settings.wanted, model.positions));
+    throw std::runtime_error(
+        fmt::format("{} tokens and {} more pass the model's {} positions", given, settings.wanted, model.positions));
   for (const int token : tokens)
     if (static_cast<std::size_t>(token) >= model.vocabulary)
       throw std::runtime_error(fmt::format("token {} is not among the model's {}", token, model.vocabulary));
@@ -75,8 +77,10 @@ void generate(kohort::Communicator<>& comm, Settings settings) {
   const double writing = timer.seconds();
 
   if (comm.rank() != 0) return;
-  if (keeps && !std::ofstream(settings.logits, std::ios::binary)
-                    .write(reinterpret_cast<const char*>(kept.data()), static_cast<std::streamsize>(kept.size() * sizeof(float))).flush())
+  if (keeps &&
+      !std::ofstream(settings.logits, std::ios::binary)
+           .write(reinterpret_cast<const char*>(kept.data()), static_cast<std::streamsize>(kept.size() * sizeof(float)))
+           .flush())
     throw std::system_error(errno, std::generic_category(), settings.logits);
   fmt::print("{}\n", fmt::join(std::span(tokens).subspan(given), " "));
   fmt::print("{} ranks read {:.0f} tokens a second", comm.size(), static_cast<double>(given) / reading);
@@ -96,9 +100,14 @@ int main(int argc, char** argv) try {
     CLI::App app("Continues a list of tokens, greedily. It prints the new ones, and then the rates");
     app.add_option("folder", settings.folder, "It has config.json and model.safetensors")->required();
     app.add_option("tokens", settings.tokens)->required();
-    app.add_option("--new", settings.wanted, "How many tokens to add")->check(CLI::PositiveNumber)->capture_default_str();
-    app.add_option("--wire", settings.wire, "The format in which sums travel")->check(CLI::IsMember(wires))->capture_default_str();
-    app.add_option("--logits", settings.logits, "A new file for each position's logits, as raw float32")->check(CLI::NonexistentPath);
+    app.add_option("--new", settings.wanted, "How many tokens to add")
+        ->check(CLI::PositiveNumber)
+        ->capture_default_str();
+    app.add_option("--wire", settings.wire, "The format in which sums travel")
+        ->check(CLI::IsMember(wires))
+        ->capture_default_str();
+    app.add_option("--logits", settings.logits, "A new file for each position's logits, as raw float32")
+        ->check(CLI::NonexistentPath);
     try {
       app.parse(argc, argv);
       generate(comm, settings);

@@ -39,15 +39,25 @@ class Shard {
   [[nodiscard]] Dense attention_in(std::size_t layer) const {
     return columns_of(name(layer, "attn.c_attn"), model.width, 3, own_columns());
   }
-  [[nodiscard]] Dense attention_out(std::size_t layer) const { return rows_of(name(layer, "attn.c_proj"), model.width, own_columns()); }
-  [[nodiscard]] Dense mlp_in(std::size_t layer) const { return columns_of(name(layer, "mlp.c_fc"), model.inner, 1, inner); }
-  [[nodiscard]] Dense mlp_out(std::size_t layer) const { return rows_of(name(layer, "mlp.c_proj"), model.inner, inner); }
+  [[nodiscard]] Dense attention_out(std::size_t layer) const {
+    return rows_of(name(layer, "attn.c_proj"), model.width, own_columns());
+  }
+  [[nodiscard]] Dense mlp_in(std::size_t layer) const {
+    return columns_of(name(layer, "mlp.c_fc"), model.inner, 1, inner);
+  }
+  [[nodiscard]] Dense mlp_out(std::size_t layer) const {
+    return rows_of(name(layer, "mlp.c_proj"), model.inner, inner);
+  }
 
   /// The one before a layer's attention, or after the last layer.
-  [[nodiscard]] Norm norm_before(std::size_t layer) const { return norm(layer < model.layers ? name(layer, "ln_1") : "ln_f"); }
+  [[nodiscard]] Norm norm_before(std::size_t layer) const {
+    return norm(layer < model.layers ? name(layer, "ln_1") : "ln_f");
+  }
   [[nodiscard]] Norm norm_within(std::size_t layer) const { return norm(name(layer, "ln_2")); }
 
-  [[nodiscard]] Matrix embeddings() const { return some_rows(model.matrix("wte.weight", model.vocabulary, model.width), words); }
+  [[nodiscard]] Matrix embeddings() const {
+    return some_rows(model.matrix("wte.weight", model.vocabulary, model.width), words);
+  }
   [[nodiscard]] Matrix places() const { return model.matrix("wpe.weight", model.positions, model.width); }
 
  private:
@@ -65,12 +75,15 @@ class Shard {
 
   /// The bias stays whole, since it is added once, after the sum over ranks.
   [[nodiscard]] Dense rows_of(const std::string& stem, std::size_t all, kohort::Share mine) const {
-    return {some_rows(model.matrix(stem + ".weight", all, model.width), mine), model.vector(stem + ".bias", model.width)};
+    return {some_rows(model.matrix(stem + ".weight", all, model.width), mine),
+            model.vector(stem + ".bias", model.width)};
   }
 
   /// The same columns of each of several blocks of `each`.
-  [[nodiscard]] Dense columns_of(const std::string& stem, std::size_t each, std::size_t blocks, kohort::Share mine) const {
-    const Dense whole{model.matrix(stem + ".weight", model.width, blocks * each), model.vector(stem + ".bias", blocks * each)};
+  [[nodiscard]] Dense columns_of(const std::string& stem, std::size_t each, std::size_t blocks,
+                                 kohort::Share mine) const {
+    const Dense whole{model.matrix(stem + ".weight", model.width, blocks * each),
+                      model.vector(stem + ".bias", blocks * each)};
     Dense part{Matrix(stem, model.width, blocks * mine.count), Vector(stem, blocks * mine.count)};
     for (std::size_t block = 0; block < blocks; ++block) {
       const std::size_t from = block * each + mine.first, to = block * mine.count;
@@ -109,7 +122,8 @@ class Attention {
         float total = 0;
         for (std::size_t t = 0; t < seen; ++t) total += scores[t] = std::exp(scores[t] - largest);
         std::fill_n(&out(i, first), head_width_, 0);
-        for (std::size_t t = 0; t < seen; ++t) add_multiple(&out(i, first), &values_(t, first), scores[t] / total, head_width_);
+        for (std::size_t t = 0; t < seen; ++t)
+          add_multiple(&out(i, first), &values_(t, first), scores[t] / total, head_width_);
       }
     });
   }

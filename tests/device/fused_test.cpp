@@ -61,7 +61,8 @@ struct LocalLayers {
   KOHORT_ANY_CALLEE
   template <class C>
   KOKKOS_FUNCTION void run(const C& where) const {
-    static_cast<void>(kohort::linear(where, x, w, y, kohort::epilogue(Squared{}), kohort::rms_norm(gamma, epsilon, normed)));
+    static_cast<void>(
+        kohort::linear(where, x, w, y, kohort::epilogue(Squared{}), kohort::rms_norm(gamma, epsilon, normed)));
     static_cast<void>(kohort::grouped_linear(where, starts, x, weights, grouped));
   }
 };
@@ -188,7 +189,8 @@ TEST_CASE("A host call's tiles of a product run beside its collectives, in a pla
         const HostGrid<double> total = summed_products(2);
         const kohort::Share mine = kohort::share_of(m, comm.rank(), 2);
         const std::vector<float> shift = random_line<float>(n, 1);
-        const Grid<float> x = random_on_device<float>(m, k, comm.rank()), w = random_on_device<float>(k, n, 50 + comm.rank());
+        const Grid<float> x = random_on_device<float>(m, k, comm.rank()),
+                          w = random_on_device<float>(k, n, 50 + comm.rank());
         const Grid<float> whole("whole", m, n), share("share", mine.count, n), scaled("scaled", m, 3);
         const Grid<std::int8_t> codes("codes", mine.count, 64), ones("ones", 64, 3), kept("kept", m, 64);
         Kokkos::deep_copy(codes, static_cast<std::int8_t>(comm.rank() + 1));
@@ -196,7 +198,8 @@ TEST_CASE("A host call's tiles of a product run beside its collectives, in a pla
         kohort::Plan plan(comm);
         kohort::linear_all_reduce(plan, x, w, whole, kohort::bias(to_device(shift)), Direct{});
         kohort::linear_reduce_scatter(plan, x, w, share, Direct{});
-        kohort::all_gather_linear(plan, kohort::dequantized(codes, 0.5F), kohort::dequantized(ones, Line<float>(to_device(std::array{1.0F, 2.0F, 3.0F}))),
+        kohort::all_gather_linear(plan, kohort::dequantized(codes, 0.5F),
+                                  kohort::dequantized(ones, Line<float>(to_device(std::array{1.0F, 2.0F, 3.0F}))),
                                   scaled, kohort::keep_gathered(kept), Direct{});
         if (comm.rank() == 0) plan.run();
         else plan.start().wait();
@@ -204,9 +207,11 @@ TEST_CASE("A host call's tiles of a product run beside its collectives, in a pla
         const auto code = [](std::size_t i, std::size_t) { return i < 3 ? 1.0 : 2.0; };
         EXPECT_EQ(count_wrong(whole, [&](std::size_t i, std::size_t j) { return total(i, j) + shift[j]; }, 1e-5), 0U);
         EXPECT_EQ(count_wrong(share, rows_of(total, mine), 1e-5), 0U);
-        EXPECT_EQ(count_wrong(scaled, [&](std::size_t i, std::size_t j) { return 32 * code(i, j) * wide(j + 1); }, 0), 0U);
+        EXPECT_EQ(
+            count_wrong(scaled, [&](std::size_t i, std::size_t j) { return 32 * code(i, j) * wide(j + 1); }, 0), 0U);
         EXPECT_EQ(count_wrong(kept, code, 0), 0U);
-        EXPECT_ERROR((kohort::linear_reduce_scatter(comm, x, w, whole, Direct{}), comm.fence()), invalid_argument, "shape of the output");
+        EXPECT_ERROR((kohort::linear_reduce_scatter(comm, x, w, whole, Direct{}), comm.fence()), invalid_argument,
+                     "shape of the output");
       },
       two_teams);
 }
@@ -233,9 +238,15 @@ TEST_CASE("Layers with no communication, on an instance and on a league", "[fuse
     const Grid<float> weights = to_device(stacked);
     const auto league = comm.open_league({.teams = 2, .team_size = 32});
     for (const bool in_league : {false, true}) {
-      const LocalLayers layers{to_device(x), Grid<float>("y", m, width), Grid<float>("normed", m, width), Grid<float>("grouped", m, width),
-                               kohort::prepack(kohort::dequantized(Grid<kohort::Int4Pair>(to_device(pairs)), 0.25F, kohort::zero_point(1))),
-                               decltype(LocalLayers::weights)(weights.data(), 2, depth, width), to_device(gamma), to_device(std::array{0, 2, 4})};
+      const LocalLayers layers{
+          to_device(x),
+          Grid<float>("y", m, width),
+          Grid<float>("normed", m, width),
+          Grid<float>("grouped", m, width),
+          kohort::prepack(kohort::dequantized(Grid<kohort::Int4Pair>(to_device(pairs)), 0.25F, kohort::zero_point(1))),
+          decltype(LocalLayers::weights)(weights.data(), 2, depth, width),
+          to_device(gamma),
+          to_device(std::array{0, 2, 4})};
       if (in_league) Kokkos::parallel_for("layers", league.policy(), LocalLayersOnLeague{league, layers});
       else layers.run(comm.space());
       comm.fence();

@@ -118,7 +118,8 @@ TEST_CASE("A zero point means the same for an int8 input as for any other", "[fu
       add_product(plain, x, [&](std::size_t k, std::size_t j) { return w.values(k, j) * scale(group(k), j) / 2; }, p.k);
       add_product(
           shifted, x,
-          [&](std::size_t k, std::size_t j) { return (w.values(k, j) - zero(group(k), j)) * scale(group(k), j) / 2; }, p.k);
+          [&](std::size_t k, std::size_t j) { return (w.values(k, j) - zero(group(k), j)) * scale(group(k), j) / 2; },
+          p.k);
       const auto input = [&](std::size_t rows) { return dequantized(rows_of(x, {0, rows}), 0.5F); };
       const auto with_zero = dequantized(w.plain, scale, zero_point(zero));
       at_each_vector_level([&] { check_batches(input, prepack(dequantized(w.plain, scale)), plain, 0.05); });
@@ -165,11 +166,12 @@ TEST_CASE("The libraries agree with loops in double, and oneDNN reads a prepacke
         using Total = std::conditional_t<std::integral<T>, std::int32_t, float>;
         const HostGrid<Total> y("y", rows, n - 64);
         detail::onednn_takes_all = true;
-        const bool taken = detail::onednn_multiply(detail::matrix_of(x).as_const(),
-                                                   detail::weight_of(packed).part({64, n - 64}).values, detail::matrix_of(y));
+        const bool taken = detail::onednn_multiply(
+            detail::matrix_of(x).as_const(), detail::weight_of(packed).part({64, n - 64}).values, detail::matrix_of(y));
         detail::onednn_takes_all = false;
         EXPECT((taken || std::same_as<T, BFloat16>));  // for which it needs AVX-512
-        if (taken) EXPECT_EQ(count_wrong(y, [&](std::size_t i, std::size_t j) { return expected(i, 64 + j); }, 1e-4), 0U);
+        if (taken)
+          EXPECT_EQ(count_wrong(y, [&](std::size_t i, std::size_t j) { return expected(i, 64 + j); }, 1e-4), 0U);
 #endif
       }
     };

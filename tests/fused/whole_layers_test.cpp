@@ -65,8 +65,8 @@ struct GatedBlock {
   KOHORT_ANY_CALLEE
   template <class C>
   KOKKOS_FUNCTION auto summed(C&& caller) const {
-    return linear_all_reduce(caller, x, w, y, bias(shift), epilogue(Gated{}), residual(y), layer_norm(gamma, beta, 1e-5F, out),
-                             quantize_into(codes, scales));
+    return linear_all_reduce(caller, x, w, y, bias(shift), epilogue(Gated{}), residual(y),
+                             layer_norm(gamma, beta, 1e-5F, out), quantize_into(codes, scales));
   }
   KOHORT_ANY_CALLEE
   template <class C>
@@ -86,7 +86,9 @@ struct GatedBlock {
       std::vector<double> row(n);
       double mean = 0, variance = 0, largest = 0;
       for (std::size_t j = 0; j < n; ++j)
-        mean += (row[j] = (total(i, 2 * j) + added[2 * j]) * (total(i, 2 * j + 1) + added[2 * j + 1] + 1) + skipped(i, j)) / n;
+        mean +=
+            (row[j] = (total(i, 2 * j) + added[2 * j]) * (total(i, 2 * j + 1) + added[2 * j + 1] + 1) + skipped(i, j)) /
+            n;
       for (const double value : row) variance += (value - mean) * (value - mean) / n;
       for (std::size_t j = 0; j < n; ++j) {
         const double expected = times[j] * (row[j] - mean) / std::sqrt(variance + 1e-5) + plus[j];
@@ -130,34 +132,47 @@ TEST_CASE("A gated layer with a layer norm and a quantized output, from every ca
     using Block = const GatedBlock&;
     check(comm.size(), [&](Block block) { block.summed(comm); });
     check(comm.size(), [&](Block block) { block.summed(comm.async()).wait(); });
-    check(comm.size(), [&](Block block) { in_kernel(port, KOKKOS_LAMBDA(const Team& team) { block.summed(port(team)); }); });
-    check(comm.size(), [&](Block block) { on_league(comm, KOKKOS_LAMBDA(const LeaguePort<Team>& all) { block.summed(all); }); });
+    check(comm.size(),
+          [&](Block block) { in_kernel(port, KOKKOS_LAMBDA(const Team& team) { block.summed(port(team)); }); });
+    check(comm.size(),
+          [&](Block block) { on_league(comm, KOKKOS_LAMBDA(const LeaguePort<Team>& all) { block.summed(all); }); });
     check(1, [&](Block block) { block.local(comm.space()); });
     check(1, [&](Block block) { block.local(comm.async()).wait(); });
-    check(1, [&](Block block) { in_kernel(port, KOKKOS_LAMBDA(const Team& team) { static_cast<void>(block.local(team)); }); });
-    check(1, [&](Block block) { on_league(comm, KOKKOS_LAMBDA(const LeaguePort<Team>& all) { static_cast<void>(block.local(all)); }); });
+    check(1, [&](Block block) {
+      in_kernel(port, KOKKOS_LAMBDA(const Team& team) { static_cast<void>(block.local(team)); });
+    });
+    check(1, [&](Block block) {
+      on_league(comm, KOKKOS_LAMBDA(const LeaguePort<Team>& all) { static_cast<void>(block.local(all)); });
+    });
   });
 }
 
 TEST_CASE("A product before an all-to-all, and after one", "[fused][any]") {
   on_ranks({1, 3}, [](Comm& comm) {
     // The last takes several rounds in a team's workspace.
-    for (const auto [m, k, n] : {std::array<std::size_t, 3>{1, 2, 1}, {0, 3, 4}, {17, 70, 200}, {5, 0, 3}, {601, 5, 700}})
+    for (const auto [m, k, n] :
+         {std::array<std::size_t, 3>{1, 2, 1}, {0, 3, 4}, {17, 70, 200}, {5, 0, 3}, {601, 5, 700}})
       for (const bool kernel : {false, true}) {
         const Share rows = share_of(m, comm.rank(), comm.size()), columns = share_of(n, comm.rank(), comm.size());
         const HostGrid<float> all_x = random_grid<float>(m, k, 1), weight = random_grid<float>(k, n, 2);
         const HostGrid<float> wide_x = random_grid<float>(m, n, 3), narrowing = random_grid<float>(n, k, 4);
         const Grid<float> x = to_device(rows_of(all_x, rows)), part = to_device(columns_of(wide_x, columns));
         const auto w = prepack(Grid<float>(to_device(weight))), back = prepack(Grid<float>(to_device(narrowing)));
-        const Grid<float> y = random_on_device<float>(m, columns.count, 5), joined = random_on_device<float>(rows.count, k, 6);
+        const Grid<float> y = random_on_device<float>(m, columns.count, 5),
+                          joined = random_on_device<float>(rows.count, k, 6);
         FROM(kernel, comm, {
           linear_all_to_all(caller, x, w, y, epilogue(Placed{}));
           all_to_all_linear(caller, part, back, joined, epilogue(Placed{}));
         });
         const HostGrid<double> first = product_of(all_x, weight), second = product_of(wide_x, narrowing);
         const auto place = [](std::size_t i, std::size_t j) { return 3 * wide(i) - wide(j); };
-        EXPECT_EQ(count_wrong(y, [&](std::size_t i, std::size_t j) { return first(i, columns.first + j) + place(i, j); }, 3e-4), 0U);
-        EXPECT_EQ(count_wrong(joined, [&](std::size_t i, std::size_t j) { return second(rows.first + i, j) + place(i, j); }, 3e-4), 0U);
+        EXPECT_EQ(count_wrong(
+                      y, [&](std::size_t i, std::size_t j) { return first(i, columns.first + j) + place(i, j); }, 3e-4),
+                  0U);
+        EXPECT_EQ(
+            count_wrong(
+                joined, [&](std::size_t i, std::size_t j) { return second(rows.first + i, j) + place(i, j); }, 3e-4),
+            0U);
       }
   });
 }
@@ -172,7 +187,8 @@ TEST_CASE("A plan of layers runs, starts and takes other buffers; ranks may mix 
     const HostGrid<double> middle("middle", m, 3), expected("expected", m, 2);
     add_product(middle, total, narrowing, n);
     add_product(expected, middle, last, 3);
-    const Grid<float> x = random_on_device<float>(m, k, rank), share("share", mine.count, n), gathered("gathered", m, 3), y("y", m, 2);
+    const Grid<float> x = random_on_device<float>(m, k, rank), share("share", mine.count, n),
+                      gathered("gathered", m, 3), y("y", m, 2);
     const Grid<float> w1 = random_on_device<float>(k, n, 50 + rank), w2 = to_device(narrowing), w3 = to_device(last);
     Plan plan(comm);
     linear_reduce_scatter(plan, x, w1, share);
@@ -223,9 +239,12 @@ TEST_CASE("A layer's request waits for no peer when it starts, and keeps its Vie
 
     // With `ordered`, a row alone has the bits that it had among many.
     const Grid<float> alone("alone", 1, n);
-    linear_all_reduce(comm, random_on_device<float>(1, k, comm.rank()), random_on_device<float>(k, n, 50 + comm.rank()), alone, ordered(sum));
+    linear_all_reduce(comm, random_on_device<float>(1, k, comm.rank()), random_on_device<float>(k, n, 50 + comm.rank()),
+                      alone, ordered(sum));
     EXPECT(same_elements(alone, rows_of(y, {0, 1})));
-    EXPECT_ERROR(linear_all_reduce(comm.async(), y, Grid<float>("w", n, n), Grid<float>("out", m, n), Policy<topology::Grid<2, 2>>{}).wait(),
+    EXPECT_ERROR(linear_all_reduce(comm.async(), y, Grid<float>("w", n, n), Grid<float>("out", m, n),
+                                   Policy<topology::Grid<2, 2>>{})
+                     .wait(),
                  invalid_argument, "linear_all_reduce", "topology");
     EXPECT_EQ(all_reduce(comm, 1, sum), 2);
   });
@@ -254,12 +273,18 @@ TEST_CASE("Each group of rows meets its own weight and bias", "[fused]") {
     };
     check([&](const Grid<float>& y) { grouped_linear(starts, x, list, y, bias(shifts)); });
     check([&](const Grid<float>& y) {
-      on_league(comm, KOKKOS_LAMBDA(const LeaguePort<Team>& all) { static_cast<void>(grouped_linear(all, starts, x, weights, y, bias(shifts))); });
+      on_league(
+          comm, KOKKOS_LAMBDA(const LeaguePort<Team>& all) {
+            static_cast<void>(grouped_linear(all, starts, x, weights, y, bias(shifts)));
+          });
     });
     const Grid<float> y("y", m, n);
-    EXPECT_ERROR(grouped_linear(to_device(std::array{0, 5, 4, 6}), x, list, y), invalid_argument, "grouped_linear", "one is 4");
-    EXPECT_ERROR(grouped_linear(to_device(std::array{0, 5, 5, 13}), x, list, y), invalid_argument, "the 12 rows; one is 13");
-    EXPECT_ERROR(grouped_linear(to_device(std::array{0, 5}), x, list, y), invalid_argument, "is [2], and should be [4]");
+    EXPECT_ERROR(grouped_linear(to_device(std::array{0, 5, 4, 6}), x, list, y), invalid_argument, "grouped_linear",
+                 "one is 4");
+    EXPECT_ERROR(grouped_linear(to_device(std::array{0, 5, 5, 13}), x, list, y), invalid_argument,
+                 "the 12 rows; one is 13");
+    EXPECT_ERROR(grouped_linear(to_device(std::array{0, 5}), x, list, y), invalid_argument,
+                 "is [2], and should be [4]");
     EXPECT_ERROR(linear(x, list[0], y, bias(shifts)), invalid_argument, "the bias is [3, 130]");
   });
 }

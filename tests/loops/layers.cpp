@@ -79,22 +79,24 @@ void add_norm(Loops& loops, std::size_t bytes, const std::string& name, double p
   const MatrixRef<const float> sums = new_matrix<float>(1, columns, 6).as_const();
   const Finish usual = finish_of(columns);
   const Finish ragged = finish_of(333);
-  loops.push_back(
-      {"add_norm/" + name, bytes, [=] { usual(Workers{}, sums, 0, 0); },
-       [=] {
-         const std::size_t n = ragged.y.columns;
-         ragged(Workers{}, sums.block(0, 0, 1, n), 0, 0);
-         const auto y = [&](std::size_t j) -> double { return sums(0, j) + ragged.bias.data[j] + ragged.residual.data[j]; };
-         double squares = 0;
-         for (std::size_t j = 0; j < n; ++j) squares += y(j) * y(j);
-         std::size_t wrong = 0;
-         for (std::size_t j = 0; j < n; ++j) {
-           const double normed = ragged.norm.gamma.data[j] * y(j) / std::sqrt(squares / static_cast<double>(n) + 0.5);
-           const bool close = std::abs(ragged.norm.out.data[j] - normed) <= precision * std::abs(normed);
-           wrong += ragged.y.data[j] == y(j) && close ? 0 : 1;
-         }
-         return wrong;
-       }});
+  loops.push_back({"add_norm/" + name, bytes, [=] { usual(Workers{}, sums, 0, 0); },
+                   [=] {
+                     const std::size_t n = ragged.y.columns;
+                     ragged(Workers{}, sums.block(0, 0, 1, n), 0, 0);
+                     const auto y = [&](std::size_t j) -> double {
+                       return sums(0, j) + ragged.bias.data[j] + ragged.residual.data[j];
+                     };
+                     double squares = 0;
+                     for (std::size_t j = 0; j < n; ++j) squares += y(j) * y(j);
+                     std::size_t wrong = 0;
+                     for (std::size_t j = 0; j < n; ++j) {
+                       const double normed =
+                           ragged.norm.gamma.data[j] * y(j) / std::sqrt(squares / static_cast<double>(n) + 0.5);
+                       const bool close = std::abs(ragged.norm.out.data[j] - normed) <= precision * std::abs(normed);
+                       wrong += ragged.y.data[j] == y(j) && close ? 0 : 1;
+                     }
+                     return wrong;
+                   }});
 }
 
 }  // namespace

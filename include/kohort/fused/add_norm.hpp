@@ -40,13 +40,16 @@ concept AddNormOption = LayerOption<T> && !TileProduct<T> && kind_of_option<T> !
 /// may be `y` or the norm's output itself.
 KOHORT_ANY_CALLEE
 template <LayerCaller C, detail::FloatRows Partial, detail::OutputRows Y, detail::AddNormOption... Options>
-KOHORT_INLINE detail::ResultOf<C> all_reduce_add_norm(C&& caller, const Partial& partial, const Y& y, Options... options) {
+KOHORT_INLINE detail::ResultOf<C> all_reduce_add_norm(C&& caller, const Partial& partial, const Y& y,
+                                                      Options... options) {
   using namespace detail;
-  static_assert(((count_of_kind<Options, Options...> == 1) && ...), "kohort: a linear layer takes each kind of option once");
+  static_assert(((count_of_kind<Options, Options...> == 1) && ...),
+                "kohort: a linear layer takes each kind of option once");
   auto finish = epilogue_of(y, options...);
   auto op = pick(Sum{}, options...);
   auto policy = pick(Policy<>{}, options...);
-  const AddNormOp<Partial, decltype(finish), decltype(op), decltype(policy)> fused_op{rows_in(partial).as_const(), finish, op, policy};
+  const AddNormOp<Partial, decltype(finish), decltype(op), decltype(policy)> fused_op{rows_in(partial).as_const(),
+                                                                                      finish, op, policy};
   return submit_fused(caller, fused_op, y, partial, options...);
 }
 

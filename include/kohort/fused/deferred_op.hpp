@@ -18,7 +18,8 @@ RowsRef<T> replaced(const RowsRef<T>& recorded, const Memory& by) {
                    by.axes == 3 ? by.extent[0] : 1, stride(0));
   }
   const bool fits = by.size == recorded.rows * recorded.columns && by.contiguous();
-  return rows_in(fits ? MatrixRef<T>{data, recorded.rows, recorded.columns} : flat(data, by.contiguous() ? by.size : 0));
+  return rows_in(fits ? MatrixRef<T>{data, recorded.rows, recorded.columns}
+                      : flat(data, by.contiguous() ? by.size : 0));
 }
 
 struct Nothing {

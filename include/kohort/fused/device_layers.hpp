@@ -31,7 +31,7 @@ struct StoreRuns {
   Finish finish;
   TileRows rows;
   MatrixRef<const float> sums;
-  Share some;  ///< Which of the tile's rows, and
+  Share some;        ///< Which of the tile's rows, and
   std::size_t left;  ///< from which column on.
 
   [[nodiscard]] KOKKOS_FUNCTION std::size_t runs() const { return divide_up(sums.columns, +length); }
@@ -89,13 +89,19 @@ struct GatherTileOp {
     const std::size_t pitch = gathered.columns;
     context.label(op_code, layer.finish.y.rows, layer.x.values.columns);
     Tiler tiler{gathered.rows, pitch, context.size(), 1, pitch};
-    if (!context.accept(refusal ? refusal : fit_bands(tiler, pitch * sizeof(X), most_gathered_bytes(context), context.part().count)))
+    if (!context.accept(refusal
+                            ? refusal
+                            : fit_bands(tiler, pitch * sizeof(X), most_gathered_bytes(context), context.part().count)))
       return;
     const std::size_t first = share_of(gathered.rows, context.rank(), context.size()).first;
     all_gather_tiles<X>(
         context, tiler, false,
-        [&](const Tile<X>& tile) { layer.pack(context.threads(), {top + tile.row - first, tile.rows}, tile.data, pitch); },
-        [&](const Tile<const X>& tile) { copy_matrix(context.threads(), tile, gathered.block(tile.row, 0, tile.rows, pitch)); },
+        [&](const Tile<X>& tile) {
+          layer.pack(context.threads(), {top + tile.row - first, tile.rows}, tile.data, pitch);
+        },
+        [&](const Tile<const X>& tile) {
+          copy_matrix(context.threads(), tile, gathered.block(tile.row, 0, tile.rows, pitch));
+        },
         layer.policy);
   }
 };
@@ -105,7 +111,9 @@ class DeviceLayer {
  public:
   /// With `ordered`, no library is used.
   DeviceLayer(const Space& space, const L& layer, bool ordered)
-      : space_(space), layer_(layer), products_(Products::of(space)),
+      : space_(space),
+        layer_(layer),
+        products_(Products::of(space)),
         by_library_(!ordered && !L::ordered && std::derived_from<typename L::Product, gemm::Automatic>) {}
 
   void queue_local() const {
@@ -120,10 +128,13 @@ class DeviceLayer {
       return queue_as_kernel<Space>(SumTileOp<Scatters, L>{layer_, {}, 0, 0, wrong}, state);
     // Strips of all the rows read the weight once.
     Tiler tiler{rows, layer_.columns(), Scatters ? state.size : 1};
-    tiler.aim(std::clamp(round_up<std::size_t>(rows, tiler.owners) * tiler.columns / usual_tiles, least_device_tile, most_sums), most_sums / 1024);
+    tiler.aim(std::clamp(round_up<std::size_t>(rows, tiler.owners) * tiler.columns / usual_tiles, least_device_tile,
+                         most_sums),
+              most_sums / 1024);
     tiler.keep_together(L::Finish::fan_in);
     const auto sums_of = [&](std::size_t tile) {
-      return MatrixRef<float>{products_.template buffer<float>(tile % 2), tiler.rows_in(tile), tiler.columns_of(tile).count};
+      return MatrixRef<float>{products_.template buffer<float>(tile % 2), tiler.rows_in(tile),
+                              tiler.columns_of(tile).count};
     };
     const auto multiply = [&](Stream stream, std::size_t tile) {
       const MatrixRef<float> sums = sums_of(tile);
@@ -131,13 +142,18 @@ class DeviceLayer {
       const int parts = sums.rows == rows ? 1 : tiler.owners;
       for (std::size_t owner = 0, place = 0; owner < static_cast<std::size_t>(parts); ++owner) {
         const Share band = parts == 1 ? Share{0, rows} : tiler.rows_of(tile, static_cast<int>(owner));
-        products_.multiply(space_, stream, by_library_, layer_.x.part(band), w, sums.block(place, 0, band.count, sums.columns));
+        products_.multiply(space_, stream, by_library_, layer_.x.part(band), w,
+                           sums.block(place, 0, band.count, sums.columns));
         place += band.count;
       }
     };
     multiply(products_.main(), 0);
     for (std::size_t tile = 0; tile < tiler.tiles(); ++tile) {
-      const SumTileOp<Scatters, L> sum{layer_, rows_in(sums_of(tile).as_const()), tile / tiler.strips() * tiler.height, tiler.columns_of(tile).first, {}};
+      const SumTileOp<Scatters, L> sum{layer_,
+                                       rows_in(sums_of(tile).as_const()),
+                                       tile / tiler.strips() * tiler.height,
+                                       tiler.columns_of(tile).first,
+                                       {}};
       side_by_side(state, sum, tile + 1 < tiler.tiles(), [&] { multiply(products_.side(), tile + 1); });
     }
   }
@@ -149,15 +165,19 @@ class DeviceLayer {
     ArgumentError wrong = check_gathering(layer_, state.rank, state.size);
     Tiler tiler{rows, 1, state.size};
     if (!wrong)
-      wrong = fit_bands(tiler, pitch * sizeof(X), Products::buffer_bytes, std::clamp<std::size_t>(rows * pitch / least_device_tile, 1, usual_tiles));
+      wrong = fit_bands(tiler, pitch * sizeof(X), Products::buffer_bytes,
+                        std::clamp<std::size_t>(rows * pitch / least_device_tile, 1, usual_tiles));
     // The kernel would refuse such rows, and no product may follow a refusal.
     Tiler in_kernel = tiler;
     if (!wrong) wrong = fit_bands(in_kernel, pitch * sizeof(X), most_gathered_bytes(team_workspace_bytes), 1);
     if (wrong) return queue_as_kernel<Space>(GatherTileOp<L>{layer_, {}, 0, wrong}, state);
-    const auto gathered = [&](std::size_t tile) { return MatrixRef<X>{products_.template buffer<X>(tile % 2), tiler.rows_in(tile), pitch}; };
+    const auto gathered = [&](std::size_t tile) {
+      return MatrixRef<X>{products_.template buffer<X>(tile % 2), tiler.rows_in(tile), pitch};
+    };
     const auto multiply = [&](Stream stream, std::size_t tile) {
       const auto input = layer_.unpack(gathered(tile).data, gathered(tile).rows, pitch);
-      if (layer_.kept_parts > 0) launch_range(space_, "kohort::keep", input.values.rows, KeepRows<L>{layer_, input, {tiler, tile}}, stream);
+      if (layer_.kept_parts > 0)
+        launch_range(space_, "kohort::keep", input.values.rows, KeepRows<L>{layer_, input, {tiler, tile}}, stream);
       apply(stream, input, {tiler, tile});
     };
     for (std::size_t tile = 0; tile < tiler.tiles(); ++tile)
@@ -201,7 +221,8 @@ class DeviceLayer {
       const StoreRuns<Finish> store{finish, rows, sums.as_const(), some, columns.first};
       launch_range(space_, "kohort::epilogue", sums.rows * store.runs(), store, stream);
     }
-    if constexpr (Finish::ends_rows) launch_range(space_, "kohort::end_rows", pieces.rows, EndRows<Finish>{finish, rows}, stream);
+    if constexpr (Finish::ends_rows)
+      launch_range(space_, "kohort::end_rows", pieces.rows, EndRows<Finish>{finish, rows}, stream);
   }
 
   const Space& space_;
@@ -212,7 +233,8 @@ class DeviceLayer {
 
 template <GpuSpace Space, class L>
 DeviceLayer<Space, L> device_layer(State& state, const L& layer) {
-  return {static_cast<const InstanceOf<Space>*>(state.instance.get())->running(), layer, state.host->settings.conditions.ordered};
+  return {static_cast<const InstanceOf<Space>*>(state.instance.get())->running(), layer,
+          state.host->settings.conditions.ordered};
 }
 
 }  // namespace kohort::detail

@@ -100,7 +100,10 @@ class DeviceProducts final : public Attachment {
 #if defined(KOHORT_HAVE_CUBLASLT) && defined(__CUDACC__)
     using X = typename In::Element;
     if constexpr (std::same_as<X, typename W::Element> && !W::packed) {
-      constexpr cudaDataType_t type = In::coded ? CUDA_R_8I : sizeof(X) == 4 ? CUDA_R_32F : std::same_as<X, Half> ? CUDA_R_16F : CUDA_R_16BF;
+      constexpr cudaDataType_t type = In::coded               ? CUDA_R_8I
+                                      : sizeof(X) == 4        ? CUDA_R_32F
+                                      : std::same_as<X, Half> ? CUDA_R_16F
+                                                              : CUDA_R_16BF;
       const bool one_sum = !In::coded || (w.group_length() == w.depth() && w.depth() <= 1U << 16 && !w.zero_point);
       const DeviceGuard<Vendor> guard(device_);
       if (by_library && one_sum && x.values.is_matrix() &&

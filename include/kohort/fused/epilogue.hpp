@@ -66,11 +66,13 @@ struct Epilogue {
   }
 
   /// The sums are `rows` by `columns`. A bias of two axes has a row for each of the `groups`.
-  [[nodiscard]] KOHORT_OUTLINE ArgumentError check(std::size_t rows, std::size_t columns, std::size_t groups = 1) const {
+  [[nodiscard]] KOHORT_OUTLINE ArgumentError check(std::size_t rows, std::size_t columns,
+                                                   std::size_t groups = 1) const {
     if (columns % fan_in != 0) return {Cause::odd_width, columns};
     const std::size_t width = columns / fan_in;
     if (const ArgumentError wrong = expect_rows(Role::output, y, rows, width)) return wrong;
-    if (bias_axes == 1 && bias.columns != columns) return expect_shape(Role::bias, Shape{1, {bias.columns}}, Shape{1, {columns}});
+    if (bias_axes == 1 && bias.columns != columns)
+      return expect_shape(Role::bias, Shape{1, {bias.columns}}, Shape{1, {columns}});
     if (bias_axes == 2)
       if (const ArgumentError wrong = expect_rows(Role::bias, bias, groups, columns)) return wrong;
     if (has_residual)
@@ -114,7 +116,8 @@ struct Epilogue {
   }
 
   /// Whether these sums are `y` itself, and need nothing more.
-  [[nodiscard]] KOKKOS_FUNCTION bool is_stored(const MatrixRef<const float>& sums, std::size_t row, std::size_t column) const {
+  [[nodiscard]] KOKKOS_FUNCTION bool is_stored(const MatrixRef<const float>& sums, std::size_t row,
+                                               std::size_t column) const {
     return std::same_as<F, NoFunction> && bias_axes == 0 && takes_products() &&
            same_memory(sums, y.matrix().block(row, column, sums.rows, sums.columns));
   }
@@ -190,12 +193,19 @@ KOKKOS_FUNCTION auto epilogue_of(const Y& y, const Options&... options) {
   const auto activation = pick(Activation<>{}, options...);
   const auto codes = pick(Extra<Role::codes>{}, options...);
   auto norm = row_norm_of(pick(Norm<NormKind::none>{}, options...));
-  RowCodes<ElementOf<decltype(codes.first)>, ElementOf<decltype(codes.second)>> quantizer{rows_in(codes.first), rows_in(codes.second)};
+  RowCodes<ElementOf<decltype(codes.first)>, ElementOf<decltype(codes.second)>> quantizer{rows_in(codes.first),
+                                                                                          rows_in(codes.second)};
   if constexpr (axes_of<decltype(codes.second)> == 1) quantizer.scales = rows_in(matrix_of(codes.second).transposed());
   return Epilogue<ElementOf<Y>, ElementOf<decltype(bias.first)>, ElementOf<decltype(residual.first)>,
                   decltype(activation.function), decltype(norm), decltype(quantizer)>{
-      rows_in(y), rows_in(bias.first).as_const(), rows_in(residual.first).as_const(), activation.function, norm, quantizer,
-      decltype(bias)::given ? axes_of<decltype(bias.first)> : 0, decltype(residual)::given};
+      rows_in(y),
+      rows_in(bias.first).as_const(),
+      rows_in(residual.first).as_const(),
+      activation.function,
+      norm,
+      quantizer,
+      decltype(bias)::given ? axes_of<decltype(bias.first)> : 0,
+      decltype(residual)::given};
 }
 
 }  // namespace kohort::detail

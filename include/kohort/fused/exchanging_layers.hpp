@@ -30,7 +30,8 @@ KOKKOS_FUNCTION void multiply_and_exchange(CallContext& context, const L& layer)
   if (!wrong && layer.columns() % fan_in != 0) wrong = {Cause::odd_width, layer.columns()};
   if (!wrong) wrong = layer.check(rows, width, layer.x.values.columns);
   Tiler tiler{rows, 1, ranks};
-  if (!wrong) wrong = fit_bands(tiler, widest * sizeof(float), most_summed_bytes(context), exchange_rounds(context, rows));
+  if (!wrong)
+    wrong = fit_bands(tiler, widest * sizeof(float), most_summed_bytes(context), exchange_rounds(context, rows));
   if (!context.accept(wrong)) return;
 
   const std::size_t area = tiler.height * widest;
@@ -100,11 +101,13 @@ KOKKOS_FUNCTION void exchange_and_multiply(CallContext& context, const L& layer)
         const Share own = band(round, rank);
         for (int from = 0; from < ranks; ++from) {
           const Share part = part_of(from);
-          copy_matrix(context.threads(), MatrixRef<X>{exchange.received[round.buffer] + own.count * part.first, own.count, part.count},
+          copy_matrix(context.threads(),
+                      MatrixRef<X>{exchange.received[round.buffer] + own.count * part.first, own.count, part.count},
                       MatrixRef<X>{joined + part.first, own.count, part.count, depth, 1});
         }
         context.threads().sync();
-        layer.apply(multiply, {{joined, own.count, depth, depth}}, own.first - mine.first, {0, layer.columns()}, sums, area, progress);
+        layer.apply(multiply, {{joined, own.count, depth, depth}}, own.first - mine.first, {0, layer.columns()}, sums,
+                    area, progress);
       });
 }
 

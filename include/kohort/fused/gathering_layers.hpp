@@ -9,7 +9,8 @@ namespace kohort::detail {
 template <class L>
 KOKKOS_FUNCTION ArgumentError check_gathering(const L& layer, int rank, int ranks) {
   const std::size_t rows = layer.finish.y.rows;
-  const ArgumentError wrong = expect_rows(Role::input, layer.x.values, share_of(rows, rank, ranks).count, layer.x.values.columns);
+  const ArgumentError wrong =
+      expect_rows(Role::input, layer.x.values, share_of(rows, rank, ranks).count, layer.x.values.columns);
   return wrong ? wrong : layer.check(rows);
 }
 
@@ -65,7 +66,8 @@ KOKKOS_FUNCTION void gather_and_scatter(CallContext& gathering, CallContext& sca
   std::size_t depth = layer.x.values.columns;
   if (!wrong && !agree_on_depth<typename L::Engine>(scattering, depth)) return;
   Tiler tiler{rows, 1, scattering.size()};
-  if (!wrong) wrong = fit_bands(tiler, L::pitch(depth) * sizeof(X), most_gathered_bytes(gathering), gathering.part().count);
+  if (!wrong)
+    wrong = fit_bands(tiler, L::pitch(depth) * sizeof(X), most_gathered_bytes(gathering), gathering.part().count);
   if (wrong) return refuse_on_both(gathering, scattering, wrong);
 
   const std::size_t room = tiler.height * tiler.owners * pitch;

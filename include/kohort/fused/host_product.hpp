@@ -15,7 +15,8 @@ struct ProductScratch {
   static constexpr std::size_t panel_rows = 192;
 
   alignas(cache_line) std::byte x[(panel_rows + 1) * panel_x_stride * sizeof(float)];
-  alignas(cache_line) std::byte w[Widest::most_rows * Widest::stride * sizeof(float)];  ///< A widened block, or a sweep's sums.
+  alignas(cache_line)
+      std::byte w[Widest::most_rows * Widest::stride * sizeof(float)];  ///< A widened block, or a sweep's sums.
   float totals[panel_rows];
   float scales[panel_width];
   float offsets[panel_width];
@@ -105,7 +106,8 @@ class HostProduct {
   }
 
   /// Narrows them to some columns, whose scales stay in the scratch memory until the next call.
-  [[nodiscard]] Results<Sum> results_of(const Results<Sum>& all, [[maybe_unused]] std::size_t group, Share columns) const {
+  [[nodiscard]] Results<Sum> results_of(const Results<Sum>& all, [[maybe_unused]] std::size_t group,
+                                        Share columns) const {
     Results<Sum> some{all.out.block(0, columns.first, all.out.rows, columns.count), all.adds};
     if constexpr (scaled) {
       some.scales = widen_factors(scratch_.scales, w_.scale, group, columns);
@@ -151,7 +153,8 @@ class HostProduct {
                                   const Results<Sum>& results) const {
     const std::size_t rows = results.out.rows;
     std::size_t columns = results.out.columns - left;
-    Sweep rows_by{reinterpret_cast<const Lane*>(scratch_.x), rows, block, panel_width, 1, 0, reinterpret_cast<Lane*>(scratch_.w)};
+    Sweep rows_by{reinterpret_cast<const Lane*>(scratch_.x), rows, block, panel_width, 1, 0,
+                  reinterpret_cast<Lane*>(scratch_.w)};
     if constexpr (W::packed) {
       columns = lesser(columns, 4 * panel_width);
       rows_by.runs = divide_up(columns, panel_width);
@@ -172,7 +175,8 @@ class HostProduct {
       if constexpr (terms_in<Element> == 1) {
         widen_run(to, &w_.values(piece.first + k, columns.first), 1, columns.count, panel_width);
       } else {
-        for (std::size_t j = 0; j < panel_width; ++j) to[j] = j < columns.count ? w_.at(piece.first + k, columns.first + j) : 0;
+        for (std::size_t j = 0; j < panel_width; ++j)
+          to[j] = j < columns.count ? w_.at(piece.first + k, columns.first + j) : 0;
       }
     }
   }
@@ -200,7 +204,8 @@ class HostProduct {
       }
       for (std::size_t c = 0; c < count; ++c)
         widen_run(reinterpret_cast<float*>(scratch_.w) + c * Dots::x_stride,
-                  reinterpret_cast<const Element*>(dots.w + c * column_bytes), w_.values.row_stride, piece.count, terms);
+                  reinterpret_cast<const Element*>(dots.w + c * column_bytes), w_.values.row_stride, piece.count,
+                  terms);
       dots.w = scratch_.w;
       dots.column_bytes = Dots::x_stride * sizeof(float);
       dots.template run<float>();

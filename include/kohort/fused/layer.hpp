@@ -50,7 +50,8 @@ struct Layer {
   [[nodiscard]] KOHORT_INLINE std::size_t columns() const { return w.values.columns; }
 
   /// This rank finishes `rows` by `width` sums, and multiplies rows of `depth`.
-  [[nodiscard]] KOHORT_OUTLINE ArgumentError check(std::size_t rows, std::size_t width, std::size_t depth, std::size_t groups = 1) const {
+  [[nodiscard]] KOHORT_OUTLINE ArgumentError check(std::size_t rows, std::size_t width, std::size_t depth,
+                                                   std::size_t groups = 1) const {
     if (const ArgumentError wrong = w.check(depth)) return wrong;
     if (x.refusal) return x.refusal;
     if (const ArgumentError wrong = finish.check(rows, width, groups)) return wrong;
@@ -65,7 +66,9 @@ struct Layer {
                 share_memory(kept, rows_in(w.values));
     return spoiled ? ArgumentError{Cause::overlap} : ArgumentError{};
   }
-  [[nodiscard]] KOHORT_INLINE ArgumentError check(std::size_t rows) const { return check(rows, columns(), x.values.columns); }
+  [[nodiscard]] KOHORT_INLINE ArgumentError check(std::size_t rows) const {
+    return check(rows, columns(), x.values.columns);
+  }
 
   template <class Visit>
   void for_each_rows(const Visit& visit) {
@@ -86,7 +89,8 @@ struct Layer {
     const bool direct = !In::coded && finish.takes_products();
     Tiler pieces{rows, some.count, 1};
     // Between hosts, smaller pieces leave less time between polls.
-    pieces.aim(direct && !(multiply.polls && progress) ? rows * some.count + 1 : area, direct ? rows : lesser<std::size_t>(512, area / Tiler::granule));
+    pieces.aim(direct && !(multiply.polls && progress) ? rows * some.count + 1 : area,
+               direct ? rows : lesser<std::size_t>(512, area / Tiler::granule));
     pieces.keep_together(Finish::fan_in);
     for (std::size_t piece = 0; piece < pieces.tiles(); ++piece) {
       const Tile<float> part = tile_at(sums, pieces.rows_of(piece, 0), pieces.columns_of(piece), {});
@@ -124,7 +128,8 @@ struct Layer {
   /// Stores gathered rows as those from `top` on, if that was asked for.
   KOKKOS_FUNCTION void keep(const ThreadGroup& threads, const In& input, std::size_t top) const {
     if constexpr (In::coded)
-      if (kept_scales.data != nullptr) copy_matrix(threads, input.scale.table, kept_scales.block(0, top, 1, input.values.rows));
+      if (kept_scales.data != nullptr)
+        copy_matrix(threads, input.scale.table, kept_scales.block(0, top, 1, input.values.rows));
     if (kept.data != nullptr) copy_rows(threads, input.values, kept.part({top, input.values.rows}));
   }
 };
@@ -143,7 +148,8 @@ struct LayerTypes {
   static constexpr bool sums = count_of_kind<Sum, Options...> > 0;
   static constexpr bool fitting = V == OpCode::all_gather_linear ? !sums : !keeps;
   static_assert(fitting, "kohort: all_gather_linear takes no sum, and only it takes keep_gathered");
-  static constexpr bool summing = !sums || !(V == OpCode::linear || V == OpCode::linear_all_to_all || V == OpCode::all_to_all_linear);
+  static constexpr bool summing =
+      !sums || !(V == OpCode::linear || V == OpCode::linear_all_to_all || V == OpCode::all_to_all_linear);
   static_assert(summing, "kohort: this layer adds nothing over ranks, so it takes no sum");
   static constexpr bool joinable = V != OpCode::all_to_all_linear || !In::coded;
   static_assert(joinable, "kohort: all_to_all_linear joins parts of rows, so its input cannot have scales of its own");
@@ -163,17 +169,26 @@ KOHORT_INLINE auto layer_of(const X& x, const W& weight, const Y& y, const Optio
   const auto kept = pick(Extra<Role::gathered, MatrixRef<Element>>{}, options...);
   static_assert(std::same_as<ElementOf<decltype(kept.first)>, Element>,
                 "kohort: the gathered rows have the input's element type");
-  static_assert(!View<decltype(kept.second)> || decltype(input)::coded, "kohort: only an int8 input has scales to keep");
+  static_assert(!View<decltype(kept.second)> || decltype(input)::coded,
+                "kohort: only an int8 input has scales to keep");
   auto op = pick(Sum{}, options...);
   auto product = pick(gemm::Automatic{}, options...);
   auto policy = pick(Policy<>{}, options...);
   return Layer<decltype(input), W, decltype(finish), decltype(op), decltype(product), decltype(policy)>{
-      input, weight, finish, rows_in(kept.first), matrix_of(kept.second),
-      int{View<decltype(kept.first)>} + int{View<decltype(kept.second)>}, op, product, policy};
+      input,
+      weight,
+      finish,
+      rows_in(kept.first),
+      matrix_of(kept.second),
+      int{View<decltype(kept.first)>} + int{View<decltype(kept.second)>},
+      op,
+      product,
+      policy};
 }
 
 /// Gives a tiler the tallest bands of whole rows that fit `most` bytes.
-KOKKOS_INLINE_FUNCTION ArgumentError fit_bands(Tiler& tiler, std::size_t row_bytes, std::size_t most, std::size_t teams) {
+KOKKOS_INLINE_FUNCTION ArgumentError fit_bands(Tiler& tiler, std::size_t row_bytes, std::size_t most,
+                                               std::size_t teams) {
   const std::size_t least = greater<std::size_t>(row_bytes, 1) * tiler.owners;
   if (least > most) return {Cause::bad_tile, most, least};
   const std::size_t each = divide_up(share_of(tiler.rows, 0, tiler.owners).count, teams);

@@ -108,15 +108,17 @@ template <detail::FloatRows V>
 
 /// Also stores `out = gamma * y / sqrt(mean(y^2) + epsilon)` for each row of the result `y`.
 template <detail::FloatView<1> Gamma, detail::OutputRows Out>
-[[nodiscard]] KOKKOS_FUNCTION detail::Norm<detail::NormKind::rms, Gamma, Out> rms_norm(const Gamma& gamma, float epsilon,
-                                                                                      const Out& out) {
+[[nodiscard]] KOKKOS_FUNCTION detail::Norm<detail::NormKind::rms, Gamma, Out> rms_norm(const Gamma& gamma,
+                                                                                       float epsilon, const Out& out) {
   return {gamma, out, {}, epsilon};
 }
 
 /// Also stores `out = gamma * (y - mean(y)) / sqrt(variance(y) + epsilon) + beta` for each row of the result `y`.
 template <detail::FloatView<1> Gamma, detail::FloatView<1> Beta, detail::OutputRows Out>
-[[nodiscard]] KOKKOS_FUNCTION detail::Norm<detail::NormKind::layer, Gamma, Out, Beta> layer_norm(
-    const Gamma& gamma, const Beta& beta, float epsilon, const Out& out) {
+[[nodiscard]] KOKKOS_FUNCTION detail::Norm<detail::NormKind::layer, Gamma, Out, Beta> layer_norm(const Gamma& gamma,
+                                                                                                 const Beta& beta,
+                                                                                                 float epsilon,
+                                                                                                 const Out& out) {
   return {gamma, out, beta, epsilon};
 }
 

@@ -53,7 +53,8 @@ template <OpCode V, class C, class X, class W, class Y, class... Options>
 KOHORT_INLINE ResultOf<C> call_layer([[maybe_unused]] C& caller, [[maybe_unused]] const X& x,
                                      [[maybe_unused]] const W& w, [[maybe_unused]] const Y& y,
                                      [[maybe_unused]] const Options&... options) {
-  if constexpr (valid_layer<V, X, W, Options...>) return submit_fused(caller, layer_op<V>(x, w, y, options...), y, x, w, options...);
+  if constexpr (valid_layer<V, X, W, Options...>)
+    return submit_fused(caller, layer_op<V>(x, w, y, options...), y, x, w, options...);
   else return ResultOf<C>();
 }
 
@@ -85,14 +86,18 @@ KOHORT_INLINE detail::ResultOf<C> all_gather_linear(C&& caller, const X& x, cons
 
 /// Each rank has its `share_of` the rows of `x`, and multiplies them by all N columns. `y` is all rows of this rank's
 /// `share_of` those columns.
-template <LayerCaller C, detail::LayerInput X, detail::LayerWeight W, detail::OutputRows Y, detail::LayerOption... Options>
-KOHORT_INLINE detail::ResultOf<C> linear_all_to_all(C&& caller, const X& x, const W& w, const Y& y, Options... options) {
+template <LayerCaller C, detail::LayerInput X, detail::LayerWeight W, detail::OutputRows Y,
+          detail::LayerOption... Options>
+KOHORT_INLINE detail::ResultOf<C> linear_all_to_all(C&& caller, const X& x, const W& w, const Y& y,
+                                                    Options... options) {
   return detail::call_layer<detail::OpCode::linear_all_to_all>(caller, x, w, y, options...);
 }
 
 /// Each rank has all rows of its `share_of` the K columns of `x`. `y` is this rank's `share_of` the rows, times `w`.
-template <LayerCaller C, detail::LayerInput X, detail::LayerWeight W, detail::OutputRows Y, detail::LayerOption... Options>
-KOHORT_INLINE detail::ResultOf<C> all_to_all_linear(C&& caller, const X& x, const W& w, const Y& y, Options... options) {
+template <LayerCaller C, detail::LayerInput X, detail::LayerWeight W, detail::OutputRows Y,
+          detail::LayerOption... Options>
+KOHORT_INLINE detail::ResultOf<C> all_to_all_linear(C&& caller, const X& x, const W& w, const Y& y,
+                                                    Options... options) {
   return detail::call_layer<detail::OpCode::all_to_all_linear>(caller, x, w, y, options...);
 }
 

@@ -54,10 +54,12 @@ struct LocalLayer {
     for (std::size_t group = 0; group < groups.count(); ++group) {
       const Share all = groups.rows(layer, group, group + 1);
       // Groups of few rows and columns fall to different workers.
-      const auto [rows, columns] = BlockOfResult(all.count, layer.columns(), static_cast<int>((part.index + group) % part.count), part.count);
+      const auto [rows, columns] =
+          BlockOfResult(all.count, layer.columns(), static_cast<int>((part.index + group) % part.count), part.count);
       if (rows.count > 0)
-        groups.narrow(layer, group).apply(product, layer.x.part({all.first + rows.first, rows.count}), all.first + rows.first, columns,
-                                          scratch->sums, LocalSums::area, {}, part.count == 1);
+        groups.narrow(layer, group)
+            .apply(product, layer.x.part({all.first + rows.first, rows.count}), all.first + rows.first, columns,
+                   scratch->sums, LocalSums::area, {}, part.count == 1);
     }
   }
 
@@ -65,7 +67,8 @@ struct LocalLayer {
   KOHORT_ANY_CALLEE
   KOKKOS_FUNCTION void end_rows(std::size_t thread, std::size_t threads) const {
     const Share all = groups.rows(layer, 0, groups.count());
-    for (std::size_t i = thread; L::Finish::ends_rows && i < all.count; i += threads) layer.finish.end_row(all.first + i);
+    for (std::size_t i = thread; L::Finish::ends_rows && i < all.count; i += threads)
+      layer.finish.end_row(all.first + i);
   }
 
   void require(bool sees_memory) const {
@@ -76,7 +79,8 @@ struct LocalLayer {
   /// By all of `teams`, of which this is one. `barrier()` is over all of them.
   KOHORT_ANY_CALLEE
   template <std::invocable Barrier>
-  [[nodiscard]] KOKKOS_FUNCTION Status run_in_kernel(const ThreadGroup& threads, Part teams, const Barrier& barrier) const {
+  [[nodiscard]] KOKKOS_FUNCTION Status run_in_kernel(const ThreadGroup& threads, Part teams,
+                                                     const Barrier& barrier) const {
     if (const Status status = barrier(); !status) return status;
     if (groups.check(layer, true)) return Status(ErrorCode::invalid_argument);
     const Part each{teams.index * threads.size() + threads.rank(), teams.count * threads.size()};
@@ -101,7 +105,8 @@ struct LocalLayer {
   }
   template <GpuSpace Space>
   void queue(State& state) const {
-    run_on(static_cast<const InstanceOf<Space>*>(state.instance.get())->running(), state.host->settings.conditions.ordered);
+    run_on(static_cast<const InstanceOf<Space>*>(state.instance.get())->running(),
+           state.host->settings.conditions.ordered);
   }
   template <class Visit>
   void for_each_rows(const Visit& visit) {
@@ -120,7 +125,9 @@ struct GroupedBlocks {
     const ThreadGroup threads = ThreadGroup::of_block();
     if (local.groups.check_starts(local.layer.x.values.rows))
       Kokkos::abort("kohort: grouped_linear: the groups' starts fall, or pass the last row");
-    if (ends) local.end_rows(static_cast<std::size_t>(block) * threads.size() + threads.rank(), static_cast<std::size_t>(blocks) * threads.size());
+    if (ends)
+      local.end_rows(static_cast<std::size_t>(block) * threads.size() + threads.rank(),
+                     static_cast<std::size_t>(blocks) * threads.size());
     else local.multiply({threads}, {block, blocks});
   }
 };
@@ -136,16 +143,19 @@ void LocalLayer<L, Groups>::run_on(const Space& space, bool ordered) const {
   } else if constexpr (std::same_as<Groups, OneGroup>) {
     DeviceLayer<Space, L>(space, layer, ordered).queue_local();
   } else {
-    const auto blocks = static_cast<int>(std::clamp<std::size_t>(layer.x.values.rows * layer.columns() / 1024, 2, 1024));
+    const auto blocks =
+        static_cast<int>(std::clamp<std::size_t>(layer.x.values.rows * layer.columns() / 1024, 2, 1024));
     for (const bool ends : {false, true})
       if (!ends || L::Finish::ends_rows)
-        launch_blocks<device_team_size>(space, "kohort::grouped_linear", blocks, device_team_size, GroupedBlocks<LocalLayer>{*this, blocks, ends});
+        launch_blocks<device_team_size>(space, "kohort::grouped_linear", blocks, device_team_size,
+                                        GroupedBlocks<LocalLayer>{*this, blocks, ends});
   }
 }
 
 /// Where a layer with no communication can run.
 template <class C>
-concept LocalCaller = ExecutionSpace<std::remove_cvref_t<C>> || TeamMember<std::remove_cvref_t<C>> || Is<C, LeaguePort> || DeferringCaller<C>;
+concept LocalCaller = ExecutionSpace<std::remove_cvref_t<C>> || TeamMember<std::remove_cvref_t<C>> ||
+                      Is<C, LeaguePort> || DeferringCaller<C>;
 
 template <class C>
 using LocalResultOf = std::conditional_t<TeamMember<std::remove_cvref_t<C>>, Status, ResultOf<C>>;
@@ -163,7 +173,8 @@ KOHORT_INLINE LocalResultOf<C> run_local(C& where, const Local& local, [[maybe_u
   } else if constexpr (Is<C, LeaguePort>) {
     (admit_to_kernel<Arguments>(), ...);
     const auto& team = Access::team(where);
-    return local.run_in_kernel(ThreadGroup(team, nullptr), {team.league_rank(), team.league_size()}, [&] { return where.sync(); });
+    return local.run_in_kernel(ThreadGroup(team, nullptr), {team.league_rank(), team.league_size()},
+                               [&] { return where.sync(); });
   } else {
     (admit_to_kernel<Arguments>(), ...);
     const ThreadGroup threads(where, nullptr);

@@ -67,11 +67,13 @@ struct RowGroups {
 
   template <class L>
   [[nodiscard]] KOKKOS_FUNCTION ArgumentError check(const L& layer, bool sees_memory) const {
-    if (starts.columns != count() + 1) return expect_shape(Role::starts, Shape{1, {starts.columns}}, Shape{1, {count() + 1}});
+    if (starts.columns != count() + 1)
+      return expect_shape(Role::starts, Shape{1, {starts.columns}}, Shape{1, {count() + 1}});
     for (std::size_t g = 0; g < count(); ++g) {
       L one = layer;
       one.w = weight_in(weights, g);
-      if (const ArgumentError wrong = one.check(layer.x.values.rows, one.columns(), layer.x.values.columns, count())) return wrong;
+      if (const ArgumentError wrong = one.check(layer.x.values.rows, one.columns(), layer.x.values.columns, count()))
+        return wrong;
     }
     return sees_memory ? check_starts(layer.x.values.rows) : ArgumentError{};
   }
@@ -90,7 +92,9 @@ struct RowGroups {
   }
 
  private:
-  [[nodiscard]] KOHORT_INLINE std::size_t start(std::size_t group) const { return static_cast<std::size_t>(starts(0, group)); }
+  [[nodiscard]] KOHORT_INLINE std::size_t start(std::size_t group) const {
+    return static_cast<std::size_t>(starts(0, group));
+  }
 };
 
 template <class V>
@@ -101,8 +105,10 @@ concept Starts = View<V> && axes_of<V> == 1 && Integer<ElementOf<V>>;
 /// `y = x w`. The first argument is an execution-space instance, on which it is queued; a team or `league(team)`, whose
 /// threads share the work between barriers; or a plan or `comm.async()`.
 KOHORT_ANY_CALLEE
-template <detail::LocalCaller C, detail::LayerInput X, detail::LayerWeight W, detail::OutputRows Y, detail::LocalOption... Options>
-KOHORT_INLINE detail::LocalResultOf<C> linear([[maybe_unused]] C&& where, const X& x, const W& w, const Y& y, Options... options) {
+template <detail::LocalCaller C, detail::LayerInput X, detail::LayerWeight W, detail::OutputRows Y,
+          detail::LocalOption... Options>
+KOHORT_INLINE detail::LocalResultOf<C> linear([[maybe_unused]] C&& where, const X& x, const W& w, const Y& y,
+                                              Options... options) {
   using namespace detail;
   if constexpr (valid_layer<OpCode::linear, X, W, Options...>) {
     auto layer = layer_of(x, weight_of(w), y, options...);
@@ -123,21 +129,23 @@ void linear(const X& x, const W& w, const Y& y, Options... options) {
 KOHORT_ANY_CALLEE
 template <detail::LocalCaller C, detail::Starts S, detail::LayerInput X, detail::GroupWeights W, detail::OutputRows Y,
           detail::LocalOption... Options>
-KOHORT_INLINE detail::LocalResultOf<C> grouped_linear([[maybe_unused]] C&& where, const S& starts, const X& x, const W& weights, const Y& y,
-                                                      Options... options) {
+KOHORT_INLINE detail::LocalResultOf<C> grouped_linear([[maybe_unused]] C&& where, const S& starts, const X& x,
+                                                      const W& weights, const Y& y, Options... options) {
   using namespace detail;
   using One = decltype(weight_in(weights, 0));
   if constexpr (LayerTypes<OpCode::linear, decltype(input_of(x)), One, Options...>::valid) {
     auto layer = layer_of(x, count_of_weights(weights) > 0 ? weight_in(weights, 0) : One{}, y, options...);
     using Groups = RowGroups<ElementOf<S>, decltype(handle_of(weights))>;
-    return run_local(where, LocalLayer<decltype(layer), Groups>{layer, {matrix_of(starts).as_const(), handle_of(weights)}}, y, starts, x,
-                     handle_of(weights), options...);
+    return run_local(where,
+                     LocalLayer<decltype(layer), Groups>{layer, {matrix_of(starts).as_const(), handle_of(weights)}}, y,
+                     starts, x, handle_of(weights), options...);
   } else {
     return LocalResultOf<C>();
   }
 }
 
-template <detail::Starts S, detail::LayerInput X, detail::GroupWeights W, detail::OutputRows Y, detail::LocalOption... Options>
+template <detail::Starts S, detail::LayerInput X, detail::GroupWeights W, detail::OutputRows Y,
+          detail::LocalOption... Options>
 void grouped_linear(const S& starts, const X& x, const W& weights, const Y& y, Options... options) {
   grouped_linear(typename Y::execution_space(), starts, x, weights, y, options...);
 }

@@ -73,28 +73,35 @@ class OneDnnPrimitive {
 #endif
     const Owned<dnnl_primitive_desc, dnnl_primitive_desc_destroy> chosen(made);
     const char* name = "";
-    if (!chosen || dnnl_primitive_desc_query(made, dnnl_query_impl_info_str, 0, static_cast<void*>(&name)) != dnnl_success) return;
+    if (!chosen ||
+        dnnl_primitive_desc_query(made, dnnl_query_impl_info_str, 0, static_cast<void*>(&name)) != dnnl_success)
+      return;
     if (!std::string_view(name).starts_with("brg") && !onednn_takes_all) return;
     constexpr dnnl_query_t queries[] = {dnnl_query_src_md, dnnl_query_weights_md, dnnl_query_dst_md};
     for (std::size_t i = 0; i < memories_.size(); ++i) {
       dnnl_memory_t memory = nullptr;
-      if (dnnl_memory_create(&memory, dnnl_primitive_desc_query_md(made, queries[i], 0), engine(), DNNL_MEMORY_NONE) != dnnl_success)
+      if (dnnl_memory_create(&memory, dnnl_primitive_desc_query_md(made, queries[i], 0), engine(), DNNL_MEMORY_NONE) !=
+          dnnl_success)
         return;
       memories_[i].reset(memory);
     }
     dnnl_stream_t stream = nullptr;
     dnnl_primitive_t primitive = nullptr;
-    if (dnnl_stream_create(&stream, engine(), dnnl_stream_default_flags) == dnnl_success) dnnl_primitive_create(&primitive, made);
+    if (dnnl_stream_create(&stream, engine(), dnnl_stream_default_flags) == dnnl_success)
+      dnnl_primitive_create(&primitive, made);
     stream_.reset(stream);
     primitive_.reset(primitive);
   }
 
   bool operator()(const void* x, const void* w, void* out) const {
-    const std::array<dnnl_exec_arg_t, 3> arguments{
-        {{DNNL_ARG_SRC, memories_[0].get()}, {DNNL_ARG_WEIGHTS, memories_[1].get()}, {DNNL_ARG_DST, memories_[2].get()}}};
+    const std::array<dnnl_exec_arg_t, 3> arguments{{{DNNL_ARG_SRC, memories_[0].get()},
+                                                    {DNNL_ARG_WEIGHTS, memories_[1].get()},
+                                                    {DNNL_ARG_DST, memories_[2].get()}}};
     const std::array<const void*, 3> data{x, w, out};
-    for (std::size_t i = 0; i < data.size(); ++i) dnnl_memory_set_data_handle(memories_[i].get(), const_cast<void*>(data[i]));
-    return dnnl_primitive_execute(primitive_.get(), stream_.get(), arguments.size(), arguments.data()) == dnnl_success &&
+    for (std::size_t i = 0; i < data.size(); ++i)
+      dnnl_memory_set_data_handle(memories_[i].get(), const_cast<void*>(data[i]));
+    return dnnl_primitive_execute(primitive_.get(), stream_.get(), arguments.size(), arguments.data()) ==
+               dnnl_success &&
            dnnl_stream_wait(stream_.get()) == dnnl_success;
   }
 
@@ -136,10 +143,13 @@ bool onednn_multiply(const MatrixRef<const X>& x, const Panels<W>& w, const Matr
   constexpr bool bytes = std::same_as<W, std::int8_t>;
   constexpr dnnl_data_type_t type = bytes ? dnnl_s8 : sizeof(W) == 2 ? dnnl_bf16 : dnnl_f32;
   const auto dim = [](std::size_t n) { return static_cast<dnnl_dim_t>(n); };
-  const OneDnnPrimitive* const product = OneDnnPrimitive::of(
-      {bytes ? dnnl_u8 : type, type, bytes ? dnnl_s32 : dnnl_f32,
-       bytes ? dnnl_BA16a64b4a : sizeof(W) == 2 ? dnnl_BA16a64b2a : dnnl_BA16a64b, dim(x.rows), dim(w.rows), dim(w.columns),
-       dim(bytes || x.rows == 1 ? x.columns : x.row_stride), dim(out.rows == 1 ? out.columns : out.row_stride)});
+  const OneDnnPrimitive* const product = OneDnnPrimitive::of({bytes ? dnnl_u8 : type, type, bytes ? dnnl_s32 : dnnl_f32,
+                                                              bytes            ? dnnl_BA16a64b4a
+                                                              : sizeof(W) == 2 ? dnnl_BA16a64b2a
+                                                                               : dnnl_BA16a64b,
+                                                              dim(x.rows), dim(w.rows), dim(w.columns),
+                                                              dim(bytes || x.rows == 1 ? x.columns : x.row_stride),
+                                                              dim(out.rows == 1 ? out.columns : out.row_stride)});
   if (product == nullptr) return false;
   if constexpr (bytes && std::same_as<X, W> && std::same_as<Sum, std::int32_t>) {
     // Its kernels take an unsigned input. Adding 128 to ours adds 128 times each column's sum.
@@ -147,7 +157,8 @@ bool onednn_multiply(const MatrixRef<const X>& x, const Panels<W>& w, const Matr
     thread_local std::vector<std::uint8_t> raised;
     raised.resize(std::max(raised.size(), x.rows * x.columns + sizeof(Words)));
     for (std::size_t i = 0; i < x.rows; ++i) std::memcpy(&raised[i * x.columns], &x(i, 0), x.columns);
-    for (std::size_t e = 0; e < x.rows * x.columns; e += sizeof(Words)) (Words::load(&raised[e]) ^ 0x80808080U).store(&raised[e]);
+    for (std::size_t e = 0; e < x.rows * x.columns; e += sizeof(Words))
+      (Words::load(&raised[e]) ^ 0x80808080U).store(&raised[e]);
     if (!(*product)(raised.data(), &w(0, 0), out.data)) return false;
     const std::int32_t* const sums = w.column_sums + w.first_column;
     for (std::size_t i = 0; i < out.rows; ++i) {

@@ -210,9 +210,7 @@ struct Input {
   Factors<float> scale{{}, 1};
   ArgumentError refusal{};
 
-  [[nodiscard]] KOHORT_INLINE Input part(Share rows) const {
-    return {values.part(rows), scale.part(rows)};
-  }
+  [[nodiscard]] KOHORT_INLINE Input part(Share rows) const { return {values.part(rows), scale.part(rows)}; }
 };
 
 template <RowsView V>
@@ -227,7 +225,8 @@ KOKKOS_FUNCTION Input<std::int8_t> input_of(const Rescaled<C, S>& given) {
   ArgumentError refusal;
   const Factors<float> scale = factors_of(given.scale, true, codes.rows, Role::row_scales, refusal);
   if (!refusal && scale.groups() != 1)
-    refusal = expect_shape(Role::row_scales, Shape{2, {scale.table.columns, scale.groups()}}, Shape{2, {codes.rows, 1}});
+    refusal =
+        expect_shape(Role::row_scales, Shape{2, {scale.table.columns, scale.groups()}}, Shape{2, {codes.rows, 1}});
   return {codes, scale, refusal};
 }
 
@@ -251,8 +250,8 @@ template <detail::RowsView V>
 }
 
 /// A weight of int8, `Int4Pair` or FP8 that stands for `(codes + offset) * scale`. Each of the two is one value, a View
-/// of N, or a View of G by N for groups along K; N by G if the weight is `transposed`. With an int8 input, the offset is
-/// added to each group's sum of products instead.
+/// of N, or a View of G by N for groups along K; N by G if the weight is `transposed`. With an int8 input, the offset
+/// is added to each group's sum of products instead.
 template <detail::CodeMatrix Codes, detail::Factor Scale, detail::Factor Offset>
 [[nodiscard]] KOKKOS_FUNCTION detail::Dequantized<Codes, Scale, Offset> dequantized(const Codes& codes,
                                                                                     const Scale& scale,

@@ -84,7 +84,8 @@ struct Tiler {
   /// Nothing hides the last tile's journey, so this makes it small.
   KOKKOS_FUNCTION void taper() {
     if (tiles() != strips()) return;
-    for (std::size_t last = columns_of(strips() - 1).count; last >= 4 * granule && last * rows >= 32768; last /= 2) ++halvings;
+    for (std::size_t last = columns_of(strips() - 1).count; last >= 4 * granule && last * rows >= 32768; last /= 2)
+      ++halvings;
   }
 
   [[nodiscard]] KOKKOS_FUNCTION std::size_t area() const { return height * owners * width; }
@@ -127,7 +128,9 @@ struct Tiler {
 
 /// How the workspace is divided: two tiles to gather, two to sum, and the rest for a product.
 KOHORT_INLINE std::size_t most_gathered_bytes(std::size_t workspace_bytes) { return workspace_bytes / 4 - (64 << 10); }
-KOHORT_INLINE std::size_t most_gathered_bytes(const CallContext& context) { return most_gathered_bytes(context.workspace_bytes()); }
+KOHORT_INLINE std::size_t most_gathered_bytes(const CallContext& context) {
+  return most_gathered_bytes(context.workspace_bytes());
+}
 KOHORT_INLINE std::size_t most_summed_bytes(const CallContext& context) { return context.workspace_bytes() / 8; }
 
 /// A tile that stays in a core's cache while it is produced, moved and consumed.

@@ -74,7 +74,8 @@ class Prepacked {
     if constexpr (in_panels) {
       contents_.values = {nullptr, nullptr, rows, n};
       values_ = decltype(values_)(Kokkos::view_alloc(space, label()), contents_.values.elements());
-      if constexpr (std::same_as<T, std::int8_t>) column_sums_ = decltype(column_sums_)(Kokkos::view_alloc(space, label()), n);
+      if constexpr (std::same_as<T, std::int8_t>)
+        column_sums_ = decltype(column_sums_)(Kokkos::view_alloc(space, label()), n);
       contents_.values.column_sums = column_sums_.data();
     } else {
       // Tensor cores read a weight fastest along K, from aligned columns.

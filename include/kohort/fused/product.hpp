@@ -76,7 +76,8 @@ struct Multiplier {
       do {
         const Share depth{k, std::min({fits_int32, length - k % length, x.values.columns - k})};
         accumulate(x, w, sums, depth, progress);
-        workers.run(16 * out.rows * out.columns, [&](const ThreadGroup& threads) { rescale(threads, x, w, depth, sums, out); });
+        workers.run(16 * out.rows * out.columns,
+                    [&](const ThreadGroup& threads) { rescale(threads, x, w, depth, sums, out); });
         k += depth.count;
       } while (k < x.values.columns);
     } else {
@@ -98,7 +99,8 @@ struct Multiplier {
     const bool pauses = polls && progress;
     if constexpr (W::packed && std::derived_from<Product, gemm::Automatic>)
       if (may_use_libraries(x) && depth.count == w.depth() && onednn_wants(x.values.matrix(), w.values)) {
-        const std::size_t step = pauses ? round_up(between_polls / (out.rows * depth.count) + 1, panel_width) : out.columns;
+        const std::size_t step =
+            pauses ? round_up(between_polls / (out.rows * depth.count) + 1, panel_width) : out.columns;
         for (std::size_t j = 0; j < out.columns; j += step) {
           const W part = w.part({j, lesser(step, out.columns - j)});
           const MatrixRef<Sum> results = out.block(0, j, out.rows, part.values.columns);
@@ -116,7 +118,8 @@ struct Multiplier {
       for (std::size_t j = 0; j < out.columns; j += width) {
         const auto block = out.block(i, j, lesser(height, out.rows - i), lesser(width, out.columns - j));
         for (std::size_t done = 0; done < depth.count || done == 0; done += step, progress())
-          multiply_block(x.part({i, block.rows}), w.part({j, block.columns}), block, {depth.first + done, lesser(step, depth.count - done)}, done > 0);
+          multiply_block(x.part({i, block.rows}), w.part({j, block.columns}), block,
+                         {depth.first + done, lesser(step, depth.count - done)}, done > 0);
       }
   }
 
@@ -131,15 +134,18 @@ struct Multiplier {
       if (rows.count > 0) {
         const ThreadScratch<ProductScratch> scratch;
         const W part = w.part(columns);
-        Kernel(part, *scratch)(x.values.part(rows), out.block(rows.first, columns.first, rows.count, columns.count), ks, adds);
+        Kernel(part, *scratch)(x.values.part(rows), out.block(rows.first, columns.first, rows.count, columns.count), ks,
+                               adds);
       }
       threads.sync();
     });
   }
 
-  [[nodiscard]] bool by_library([[maybe_unused]] const In& x, [[maybe_unused]] const W& w, [[maybe_unused]] const MatrixRef<Sum>& out,
-                  [[maybe_unused]] Share ks, [[maybe_unused]] bool add) const {
-    if constexpr (In::coded == W::coded && requires { product.multiply(x.values.matrix(), w.values, out, add); } && !W::packed)
+  [[nodiscard]] bool by_library([[maybe_unused]] const In& x, [[maybe_unused]] const W& w,
+                                [[maybe_unused]] const MatrixRef<Sum>& out, [[maybe_unused]] Share ks,
+                                [[maybe_unused]] bool add) const {
+    if constexpr (In::coded == W::coded && requires { product.multiply(x.values.matrix(), w.values, out, add); } &&
+                  !W::packed)
       return may_use_libraries(x) && ks.count > 0 &&
              product.multiply(x.values.matrix().block(0, ks.first, out.rows, ks.count),
                               w.values.block(ks.first, 0, ks.count, out.columns), out, add);
@@ -147,8 +153,8 @@ struct Multiplier {
   }
 
   /// `depth` is all of a group, or a stretch of a long one.
-  static void rescale(const ThreadGroup& threads, const In& x, const W& w, Share depth, const MatrixRef<std::int32_t>& sums,
-                      const MatrixRef<float>& out) {
+  static void rescale(const ThreadGroup& threads, const In& x, const W& w, Share depth,
+                      const MatrixRef<std::int32_t>& sums, const MatrixRef<float>& out) {
     constexpr std::size_t run = 1024;
     const std::size_t group = depth.first / w.group_length();
     const bool offsets = w.has_offset() && (w.zero_point || depth.first % w.group_length() == 0);
@@ -163,19 +169,22 @@ struct Multiplier {
         float* const to = &out(i, left);
         const bool adds = depth.first > 0;
         std::int64_t total = 0;
-        for (std::size_t k = 0; offsets && w.zero_point && k < depth.count; ++k) total += x.values.row(i)(0, depth.first + k);
+        for (std::size_t k = 0; offsets && w.zero_point && k < depth.count; ++k)
+          total += x.values.row(i)(0, depth.first + k);
         std::size_t done = 0;
         if (!offsets)
           with_best_vectors([&, from, to, adds](auto set) KOHORT_INLINED {
             using V = FloatPack<decltype(set)>;
             const V factor = row_scale;
             for (std::size_t j = 0, whole = done = n - n % V::lanes; j < whole; j += V::lanes) {
-              const V value = IntPack<decltype(set)>::load(from + j).template to<float>() * V::load(scales + j) * factor;
+              const V value =
+                  IntPack<decltype(set)>::load(from + j).template to<float>() * V::load(scales + j) * factor;
               (adds ? V::load(to + j) + value : value).store(to + j);
             }
           });
         for (; done < n; ++done) {
-          const float scaled = offsets ? scaled_sum(w, group, left + done, from[done], total) : static_cast<float>(from[done]) * scales[done];
+          const float scaled = offsets ? scaled_sum(w, group, left + done, from[done], total)
+                                       : static_cast<float>(from[done]) * scales[done];
           const float value = rounded_product(scaled, row_scale);
           to[done] = adds ? to[done] + value : value;
         }

@@ -30,7 +30,8 @@ struct Results {
         for (std::size_t j = 0; j < columns.count; j += V::lanes) {
           V sum = V::load(sums + i * stride + j);
           if constexpr (std::same_as<Sum, float>) {
-            if (copy.offsets != nullptr) sum = sum + V::load(copy.offsets + columns.first + j) * copy.totals[rows.first + i];
+            if (copy.offsets != nullptr)
+              sum = sum + V::load(copy.offsets + columns.first + j) * copy.totals[rows.first + i];
             if (copy.scales != nullptr) sum = sum * V::load(copy.scales + columns.first + j);
           }
           const Total total = sum.template to<Sum>();
@@ -67,7 +68,8 @@ struct WeightSteps {
   std::size_t count;
 };
 
-/// Multiplies rows by a panel of lanes. It reads whole tiles of the weight, and one row of the input more than there are.
+/// Multiplies rows by a panel of lanes. It reads whole tiles of the weight, and one row of the input more than there
+/// are.
 template <class Lane, class Sum>
 struct PanelProduct {
   static constexpr std::size_t tallest = 6;
@@ -112,9 +114,11 @@ struct PanelProduct {
       const Lane* from = w + j;
       const Lane* factors = x + i * panel_x_stride;
       KOHORT_KEEP_ROLLED
-      for (const Lane* const end = factors + terms; factors != end; ++factors, from += panel_width, fetch += fetch_step) {
+      for (const Lane* const end = factors + terms; factors != end;
+           ++factors, from += panel_width, fetch += fetch_step) {
         KOHORT_UNROLL
-        for (std::size_t line = 0; line < width * sizeof(Lane); line += cache_line) __builtin_prefetch(fetch + line, 0, 2);
+        for (std::size_t line = 0; line < width * sizeof(Lane); line += cache_line)
+          __builtin_prefetch(fetch + line, 0, 2);
         V weights[packs];
         KOHORT_UNROLL
         for (std::size_t p = 0; p < packs; ++p) weights[p] = V::load(from + p * V::lanes);
@@ -222,7 +226,8 @@ struct RowSweep {
       const std::byte* from = copy.w.data + step * copy.w.step_bytes + run * copy.run_bytes;
       Lane* to = copy.sums + i * stride + run * copy.width;
       KOHORT_KEEP_ROLLED
-      for (const Lane* const end = to + copy.width; to != end; to += packs * V::lanes, from += packs * V::lanes * Reader::bytes) {
+      for (const Lane* const end = to + copy.width; to != end;
+           to += packs * V::lanes, from += packs * V::lanes * Reader::bytes) {
         V totals[Height * packs];
         const auto place = [&](std::size_t e) KOHORT_INLINED { return to + e / packs * stride + e % packs * V::lanes; };
         KOHORT_UNROLL
@@ -231,7 +236,8 @@ struct RowSweep {
         for (std::size_t t = 0; t < terms; ++t) {
           KOHORT_UNROLL
           for (std::size_t p = 0; p < packs; ++p) {
-            const V weights = Reader::template load<Isa>(from + t / Reader::terms * copy.w.step_bytes + p * V::lanes * Reader::bytes, t % Reader::terms);
+            const V weights = Reader::template load<Isa>(
+                from + t / Reader::terms * copy.w.step_bytes + p * V::lanes * Reader::bytes, t % Reader::terms);
             KOHORT_UNROLL
             for (std::size_t r = 0; r < Height; ++r) totals[r * packs + p].add_product(weights, factors[r][t]);
           }
@@ -297,7 +303,8 @@ struct DotProducts {
       KOHORT_UNROLL
       for (std::size_t r = 0; r < Height; ++r) sums[r][c] = 0;
     }
-    const std::size_t fetch_stride = spacing() * ahead_column_bytes, fetch_step = fetched.count / greater<std::size_t>(terms / step, 1);
+    const std::size_t fetch_stride = spacing() * ahead_column_bytes,
+                      fetch_step = fetched.count / greater<std::size_t>(terms / step, 1);
     const std::byte* fetch = ahead + j * ahead_column_bytes + fetched.first;
     const float* const factors = x + i * x_stride;
     KOHORT_KEEP_ROLLED

@@ -21,7 +21,8 @@ struct RowNorm {
   [[nodiscard]] KOKKOS_FUNCTION ArgumentError check(std::size_t rows, std::size_t columns) const {
     if (!given) return {};
     if (gamma.columns != columns) return expect_shape(Role::gamma, Shape{1, {gamma.columns}}, Shape{1, {columns}});
-    if (centres && beta.columns != columns) return expect_shape(Role::beta, Shape{1, {beta.columns}}, Shape{1, {columns}});
+    if (centres && beta.columns != columns)
+      return expect_shape(Role::beta, Shape{1, {beta.columns}}, Shape{1, {columns}});
     return expect_rows(Role::normed, out, rows, columns);
   }
 
@@ -47,11 +48,13 @@ struct RowNorm {
         if constexpr (centres)
           store_run<Isa>(
               normed, j, n,
-              [=](const auto& x, const auto& weight, const auto& shift) KOHORT_INLINED { return (x - mean) * factor * weight + shift; },
+              [=](const auto& x, const auto& weight, const auto& shift)
+                  KOHORT_INLINED { return (x - mean) * factor * weight + shift; },
               values, times, load_run<Isa>(spare[2], shifts, j, n));
         else
           store_run<Isa>(
-              normed, j, n, [=](const auto& x, const auto& weight) KOHORT_INLINED { return x * factor * weight; }, values, times);
+              normed, j, n, [=](const auto& x, const auto& weight) KOHORT_INLINED { return x * factor * weight; },
+              values, times);
       }
     });
   }
@@ -101,7 +104,8 @@ struct RowNorm {
 };
 
 template <NormKind Kind, class Gamma, class Out, class Beta>
-KOKKOS_FUNCTION RowNorm<Kind, ElementOf<Gamma>, ElementOf<Out>, ElementOf<Beta>> row_norm_of(const Norm<Kind, Gamma, Out, Beta>& norm) {
+KOKKOS_FUNCTION RowNorm<Kind, ElementOf<Gamma>, ElementOf<Out>, ElementOf<Beta>> row_norm_of(
+    const Norm<Kind, Gamma, Out, Beta>& norm) {
   return {rows_in(norm.gamma).as_const(), rows_in(norm.out), rows_in(norm.beta).as_const(), norm.epsilon};
 }
 

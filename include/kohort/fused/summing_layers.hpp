@@ -35,7 +35,8 @@ KOKKOS_FUNCTION void sum_products(CallContext& context, const L& layer, const ty
   const auto teams = static_cast<std::size_t>(context.part().count);
   area = lesser(area, greater<std::size_t>(
                           divide_up(round_up<std::size_t>(tiler.rows, tiler.owners) * tiler.columns, teams), 4096));
-  tiler.aim(area, lesser<std::size_t>(greater<std::size_t>(depth / 2, 32), whole_rows ? divide_up(tiler.rows, teams) : 1024));
+  tiler.aim(area,
+            lesser<std::size_t>(greater<std::size_t>(depth / 2, 32), whole_rows ? divide_up(tiler.rows, teams) : 1024));
   tiler.keep_together(L::Finish::fan_in);
   if (context.networked() && teams == 1) tiler.taper();
 
@@ -52,7 +53,8 @@ KOKKOS_FUNCTION void sum_products(CallContext& context, const L& layer, const ty
   const auto consume = [&](const Tile<const float>& tile) {
     layer.finish(multiply.workers, tile, top + tile.row - first, tile.column);
   };
-  if constexpr (Scatters) reduce_scatter_tiles<float>(context, tiler, whole_rows, produce, consume, layer.op, layer.policy);
+  if constexpr (Scatters)
+    reduce_scatter_tiles<float>(context, tiler, whole_rows, produce, consume, layer.op, layer.policy);
   else all_reduce_tiles<float>(context, tiler, whole_rows, produce, consume, layer.op, layer.policy);
 }
 

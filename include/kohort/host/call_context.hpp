@@ -140,7 +140,8 @@ class CallContext {
   [[nodiscard]] KOHORT_INLINE Workers workers() const {
 #if !KOHORT_DEVICE_PASS
     if (on_host())
-      return {threads_, true, resumption_ == nullptr || resumption_->is_on_own_thread() ? host_->instance.get() : nullptr};
+      return {threads_, true,
+              resumption_ == nullptr || resumption_->is_on_own_thread() ? host_->instance.get() : nullptr};
 #endif
     return {threads_};
   }

@@ -42,7 +42,8 @@ void launch_blocks(const Space& space, const char* label, int blocks, int thread
     const bool profiled = Kokkos::Tools::profileLibraryLoaded();
     std::uint64_t kernel = 0;
     if (profiled) Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(space), &kernel);
-    const auto code = Vendor::template launch<MostThreads>(stream.value_or(Vendor::stream_of(space)), blocks, threads, functor);
+    const auto code =
+        Vendor::template launch<MostThreads>(stream.value_or(Vendor::stream_of(space)), blocks, threads, functor);
     if (profiled) Kokkos::Tools::endParallelFor(kernel);
     check_vendor<Vendor>(code, "launch a kernel");
   }
@@ -65,7 +66,8 @@ struct OverRange {
 
 /// Queues `functor(i)` for each i below `count`.
 template <GpuSpace Space, std::invocable<std::size_t> Functor>
-void launch_range(const Space& space, const char* label, std::size_t count, const Functor& functor, std::optional<StreamOf<Space>> stream = {}) {
+void launch_range(const Space& space, const char* label, std::size_t count, const Functor& functor,
+                  std::optional<StreamOf<Space>> stream = {}) {
   constexpr std::size_t threads = 128, most_blocks = std::size_t{1} << 20;
   const std::size_t blocks = lesser(divide_up(count, threads), most_blocks);
   if (blocks == 0) return;

@@ -39,7 +39,10 @@ const char* op_code_name(const Signature& signature) {
                                         "index_halo",
                                         "update_ghosts",
                                         "reduce_ghosts",
-                                        "migrate", "linear", "linear_all_to_all", "all_to_all_linear"};
+                                        "migrate",
+                                        "linear",
+                                        "linear_all_to_all",
+                                        "all_to_all_linear"};
   const auto op_code = static_cast<std::size_t>(signature.get(Signature::op_code()));
   if (op_code < collective_count) return name_of(static_cast<Collective>(op_code));
   const std::size_t index = op_code - static_cast<std::size_t>(OpCode::message);
@@ -232,11 +235,24 @@ std::string describe_shape(const Shape& shape) {
 /// `expected` and `found` are those of a `wrong_shape` refusal.
 KOHORT_LAZY
 std::string describe_wrong_shape(std::uint64_t expected, std::uint64_t found) {
-  static constexpr const char* roles[] = {
-      "the input",          "the output",        "the scales", "the offsets",        "the weight",
-      "the bias",           "the residual",      "gamma",      "the gathered input", "the sum",
-      "the expert indices", "the token weights", "the counts", "the row scales",     "the normalised output",
- "beta", "the quantized output", "the groups' starts"};
+  static constexpr const char* roles[] = {"the input",
+                                          "the output",
+                                          "the scales",
+                                          "the offsets",
+                                          "the weight",
+                                          "the bias",
+                                          "the residual",
+                                          "gamma",
+                                          "the gathered input",
+                                          "the sum",
+                                          "the expert indices",
+                                          "the token weights",
+                                          "the counts",
+                                          "the row scales",
+                                          "the normalised output",
+                                          "beta",
+                                          "the quantized output",
+                                          "the groups' starts"};
   return fmt::format("the shape of {} is {}, and should be {}", roles[static_cast<int>(Shape::role_in(expected))],
                      describe_shape(Shape::unpack(found)), describe_shape(Shape::unpack(expected)));
 }

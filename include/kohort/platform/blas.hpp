@@ -1,6 +1,7 @@
 #pragma once
 
-// The vendors' products of plain matrices, on the host. The CMake target kohort::blas defines these two macros for what it finds.
+// The vendors' products of plain matrices, on the host. The CMake target kohort::blas defines these two macros for what
+// it finds.
 
 #if defined(KOHORT_HAVE_CBLAS)
 #include <cblas.h>
@@ -65,7 +66,9 @@ inline bool onednn_has(dnnl_cpu_isa_t wanted) {
 }
 
 /// Without VNNI, oneDNN adds pairs of int8 products in 16 bits, which saturate.
-inline bool onednn_is_exact() { return onednn_has(dnnl_cpu_isa_avx512_core_vnni) || onednn_has(dnnl_cpu_isa_avx2_vnni); }
+inline bool onednn_is_exact() {
+  return onednn_has(dnnl_cpu_isa_avx512_core_vnni) || onednn_has(dnnl_cpu_isa_avx2_vnni);
+}
 #endif
 
 /// The same for int8.
