@@ -46,6 +46,8 @@ assemble_bundle() (
   mkdir "$staged/lib"
   cp -L "$loader" "$staged/lib/ld-linux-x86-64.so.2"
   carry bin "$2"/kohort-{device-tests,bench-gpu} "$3/kohort-bench-quick"
+  # Its other libraries are those of the programs above. cuBLAS is ten times the bundle's size, and stays behind.
+  cp "$2/kohort-bench-gpu-layers" "$staged/bin"
   carry emulator "$4"
   carry_mpi
   # NVIDIA's driver needs these, and they must match the C library that it is loaded with.
@@ -74,7 +76,7 @@ make_bundle() {
   need binutils
   build_emulator
   configure_for_gpu 90
-  compile kohort-device-tests kohort-bench-gpu
+  compile kohort-device-tests kohort-bench-gpu kohort-bench-gpu-layers
   device_programs=$build/bin
   KOHORT_KOKKOS=5 KOHORT_TESTS_ONLY='' configure
   compile kohort-bench-quick

@@ -114,14 +114,14 @@ use_kokkos() {
 }
 
 install_newest_tools() {
-  micromamba create --yes --prefix "$1" --override-channels --channel conda-forge clang-22 llvm-openmp=22 'fmt>=12.2'
+  micromamba create --yes --prefix "$1" --override-channels --channel conda-forge clang-22 llvm-openmp=22 'fmt>=12.2' 'onednn>=3'
   # conda's own configuration would take its C and C++ libraries in place of the system's.
   printf '#!/bin/sh\nexec "%s" --driver-mode=g++ --no-default-config --target=%s "$@"\n' \
     "$1/bin/clang-22" "$(g++ -dumpmachine)" >"$1/clang++-22"
   chmod +x "$1/clang++-22"
 }
 
-# Sets $newest to a prefix that holds the newest fmt, and the newest compiler as clang++-22.
+# Sets $newest to a prefix that holds the newest fmt and oneDNN, and the newest compiler as clang++-22.
 use_newest_tools() {
   newest=$deps/newest
   need g++

@@ -127,6 +127,13 @@ run_on_gpu() {
       compile kohort-bench-gpu
       "$build/bin/kohort-bench-gpu" "$@"
       ;;
+    layers)
+      choose_gpu
+      [[ $target != emulated ]] || die "the layers' benchmark needs cuBLAS, which the emulator cannot run"
+      configure_for_gpu "$target"
+      compile kohort-bench-gpu-layers
+      "$build/bin/kohort-bench-gpu-layers" "$@"
+      ;;
     bundle)
       (($# == 1)) || die "gpu bundle needs a DIR"
       # shellcheck source=bundle.sh
@@ -134,7 +141,7 @@ run_on_gpu() {
       make_bundle "$1"
       ;;
     *)
-      [[ -f $what ]] || die "gpu needs demo, test, bench, bundle or a source file, and there is no file \"$what\""
+      [[ -f $what ]] || die "gpu needs demo, test, bench, layers, bundle or a source file, and there is no file \"$what\""
       choose_gpu
       run_file "$what" "$@"
       ;;

@@ -6,7 +6,7 @@
 #include <kohort/kohort.hpp>
 
 using Matrix = Kokkos::View<float**>;
-constexpr int rank_count = 3, experts = 8, top_k = 2, token_count = 20, width = 16;
+constexpr int rank_count = 3, experts = 8, top_k = 2, token_count = 20, width = 16, inner = 24;
 constexpr int capacity = rank_count * token_count * top_k;  // enough if every token came here
 
 KOKKOS_FUNCTION float token_value(int rank, int t, int j) {
@@ -14,18 +14,44 @@ KOKKOS_FUNCTION float token_value(int rank, int t, int j) {
 }
 KOKKOS_FUNCTION float gate_weight(int j, int expert) { return ::cosf(static_cast<float>(j * (expert + 1))); }
 
-/// Output j of an expert, which is a linear map and a ReLU.
+// [silu]
+struct GatedSilu {
+  KOKKOS_FUNCTION float operator()(float gate, float up) const { return gate / (1 + ::expf(-gate)) * up; }
+};
+// [silu]
+
+/// An expert has two weights. The first has a gate's column before each of its `inner` others.
+KOKKOS_FUNCTION float expert_weight(std::size_t expert, int which, int k, int j) {
+  return ::sinf(static_cast<float>(static_cast<int>(expert) * 31 + which * 7 + k * j)) / 4;
+}
+
+Kokkos::View<float***> weights_of(kohort::Share local, int which, int rows, int columns) {
+  const Kokkos::View<float***> all("weights", local.count, rows, columns);
+  Kokkos::parallel_for(
+      "fill", local.count, KOKKOS_LAMBDA(std::size_t e) {
+        for (int k = 0; k < rows; ++k)
+          for (int j = 0; j < columns; ++j) all(e, k, j) = expert_weight(local.first + e, which, k, j);
+      });
+  return all;
+}
+
+/// Output j of an expert, by plain loops.
 KOKKOS_FUNCTION float expert_output(std::size_t expert, const Matrix& rows, std::size_t row, int j) {
   float sum = 0;
-  for (int k = 0; k < width; ++k)
-    sum += rows(row, k) * ::sinf(static_cast<float>(static_cast<int>(expert) * 31 + k * j));
-  return sum > 0 ? sum : 0;
+  for (int h = 0; h < inner; ++h) {
+    float pair[2] = {};
+    for (int k = 0; k < 2 * width; ++k)
+      pair[k % 2] += rows(row, k / 2) * expert_weight(expert, 0, k / 2, 2 * h + k % 2);
+    sum += GatedSilu{}(pair[0], pair[1]) * expert_weight(expert, 1, h, j);
+  }
+  return sum;
 }
 
 int run(kohort::Communicator<>& comm) {
   const Matrix tokens("tokens", token_count, width), weights("weights", token_count, top_k),
       out("out", token_count, width);
-  const Matrix received("received", capacity, width), results("results", capacity, width);
+  const Matrix received("received", capacity, width), hidden("hidden", capacity, inner),
+      results("results", capacity, width);
   const Kokkos::View<int**> chosen("chosen", token_count, top_k);
   const int rank = comm.rank();
   Kokkos::parallel_for(
@@ -42,17 +68,15 @@ int run(kohort::Communicator<>& comm) {
         weights(t, 1) = 1 - weights(t, 0);
       });
 
+  const kohort::Share local = kohort::share_of(experts, rank, rank_count);
+  const auto up = weights_of(local, 0, width, 2 * inner), down = weights_of(local, 1, inner, width);
+
   // [experts]
   const kohort::Routing routing(comm,
                                 {.experts = experts, .top_k = top_k, .tokens = token_count, .capacity = capacity});
   kohort::dispatch(comm, routing, tokens, chosen, received);
-  const auto starts = routing.starts();
-  const kohort::Share local = routing.experts();
-  Kokkos::parallel_for(
-      "experts", local.count, KOKKOS_LAMBDA(std::size_t e) {
-        for (std::size_t row = starts(e); row < starts(e + 1); ++row)
-          for (int j = 0; j < width; ++j) results(row, j) = expert_output(local.first + e, received, row, j);
-      });
+  kohort::grouped_linear(comm.space(), routing.starts(), received, up, hidden, kohort::epilogue(GatedSilu{}));
+  kohort::grouped_linear(comm.space(), routing.starts(), hidden, down, results);
   kohort::combine(comm, routing, results, weights, out);
   // [experts]
 

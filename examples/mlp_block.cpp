@@ -18,7 +18,11 @@ KOKKOS_FUNCTION float value(Part part, std::size_t i, std::size_t j) {
   return static_cast<float>(bits >> 20) / 8192 - 0.25F;
 }
 
-KOKKOS_FUNCTION float gelu(float x) { return x * (1 + ::erff(x * 0.70710678F)) / 2; }
+// [gelu]
+struct Gelu {
+  KOKKOS_FUNCTION float operator()(float x) const { return x * (1 + ::erff(x * 0.70710678F)) / 2; }
+};
+// [gelu]
 
 Matrix shard(Part part, kohort::Share rows, kohort::Share columns) {
   const Matrix matrix("shard", rows.count, columns.count);
@@ -36,7 +40,7 @@ std::vector<double> on_one_rank(std::size_t token) {
   for (int h = 0; h < hidden; ++h) {
     double sum = value(first_bias, 0, h);
     for (int j = 0; j < model; ++j) sum += double{value(input, token, j)} * value(first_weight, j, h);
-    for (int j = 0; j < model; ++j) y[j] += double{gelu(static_cast<float>(sum))} * value(second_weight, h, j);
+    for (int j = 0; j < model; ++j) y[j] += double{Gelu{}(static_cast<float>(sum))} * value(second_weight, h, j);
   }
   double squares = 0;
   for (int j = 0; j < model; ++j) squares += std::pow(y[j] += value(second_bias, 0, j) + value(input, token, j), 2);
@@ -53,10 +57,11 @@ int run(kohort::Communicator<>& comm) {
   const Matrix h("h", tokens, units.count), y("y", mine.count, model), out("out", mine.count, model);
 
   // [block]
-  kohort::all_gather_linear(comm, x, w1, h, kohort::bias(b1));
-  Kokkos::parallel_for("gelu", h.size(), KOKKOS_LAMBDA(std::size_t i) { h.data()[i] = gelu(h.data()[i]); });
-  kohort::linear_reduce_scatter(comm, h, w2, y, kohort::bias(b2), kohort::residual(x),
+  kohort::Plan block(comm);
+  kohort::all_gather_linear(block, x, kohort::prepack(w1), h, kohort::bias(b1), kohort::epilogue(Gelu{}));
+  kohort::linear_reduce_scatter(block, h, kohort::prepack(w2), y, kohort::bias(b2), kohort::residual(x),
                                 kohort::rms_norm(gamma, epsilon, out));
+  block.run();  // as often as x has new tokens
   // [block]
   comm.fence();
 

@@ -1,5 +1,3 @@
-// Two processes on one GPU take turns, so the ranks are threads of one process, with a stream each.
-
 #include "measure.hpp"
 
 #include <barrier>
@@ -8,27 +6,13 @@
 #include <thread>
 
 #include "kernels.hpp"
+#include "threads.hpp"
 
 namespace bench::gpu {
 namespace {
 
 namespace emulator = kohort::emulator;
 using Range = Kokkos::RangePolicy<Kokkos::IndexType<unsigned>>;
-
-void check_cuda(cudaError_t code, const char* what) {
-  if (code != cudaSuccess) throw std::runtime_error(fmt::format("{}: {}", what, cudaGetErrorString(code)));
-}
-
-/// One rank's kernel waits for another's, so nothing may wait for the whole device once they run. Loading a kernel
-/// would, and so would growing the stack. Streams that shared a hardware queue would wait for each other.
-void prepare_cuda() {
-  setenv("CUDA_MODULE_LOADING", "EAGER", 1);
-  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
-  setenv("KOHORT_SHARE_GPU", "1", 1);
-  int devices = 0;
-  check_cuda(cudaGetDeviceCount(&devices), "there is no GPU to use");
-}
-constexpr std::size_t stack_bytes = 16 << 10;
 
 /// A team may need a multiprocessor to itself, and one stays free for the kernels that touch the data.
 int teams_for(const Settings& settings, int multiprocessors) {
@@ -186,15 +170,9 @@ void run_rank(Arena& arena, const kohort::UniqueId& id, int rank, const Kokkos::
 std::string measure(const Settings& settings, const std::function<void(const Row&)>& deliver) {
   prepare_cuda();
   const Kokkos::ScopeGuard kokkos;
-  check_cuda(cudaDeviceSetLimit(cudaLimitStackSize, stack_bytes), "cannot reserve the kernels' stacks");
   const cudaDeviceProp device = Kokkos::Cuda().cuda_device_prop();
   Arena arena(settings, teams_for(settings, device.multiProcessorCount));
-  std::vector<Kokkos::Cuda> spaces;
-  for (int rank = 0; rank < settings.ranks; ++rank) {
-    cudaStream_t stream = nullptr;
-    check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cannot create a stream");
-    spaces.emplace_back(stream);
-  }
+  const std::vector<Kokkos::Cuda> spaces = spaces_for(settings.ranks);
   // Kokkos's first launch from a file uses the legacy stream.
   Kokkos::parallel_for("empty", Range(0, 1), EmptyKernel{});
   Kokkos::fence();

@@ -55,7 +55,7 @@ def main():
         if not folder.is_dir():
             files = ["config.json", "model.safetensors", "tokenizer.json"]
             folder = pathlib.Path(huggingface_hub.snapshot_download(options.model, allow_patterns=files))
-        tokenizer = tokenizers.Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8-sig"))
+        tokenizer = tokenizers.Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8-sig")).compile()
     except Exception as error:  # neither library has one type for its errors
         sys.exit(f"cannot load the model {options.model}: {error}")
     tokens = tokenizer.encode(options.prompt).ids

@@ -42,6 +42,12 @@ foreach(tag ${tags})
   kohort_test(device-${tag} device kohort-device-tests "[${tag}]")
 endforeach()
 
+# It is only linked, which is all that cuBLASLt's part of a layer gets without a GPU.
+if(TARGET kohort-bench-gpu-layers)
+  target_compile_options(kohort-bench-gpu-layers PRIVATE ${quickly})
+  add_dependencies(device-tests kohort-bench-gpu-layers)
+endif()
+
 # A user's own algorithm, topology and link.
 foreach(name own_algorithm own_topology own_link)
   if(TARGET ${name})
