@@ -65,7 +65,7 @@ void coded_weights_suite(Setting& setting) {
   const OneDnnLayer baseline = onednn_layer(s.m, w);
   baseline(x.data(), expected.data());
   const auto with = [&](const auto& stored) -> std::function<void()> {
-    const auto run = [&, weight = kohort::prepack(kohort::dequantized(stored, scales))] {
+    auto run = [&, weight = kohort::prepack(kohort::dequantized(stored, scales))] {
       touch_input(x), kohort::linear(x, weight, y), touch_output(y);
     };
     run();

@@ -257,8 +257,8 @@ TEST_CASE("Each group of rows meets its own weight and bias", "[fused]") {
     const Grid<float> x = random_on_device<float>(m, k, 1), shifts = random_on_device<float>(groups, n, 2),
                       stacked = random_on_device<float>(groups * k, n, 3), before = random_on_device<float>(m, n, 4);
     const Kokkos::View<float***, Kokkos::LayoutRight> weights(stacked.data(), groups, k, n);
-    std::vector<Prepacked<float>> list;
-    for (std::size_t g = 0; g < groups; ++g) list.push_back(prepack(rows_of(stacked, {g * k, k})));
+    std::vector<Prepacked<float>> list(groups);
+    for (std::size_t g = 0; g < groups; ++g) list[g] = prepack(rows_of(stacked, {g * k, k}));
     const auto check = [&](const auto& call) {
       const Grid<float> y = random_on_device<float>(m, n, 4);
       call(y);

@@ -59,6 +59,8 @@ void misuse(Communicator<>& comm, const Port<>& port, const League<>& league, co
   linear_all_reduce(comm, codes, matrix, matrix);               // kohort: a linear layer multiplies float, Half or BFloat16
   linear_all_reduce(comm, matrix, matrix, matrix, sum, sum);    // kohort: a linear layer takes each kind of option once
   all_gather_linear(comm, matrix, matrix, matrix, sum);         // kohort: all_gather_linear takes no sum
+  linear_all_to_all(comm, matrix, matrix, matrix, sum);         // kohort: this layer adds nothing over ranks
+  all_to_all_linear(comm, codes, codes, matrix);                // kohort: all_to_all_linear joins parts of rows
   static_cast<void>(all_reduce(league(team), 1.0, sum));                 // kohort: say whose value a league takes
   static_cast<void>(all_reduce(league(team), per_team(1.0), average));   // kohort: ranks may differ in teams
   update_ghosts(comm, GridHalo<2>(), view);                              // kohort: a field needs an axis for each of the grid's

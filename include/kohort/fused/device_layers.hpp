@@ -130,7 +130,7 @@ class DeviceLayer {
     Tiler tiler{rows, layer_.columns(), Scatters ? state.size : 1};
     tiler.aim(std::clamp(round_up<std::size_t>(rows, tiler.owners) * tiler.columns / usual_tiles, least_device_tile,
                          most_sums),
-              most_sums / 1024);
+              lesser(most_sums / 1024, least_device_tile / 8));
     tiler.keep_together(L::Finish::fan_in);
     const auto sums_of = [&](std::size_t tile) {
       return MatrixRef<float>{products_.template buffer<float>(tile % 2), tiler.rows_in(tile),

@@ -26,7 +26,7 @@ struct OneGroup {
     return {0, layer.x.values.rows};
   }
   template <class L>
-  [[nodiscard]] KOHORT_INLINE static const L& narrow(const L& layer, std::size_t /*group*/) {
+  [[nodiscard]] KOHORT_INLINE static L narrow(const L& layer, std::size_t /*group*/) {
     return layer;
   }
 };
