@@ -74,7 +74,7 @@ test_objects(tests_of_arithmetic OPTIMIZED algorithms_test.cpp checker_test.cpp 
 test_objects(tests_on_one_host
   connect_test.cpp engine_test.cpp environment_test.cpp lost_peers_test.cpp
   links_test.cpp observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
-  device_parts_test.cpp domains_test.cpp scale_test.cpp tuning/tuning_test.cpp)
+  misuse_test.cpp device_parts_test.cpp domains_test.cpp scale_test.cpp tuning/tuning_test.cpp)
 
 # Most of a file's time goes on templates that all of them use, so several are compiled as one.
 set_target_properties(tests_for_any_memory tests_on_one_host PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
@@ -86,7 +86,7 @@ compile_together(calls buffers collectives disagreement messages)
 compile_together(results reductions reproducibility requests teams)
 compile_together(solver solver/league solver/halo solver/migrate)
 compile_together(fused fused/experts fused/tiles fused/whole_layers)
-compile_together(engine connect engine environment links scale)
+compile_together(engine connect engine environment links scale misuse)
 compile_together(settings observing policies rank_table stress device_parts domains)
 
 add_executable(kohort-tests)

@@ -76,6 +76,12 @@ TEST_CASE("a bad rank table is refused with the file and the field", "[rank_tabl
       {servers(one_device).substr(0, 50), "unfinished"},
       {servers(one_device) + std::string(1, '\0') + "more", "NUL"},
       {R"({"version": "2.0", "rank_count": 2, "rank_list": []})", "rank_count is 2"},
+      {R"({"version": "2.0", "rank_list": [
+         {"rank_id": 0, "device_id": 0, "level_list": [{"net_layer": 0, "net_instance_id": "h"},
+                                                       {"net_layer": 1, "net_instance_id": "east"}]},
+         {"rank_id": 1, "device_id": 1, "level_list": [{"net_layer": 0, "net_instance_id": "h"},
+                                                       {"net_layer": 1, "net_instance_id": "eats"}]}]})",
+       R"(host "h" in pod "eats" for rank 1, and in pod "east")"},
       {R"({"version": "3.0"})", "version is \"3.0\""},
       {R"({"name": "a package"})", "not a rank table"},
       {"[]", "should be an object"},

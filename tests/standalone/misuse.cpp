@@ -4,6 +4,8 @@
 
 #ifdef KOHORT_MISUSE
 
+#include <Kokkos_DualView.hpp>
+
 using namespace kohort;
 
 struct Opaque {
@@ -66,6 +68,12 @@ void misuse(Communicator<>& comm, const Port<>& port, const League<>& league, co
   update_ghosts(comm, GridHalo<2>(), view);                              // kohort: a field needs an axis for each of the grid's
   reduce_ghosts(comm, IndexHalo(), floats, average);                     // kohort: ghosts have no average
   static_cast<void>(migrate(comm.async(), floats, constant, floats));    // kohort: a request or a plan cannot return the count
+  all_reduce(port(0), view, sum);                                        // kohort: a RangePolicy's kernel can make no call
+  barrier(port);                                                         // kohort: a call in a kernel is made by a team
+  batch(port(team), Batch());                                            // kohort: a Batch is for the host
+  static_cast<void>(all_reduce(comm.async(), 1.0, sum));                 // kohort: a request, a plan or meanwhile cannot take a value
+  static_cast<void>(all_reduce(comm, std::vector<bool>(4), logical_or)); // kohort: a std::vector<bool> holds no array of bool
+  send(comm, Kokkos::DualView<int*>(), 0);                               // kohort: a DualView is two buffers
   // clang-format on
 }
 

@@ -203,7 +203,10 @@ class RankTableReader {
       const int pod = pods.try_emplace(entry->pod, static_cast<int>(pods.size())).first->second;
       const RankEntry host =
           hosts.try_emplace(entry->host, RankEntry{static_cast<int>(hosts.size()), pod}).first->second;
-      if (host.pod != pod) entry->where.fail(fmt::format("puts host \"{}\" in a second pod", entry->host));
+      if (host.pod != pod)
+        top.fail(fmt::format("puts host \"{}\" in pod \"{}\" for rank {}, and in pod \"{}\" for a lower rank",
+                             entry->host, entry->pod, entry->rank,
+                             std::ranges::find(pods, host.pod, &decltype(pods)::value_type::second)->first));
       entries.push_back({host.host, pod, entry->device});
     }
     return entries;

@@ -2,6 +2,7 @@
 
 // A collective call's arguments, while they still have their types.
 
+#include <kohort/call/misuse.hpp>
 #include <kohort/call/operation.hpp>
 #include <kohort/call/policy.hpp>
 #include <kohort/core/buffer.hpp>
@@ -117,17 +118,18 @@ struct Arguments {
   using PlainReducer = Reducer;
 
   // Each misuse is one sentence. The rest of the call is compiled only if there is none.
+  static constexpr bool meant = ElementCheck<Element>::meant && ElementCheck<ElementOf<const In>>::meant;
   static constexpr bool same_type = std::same_as<ElementOf<const In>, Element>;
-  static_assert(same_type, "kohort: the input and the output must have the same element type");
+  static_assert(!meant || same_type, "kohort: the input and the output must have the same element type");
   static constexpr bool writable = !std::is_const_v<AccessOf<Out>>;
   static_assert(writable, "kohort: the output must not be const");
   static constexpr bool movable = Transferable<Element> && alignof(Element) <= cache_line;
-  static_assert(movable, "kohort: elements must be trivially copyable, and aligned to at most 64 bytes");
+  static_assert(!meant || movable, "kohort: elements must be trivially copyable, and aligned to at most 64 bytes");
   static constexpr bool uncompressed = !IsCompressed<Op>;
   static_assert(uncompressed,
                 "kohort: only all_reduce, reduce_scatter, all_gather and all_to_all on buffers can be compressed");
   static constexpr bool reducible = !uncompressed || !form.reduces || Reduces<Binary, Element>;
-  static_assert(reducible, "kohort: the reduction cannot combine two elements of this type");
+  static_assert(!meant || reducible, "kohort: the reduction cannot combine two elements of this type");
   static constexpr bool scannable = !OneOf<Tag, InclusiveScan, ExclusiveScan> || !std::same_as<Binary, Average>;
   static_assert(scannable, "kohort: a scan has no average; scan the sum and divide");
   static constexpr bool served = serves<Algorithm, Tag>;
@@ -142,8 +144,8 @@ struct Arguments {
   static_assert(few_axes, "kohort: a call with along takes Views of at most seven axes");
   static constexpr bool sliced_alike = !has_along || !form.uneven || axes_of<In> == axes_of<Out>;
   static_assert(sliced_alike, "kohort: with along and counts, both buffers must have the same number of axes");
-  static constexpr bool valid = same_type && writable && movable && uncompressed && reducible && scannable && served &&
-                                in_order && along_blocks && few_axes && sliced_alike;
+  static constexpr bool valid = meant && same_type && writable && movable && uncompressed && reducible && scannable &&
+                                served && in_order && along_blocks && few_axes && sliced_alike;
 
   const In& in;
   Out& out;

@@ -64,6 +64,7 @@ struct TeamState {
   alignas(cache_line) std::byte values[2][value_bytes];  ///< A GPU's output and input, where those are values.
   Operation operation;
   int step_totals[schedule_lanes] = {};
+  std::uint64_t meeting = 0;  ///< A TeamMeeting.
 };
 
 struct ShortCall;

@@ -16,7 +16,7 @@ KOHORT_INLINE detail::ResultOf<C> all_gather(C&& caller, Data&& everyone, P poli
   return detail::call_in_place<AllGather>(caller, everyone, detail::NoReduction{}, 0, policy);
 }
 
-template <ImmediateCaller C, Value T, Buffer Out, AnyPolicy P = Policy<>>
+template <Caller C, Value T, Buffer Out, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> all_gather(C&& caller, const T& mine, Out&& everyone, P policy = {}) {
   return detail::call<AllGather>(caller, detail::One<const T>{&mine}, everyone, detail::NoReduction{}, 0, policy);
 }

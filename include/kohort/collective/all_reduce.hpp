@@ -15,7 +15,7 @@ KOHORT_INLINE detail::ResultOf<C> all_reduce(C&& caller, Data&& data, Op op, P p
   return detail::call_in_place<AllReduce>(caller, data, op, 0, policy);
 }
 
-template <ImmediateCaller C, Value T, Reduction Op, AnyPolicy P = Policy<>>
+template <Caller C, Value T, Reduction Op, AnyPolicy P = Policy<>>
 [[nodiscard]] KOHORT_INLINE T all_reduce(C&& caller, const T& value, Op op, P policy = {}) {
   return detail::call_on_value<AllReduce>(caller, value, op, 0, policy);
 }

@@ -107,6 +107,14 @@ class Batch {
   detail::BatchParts contents_;
 };
 
+template <class C, AnyPolicy P = Policy<>>
+  requires detail::KernelCaller<detail::CallerOf<C>>
+KOHORT_INLINE Status batch(C&& /*caller*/, const Batch& /*parts*/, P /*policy*/ = {}) {
+  static_assert(!Caller<C>,
+                "kohort: a Batch is for the host; in a kernel, list its send_to and recv_from as arguments");
+  return {};
+}
+
 template <detail::BatchCaller C, AnyPolicy P = Policy<>>
 detail::ResultOf<C> batch(C&& caller, const Batch& parts, P /*policy*/ = {}) {
   using E = detail::EngineOf<P>;
@@ -120,9 +128,10 @@ detail::ResultOf<C> batch(C&& caller, const Batch& parts, P /*policy*/ = {}) {
     });
   } else {
     detail::order_batch(caller, contents);
-    return detail::post_on_host<E>(caller, std::span(messages), [&] {
+    const auto keep = [&] {
       return detail::make_pooled<std::pmr::vector<std::shared_ptr<void>>>(contents.views.begin(), contents.views.end());
-    });
+    };
+    return detail::post_on_host<E>(caller, std::span(messages), keep, contents.views.size() < contents.size());
   }
 }
 

@@ -10,7 +10,7 @@ KOHORT_INLINE detail::ResultOf<C> broadcast(C&& caller, Data&& data, int root, P
   return detail::call_in_place<Broadcast>(caller, data, detail::NoReduction{}, root, policy);
 }
 
-template <ImmediateCaller C, Value T, AnyPolicy P = Policy<>>
+template <Caller C, Value T, AnyPolicy P = Policy<>>
 [[nodiscard]] KOHORT_INLINE T broadcast(C&& caller, const T& value, int root, P policy = {}) {
   return detail::call_on_value<Broadcast>(caller, value, detail::NoReduction{}, root, policy);
 }

@@ -53,8 +53,15 @@ KOHORT_INLINE auto work_of([[maybe_unused]] const C& caller) {
 template <class C>
 concept KernelCaller = Is<C, TeamPort> || Is<C, LeaguePort>;
 
+/// A port or a league itself. It passes for a caller, so that the compiler can say what is wrong.
+template <class C>
+concept Unentered = Is<C, Port> || Is<C, League>;
+
 template <class C>
 KOHORT_INLINE constexpr void admit_value() {
+  static_assert(Is<C, Communicator> || KernelCaller<C> || Unentered<C>,
+                "kohort: a request, a plan or meanwhile cannot take a value; put it in an array or a View that "
+                "outlives the call");
   static_assert(!Is<C, LeaguePort>,
                 "kohort: say whose value a league takes: per_rank(x), or in a reduction or a scan also per_team(x)");
 }
@@ -63,7 +70,7 @@ KOHORT_INLINE constexpr void admit_value() {
 
 /// A caller that has the result when the call returns: a communicator, `port(team)` or `league(team)`.
 template <class C>
-concept ImmediateCaller = detail::Is<C, Communicator> || detail::KernelCaller<C>;
+concept ImmediateCaller = detail::Is<C, Communicator> || detail::KernelCaller<C> || detail::Unentered<C>;
 
 /// A call returns nothing for a communicator and a plan, a `Status` in a kernel, and a `Request` for
 /// `comm.async()`. For `meanwhile` it returns what it would for that one's caller.
@@ -84,6 +91,8 @@ namespace detail {
 
 template <class C>
 struct Result {
+  static_assert(!Unentered<C>,
+                "kohort: a call in a kernel is made by a team; launch on port.policy(), and pass port(team)");
   using Type = std::conditional_t<KernelCaller<C> || std::same_as<C, CallContext>, Status,
                                   std::conditional_t<Is<C, Async>, Request, void>>;
 };
@@ -136,6 +145,7 @@ KOHORT_INLINE ResultOf<C> in_context([[maybe_unused]] C& caller, [[maybe_unused]
     admit_engine_to_kernel<E>();
     (admit_to_kernel<Buffers>(), ...);
     if (Access::stray_of(caller) > 0) return stray_call(caller, signature_of(op_code));
+    if (!is_whole_team(caller, signature_of(op_code))) return Status(ErrorCode::invalid_argument);
     Channel& channel = Access::channel(caller);
     CallContext context(channel, ThreadGroup(Access::team(caller), channel.team.mailbox));
     if (context.admit(op_code)) body(context);
@@ -147,9 +157,10 @@ KOHORT_INLINE ResultOf<C> in_context([[maybe_unused]] C& caller, [[maybe_unused]
 }
 
 /// Starts a deferred call, or records it in a plan. A call that is refused takes its turn only if it was started.
-template <class C>
+template <class... Buffers, class C>
 ResultOf<C> defer(C& caller, State& state, const std::shared_ptr<DeferredCall>& deferred, const Signature& signature,
                   const ArgumentError& refusal) {
+  deferred->borrows = deferred->borrows || (Range<Buffers> || ...);
   if constexpr (Is<C, Plan>) {
     if (refusal) throw state.rejection(signature, refusal);
     Access::calls(caller).push_back(deferred);
@@ -165,7 +176,8 @@ ResultOf<C> call_later(C& caller, const Args& a) {
   ArgumentError no_engine;
   Channel& channel = channel_for<typename Args::Engine>(state, no_engine);
   const auto deferred = make_pooled<TypedDeferredCall<Args>>(state, channel, a, no_engine);
-  return defer(caller, state, deferred, deferred->operation().signature, deferred->operation().refusal);
+  return defer<typename Args::In, typename Args::Out, typename Args::Side>(
+      caller, state, deferred, deferred->operation().signature, deferred->operation().refusal);
 }
 
 /// A compiler's device pass must see this too, or it would not know of the kernels that it launches.
@@ -198,7 +210,9 @@ KOHORT_ANY_CALLEE
 template <Caller C, class Args>
 KOHORT_INLINE ResultOf<C> submit([[maybe_unused]] C& caller, [[maybe_unused]] const Args& a) {
   if constexpr (OneValue<typename Args::In> || OneValue<typename Args::Out>) admit_value<C>();
-  if constexpr (!Args::valid) return ResultOf<C>();
+  if constexpr (!Args::valid || Unentered<C> ||
+                (!ImmediateCaller<C> && (OneValue<typename Args::In> || OneValue<typename Args::Out>)))
+    return ResultOf<C>();
   else if constexpr (Is<C, TeamPort>) return call_as_team(caller, a);
   else if constexpr (Is<C, LeaguePort>) return call_as_league(caller, a);
   else if constexpr (is_meanwhile<std::remove_cv_t<C>>) return call_around(caller, a);

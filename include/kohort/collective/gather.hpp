@@ -16,7 +16,7 @@ KOHORT_INLINE detail::ResultOf<C> gather(C&& caller, Data&& everyone, int root, 
   return detail::call_in_place<Gather>(caller, everyone, detail::NoReduction{}, root, policy);
 }
 
-template <ImmediateCaller C, Value T, Buffer Out, AnyPolicy P = Policy<>>
+template <Caller C, Value T, Buffer Out, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> gather(C&& caller, const T& mine, Out&& everyone, int root, P policy = {}) {
   return detail::call<Gather>(caller, detail::One<const T>{&mine}, everyone, detail::NoReduction{}, root, policy);
 }

@@ -19,7 +19,8 @@ struct Parcel {
 };
 
 template <Engine E, class... Buffers, class C>
-ResultOf<C> post_on_host(C& caller, std::span<Message> messages, [[maybe_unused]] const auto& keep_views) {
+ResultOf<C> post_on_host(C& caller, std::span<Message> messages, [[maybe_unused]] const auto& keep_views,
+                         [[maybe_unused]] bool borrows = false) {
   ArgumentError no_engine;
   if constexpr (Is<C, Communicator>) {
     State& state = enter<Buffers...>(caller);
@@ -29,7 +30,8 @@ ResultOf<C> post_on_host(C& caller, std::span<Message> messages, [[maybe_unused]
     State& state = enter<Buffers...>(Access::communicator(caller));
     Channel& channel = channel_for<E>(state, no_engine);
     const auto deferred = make_pooled<DeferredMessages<>>(state, channel, messages, keep_views(), no_engine);
-    return defer(caller, state, deferred, signature_of(OpCode::message), deferred->refusal);
+    deferred->borrows = borrows;
+    return defer<Buffers...>(caller, state, deferred, signature_of(OpCode::message), deferred->refusal);
   }
 }
 
@@ -71,7 +73,7 @@ Request post_request(C& caller, const Parcel<B>& parcel) {
   auto& comm = Access::communicator(caller);
   if (!ShortMessage<>::takes(Access::state(comm), message)) return post_in_general<engine::Automatic>(caller, parcel);
   using Kept = KeptShortMessage<decltype(keep(parcel.buffer))>;
-  return Access::make<Request>(enter<std::remove_cv_t<B>>(comm), std::type_identity<Kept>(), message,
+  return Access::make<Request>(enter<std::remove_cv_t<B>>(comm), Range<B>, std::type_identity<Kept>(), message,
                                keep(parcel.buffer));
 }
 
@@ -79,6 +81,14 @@ KOHORT_ANY_CALLEE
 template <Engine E, class C, class... Bs>
 KOHORT_INLINE ResultOf<C> post_here(C& caller, const Parcel<Bs>&... parcels) {
   constexpr int count = sizeof...(Bs);
+  if constexpr (Is<C, TeamPort>) {
+    const auto output = []<class B>(const Parcel<B>& parcel) {
+      return flat(data_of(parcel.buffer),
+                  is_one<std::remove_cv_t<B>> || parcel.from == no_rank ? 0 : size_of(parcel.buffer));
+    };
+    if (Access::stray_of(caller) == 0 && !is_whole_team(caller, signature_of(OpCode::message), output(parcels)...))
+      return Status(ErrorCode::invalid_argument);
+  }
   if constexpr (ImmediateCaller<C> && OneOf<E, engine::Automatic, engine::Shared> && count <= most_flat_messages &&
                 (Is<C, TeamPort> || (on_host<Bs> && ...))) {
     const FlatMessage messages[] = {FlatMessage::of(parcels.buffer, parcels.to, parcels.from)...};
@@ -103,7 +113,10 @@ KOHORT_INLINE ResultOf<C> post_here(C& caller, const Parcel<Bs>&... parcels) {
 KOHORT_ANY_CALLEE
 template <Engine E, class C, class... Bs>
 KOHORT_INLINE ResultOf<C> post(C& caller, const Parcel<Bs>&... parcels) {
-  if constexpr (Is<CallerOf<C>, LeaguePort>) {
+  if constexpr (Unentered<C> || !(ElementCheck<ElementOf<Bs>>::meant && ...) ||
+                (!ImmediateCaller<C> && (is_one<std::remove_cv_t<Bs>> || ...))) {
+    return ResultOf<C>();
+  } else if constexpr (Is<CallerOf<C>, LeaguePort>) {
     const LeagueCall call(caller_of(caller), OpCode::message);
     const auto port = call.port();
     const auto body = [&]([[maybe_unused]] const auto& task) {
@@ -125,7 +138,7 @@ KOHORT_ANY_CALLEE
 template <class C, class T>
 KOHORT_INLINE T& shared_result([[maybe_unused]] C& caller, T& value) {
   if constexpr (Is<C, TeamPort>)
-    if (Access::stray_of(caller) == 0)
+    if (Access::stray_of(caller) == 0 && !is_team_broken(Access::channel(caller)))
       share_with_team(Access::channel(caller).endpoint, ThreadGroup(Access::team(caller), nullptr), value);
   return value;
 }
@@ -148,7 +161,7 @@ KOHORT_INLINE detail::ResultOf<C> send(C&& caller, const B& data, int to, P /*po
   return detail::post<detail::EngineOf<P>>(caller, detail::outgoing(data, to));
 }
 
-template <ImmediateCaller C, Value T, AnyPolicy P = Policy<>>
+template <Caller C, Value T, AnyPolicy P = Policy<>>
 KOHORT_INLINE detail::ResultOf<C> send(C&& caller, const T& value, int to, P /*policy*/ = {}) {
   detail::admit_value<C>();
   return detail::post<detail::EngineOf<P>>(caller, detail::outgoing(detail::One<const T>{&value}, to));
@@ -160,9 +173,10 @@ KOHORT_INLINE detail::ResultOf<C> recv(C&& caller, B&& data, int from, P /*polic
 }
 
 /// From `no_rank` it returns `T{}`.
-template <Value T, ImmediateCaller C, AnyPolicy P = Policy<>>
+template <Value T, Caller C, AnyPolicy P = Policy<>>
 [[nodiscard]] KOHORT_INLINE T recv(C&& caller, int from, [[maybe_unused]] P policy = {}) {
   T value{};
+  if constexpr (!ImmediateCaller<C>) detail::admit_value<C>();
   if constexpr (detail::Is<C, LeaguePort>) {
     return detail::value_from_first_team<T>(caller, detail::OpCode::message,
                                             [&](const auto& port) { return recv<T>(port, from, policy); });
@@ -185,7 +199,7 @@ KOHORT_INLINE detail::ResultOf<C> send_recv(C&& caller, Data&& data, int to, int
 }
 
 /// From `no_rank` it returns `value`.
-template <ImmediateCaller C, Value T, AnyPolicy P = Policy<>>
+template <Caller C, Value T, AnyPolicy P = Policy<>>
 [[nodiscard]] KOHORT_INLINE T send_recv(C&& caller, const T& value, int to, int from, P /*policy*/ = {}) {
   detail::admit_value<C>();
   T result = value;

@@ -17,7 +17,7 @@ KOHORT_INLINE detail::ResultOf<C> reduce(C&& caller, Data&& data, Op op, int roo
 }
 
 /// Other ranks get their own value back.
-template <ImmediateCaller C, Value T, Reduction Op, AnyPolicy P = Policy<>>
+template <Caller C, Value T, Reduction Op, AnyPolicy P = Policy<>>
 [[nodiscard]] KOHORT_INLINE T reduce(C&& caller, const T& value, Op op, int root, P policy = {}) {
   return detail::call_on_value<Reduce>(caller, value, op, root, policy);
 }

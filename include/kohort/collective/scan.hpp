@@ -15,7 +15,7 @@ KOHORT_INLINE detail::ResultOf<C> inclusive_scan(C&& caller, Data&& data, Op op,
   return detail::call_in_place<InclusiveScan>(caller, data, op, 0, policy);
 }
 
-template <ImmediateCaller C, Value T, Reduction Op, AnyPolicy P = Policy<>>
+template <Caller C, Value T, Reduction Op, AnyPolicy P = Policy<>>
 [[nodiscard]] KOHORT_INLINE T inclusive_scan(C&& caller, const T& value, Op op, P policy = {}) {
   return detail::call_on_value<InclusiveScan>(caller, value, op, 0, policy);
 }
@@ -33,7 +33,7 @@ KOHORT_INLINE detail::ResultOf<C> exclusive_scan(C&& caller, Data&& data, Op op,
 }
 
 /// With a plain functor, rank 0 gets `T{}`.
-template <ImmediateCaller C, Value T, Reduction Op, AnyPolicy P = Policy<>>
+template <Caller C, Value T, Reduction Op, AnyPolicy P = Policy<>>
 [[nodiscard]] KOHORT_INLINE T exclusive_scan(C&& caller, const T& value, Op op, P policy = {}) {
   T result{};
   auto out = detail::buffer_of_value<Op>(result);

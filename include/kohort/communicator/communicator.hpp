@@ -39,6 +39,13 @@ class Communicator {
  public:
   /// Holds no ranks, as after a move.
   Communicator() = default;
+  Communicator(Communicator&&) noexcept = default;
+  Communicator& operator=(Communicator&&) noexcept = default;
+  // Compilers quote the next line to whoever copies one, as a kernel's capture would.
+  Communicator(const Communicator&) = delete;  // a kernel takes comm.open_port() or comm.open_league() instead
+  Communicator& operator=(const Communicator&) = delete;
+  ~Communicator() = default;
+
   explicit operator bool() const { return state_ != nullptr; }
 
   [[nodiscard]] int rank() const { return state().rank; }

@@ -67,7 +67,8 @@ class LiveState final : public State {
       launch_alone(op.signature, [&] { launch(op, false); });
       return has_work(work) ? work({}) : void();
     }
-    guard(op.signature, true, [&](ThreadGroup& alone) { return channel.execute(channel, op, alone, work); });
+    guard(op.signature, true,
+          [&](ThreadGroup& alone) { return channel.execute(channel, op, alone, Enclosed{work}.erased()); });
   }
 
   void deliver(Channel& channel, std::span<Message> messages, ArgumentError refusal, ErasedWork work) override {
@@ -84,8 +85,9 @@ class LiveState final : public State {
       if (attempt == Attempt::failed) throw_failure();
       if (attempt == Attempt::done) return;
     }
-    guard(signature_of(OpCode::message), false,
-          [&](ThreadGroup& alone) { return detail::deliver(channel, messages.data(), count, alone, work); });
+    guard(signature_of(OpCode::message), false, [&](ThreadGroup& alone) {
+      return detail::deliver(channel, messages.data(), count, alone, Enclosed{work}.erased());
+    });
   }
 
   void run_in_turn(const Signature& signature, ErasedWork call) override {
@@ -192,8 +194,11 @@ class LiveState final : public State {
     if (notices.read([&](std::span<const Fault> heard) {
           return (endpoint.launched && call_id.call != 0 && disagrees_on_host(host->endpoint, heard, fault)) ||
                  diagnosis.finds(heard, fault);
-        }))
+        })) {
+      if (fault.cause == Cause::timeout && fault.rank == rank && fault.port == endpoint.port)
+        fault.found = team_in_call(endpoint, peer) + 1;
       return true;
+    }
     fault = endpoint.fault(Cause::in_shrink, call_id, peer);
     return waited >= Diagnosis::overdue && ancestry.is_awaited_in_shrink(rank, peer);
   }
@@ -206,7 +211,8 @@ class LiveState final : public State {
   /// A call that is `in_order`, a collective or a kernel, comes after the collective requests that were started before
   /// it. While the lock is held, other threads leave this communicator's requests alone.
   std::unique_lock<std::recursive_mutex> take_turn(const Signature& signature, bool in_order) {
-    if (host->occupied && !locals.rank_status->failed()) throw rejection(signature, {Cause::nested});
+    if ((host->occupied && !locals.rank_status->failed()) || progress_queue->is_polling())
+      throw rejection(signature, {Cause::nested});
     std::unique_lock<std::recursive_mutex> lock;
     if (progress_queue->has_tasks()) {
       lock = std::unique_lock(progress_queue->mutex);
@@ -224,6 +230,21 @@ class LiveState final : public State {
     const auto turn = take_turn(signature, in_order);
     ThreadGroup alone;
     if (!aborting_on_throw(*this, [&] { return call(alone); })) throw_failure();
+  }
+
+  /// Another team of the peer's port that is in a call which this rank's namesake has not begun, or -1.
+  [[nodiscard]] int team_in_call(const Endpoint& endpoint, int peer) const {
+    const int local = locals.local_index_of_rank[peer];
+    for (const auto& port : ports) {
+      if (!port || device_tables || local < 0 || endpoint.team < 0 || port->front().endpoint.port != endpoint.port)
+        continue;
+      for (const Channel* other : port->channels()) {
+        const History& theirs = *other->endpoint.local_histories[local];
+        if (theirs.started() > greater(theirs.finished(), other->endpoint.history->started()))
+          return other->endpoint.team;
+      }
+    }
+    return -1;
   }
 
   [[nodiscard]] bool has_kernels() const noexcept {

@@ -3,6 +3,7 @@
 // Opening and closing ports.
 
 #include <kohort/communicator/resources.hpp>
+#include <map>
 
 namespace kohort::detail {
 
@@ -28,6 +29,7 @@ class PortOpening {
   KOHORT_SET_UP std::unique_ptr<ChannelSet<>> run() {
     State& s = state_;
     compare_wishes();
+    if (!wish_.own) require_instances_apart();
     StagingLayout layout = plan(wish_.choice == EngineChoice::mpi);
     HostWindow window = HostWindow::share(exchange_, s.rank, s.size, s.local_peers, layout.window_bytes());
     if (window.block) place_own_parts(layout, *window.block, s.where);
@@ -85,6 +87,24 @@ class PortOpening {
                         wish_.options.teams, rank, most));
       wish_.options.teams = lesser(wish_.options.teams, most);
     }
+  }
+
+  /// A kernel that waits for a peer keeps every other off its instance.
+  void require_instances_apart() const {
+    // A forked child has its parent's addresses, and a process in a container may have another's id.
+    static const std::uint64_t started = now();
+    const std::array<std::uint64_t, 4> mine{state_.instance ? state_.instance->queue() : 0, host_key(),
+                                            static_cast<std::uint64_t>(getpid()), started};
+    const auto all = exchange_all(exchange_, state_.size, mine);
+    std::map<std::array<std::uint64_t, 4>, int> first_on;
+    for (int rank = 0; rank < state_.size; ++rank)
+      if (const int first = first_on.try_emplace(all[rank], rank).first->second; first != rank && all[rank][0] != 0)
+        throw Error(
+            ErrorCode::invalid_argument,
+            fmt::format(
+                "{}: rank {} and rank {} are threads on one execution-space instance, whose kernels could not run "
+                "side by side; give each an instance of its own, in connect or set_space",
+                wish_.league ? "open_league" : "open_port", first, rank));
   }
 
   [[nodiscard]] StagingLayout plan(bool all_relayed) const {

@@ -6,6 +6,9 @@
 
 namespace kohort::detail {
 
+/// What a slot holds at most, and so the largest element of a reduction.
+inline constexpr std::size_t largest_slot = std::size_t{32} << 10;
+
 enum class Cause : std::uint8_t {
   none,
   // Reasons to refuse a call. `expected` and `found` hold the numbers.
@@ -80,6 +83,8 @@ enum class Cause : std::uint8_t {
   transport,
   team_missing,
   teams_disagree,
+  partial_team,
+  team_buffers,
 };
 
 /// Why a call was refused or failed. It is plain data, so that a kernel can record it and peers can read it.

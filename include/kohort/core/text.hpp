@@ -17,6 +17,16 @@ inline std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
+/// Whether `given` is `name`, which is in snake_case, in any case and with or without its underscores.
+inline bool spells(std::string_view given, std::string_view name) {
+  for (const char letter : name) {
+    if (!given.empty() && (given[0] == letter || (letter >= 'a' && given[0] == letter - 'a' + 'A')))
+      given.remove_prefix(1);
+    else if (letter != '_') return false;
+  }
+  return given.empty();
+}
+
 /// The pieces of `text` between separators, without the blanks around them.
 KOHORT_LAZY
 std::vector<std::string_view> split_text(std::string_view text, char separator) {

@@ -112,6 +112,7 @@ class Instance : public Attachment {
   [[nodiscard]] virtual bool capturing() const = 0;
   /// -1 on the host, or once Kokkos has ended.
   [[nodiscard]] virtual int device() const = 0;
+  [[nodiscard]] virtual std::uint64_t queue() const = 0;
   /// How many host threads `run_teams` can use; 0 on a device.
   [[nodiscard]] virtual int threads() const = 0;
   /// Blocks. The thread groups have no mailboxes.
@@ -133,6 +134,7 @@ struct InstanceOf final : Instance {
   [[nodiscard]] bool idle() const override { return !space || ask(is_idle<Space>); }
   [[nodiscard]] bool capturing() const override { return space && ask(is_capturing<Space>); }
   [[nodiscard]] int device() const override { return space ? device_of(*space) : -1; }
+  [[nodiscard]] std::uint64_t queue() const override { return space ? queue_of(*space) : 0; }
   [[nodiscard]] int threads() const override {
     return synchronous<Space> && space && !in_parallel_region() ? space->concurrency() : 0;
   }

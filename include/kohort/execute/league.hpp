@@ -98,6 +98,13 @@ class League {
 
   [[nodiscard]] KOHORT_INLINE LeaguePort<Team> operator()(const Team& team) const { return {team, handle_}; }
 
+  template <std::integral Index>
+  KOHORT_INLINE LeaguePort<Team> operator()(Index /*index*/) const {
+    static_assert(!std::integral<Index>,
+                  "kohort: a RangePolicy's kernel can make no call; launch on league.policy(), and pass league(team)");
+    __builtin_unreachable();
+  }
+
  private:
   friend class Communicator<Space>;
   League() = default;

@@ -61,6 +61,13 @@ class Port {
     return {team, channels_[stray ? 0 : team.league_rank()], stray ? teams_ : 0};
   }
 
+  template <std::integral Index>
+  KOHORT_INLINE TeamPort<Team> operator()(Index /*index*/) const {
+    static_assert(!std::integral<Index>,
+                  "kohort: a RangePolicy's kernel can make no call; launch on port.policy(), and pass port(team)");
+    __builtin_unreachable();
+  }
+
  private:
   friend class Communicator<Space>;
   Port() = default;

@@ -6,6 +6,7 @@
 #include <kohort/execute/device_inline.hpp>
 #include <kohort/execute/host_inline.hpp>
 #include <kohort/execute/port.hpp>
+#include <kohort/execute/team_check.hpp>
 
 namespace kohort::detail {
 
@@ -189,6 +190,7 @@ KOHORT_INLINE Status call_as_team(const TeamPort<Member>& port, const A& a) {
                 "kohort: a link needs an algorithm that takes `auto& step`");
   if (Access::stray_of(port) > 0) [[unlikely]]
     return stray_call(port, A::signature());
+  if (!is_whole_team(port, A::signature(), a.out)) return Status(ErrorCode::invalid_argument);
   Channel& channel = Access::channel(port);
 #if defined(__CUDA_ARCH__)
   // Elsewhere nvcc is told to let host-only functors pass. This call is checked.

@@ -138,7 +138,7 @@ template <DeferringCaller C, class FusedOp, class... Arguments>
 ResultOf<C> defer_fused(C& caller, const FusedOp& fused_op, const Arguments&... arguments) {
   auto& comm = Access::communicator(caller);
   const auto deferred = make_deferred_op(comm, fused_op, arguments...);
-  return defer(caller, Access::state(comm), deferred, signature_of(FusedOp::op_code), deferred->check());
+  return defer<Arguments...>(caller, Access::state(comm), deferred, signature_of(FusedOp::op_code), deferred->check());
 }
 
 }  // namespace kohort::detail

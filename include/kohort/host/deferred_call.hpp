@@ -82,6 +82,7 @@ class DeferredCall {
   [[nodiscard]] const Endpoint& endpoint() const { return channel_.endpoint; }
 
   const bool collective;
+  bool borrows = false;  ///< It uses a range, which it cannot keep alive.
 
   /// Its waits are a kernel's, which bounds them.
   [[nodiscard]] bool is_launched() const { return ticket_ != 0; }

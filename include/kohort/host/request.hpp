@@ -5,9 +5,46 @@
 #include <kohort/host/tasks.hpp>
 
 namespace kohort {
+namespace detail {
+
+/// Held by each request on a range. If an exception destroys the last while the call is under way, the range is
+/// probably next, so the call is stopped by failing its communicator.
+class RangeGuard {
+ public:
+  RangeGuard() = default;
+  RangeGuard(State& state, const std::shared_ptr<Task>& task) : state_(&state), task_(task) { ++task->handles; }
+  RangeGuard(const RangeGuard& other) : state_(other.state_), task_(other.task_) {
+    if (const auto task = task_.lock()) ++task->handles;
+  }
+  RangeGuard(RangeGuard&&) noexcept = default;
+  RangeGuard& operator=(RangeGuard other) noexcept {
+    std::swap(state_, other.state_);
+    task_.swap(other.task_);
+    return *this;
+  }
+
+  ~RangeGuard() {
+    const auto task = task_.lock();
+    if (!task || --task->handles > 0 || load_acquire(task->ended) != 0 || std::uncaught_exceptions() <= exceptions_)
+      return;
+    if (const auto queue = task->progress_queue.lock()) {
+      // No other thread is then in the middle of a poll, and each later poll begins by looking for a failure.
+      const std::lock_guard lock(queue->mutex);
+      if (task->ended == 0) state_->abandon_call();
+    }
+  }
+
+ private:
+  State* state_ = nullptr;  ///< It outlives its tasks that have not ended.
+  std::weak_ptr<Task> task_;
+  int exceptions_ = std::uncaught_exceptions();
+};
+
+}  // namespace detail
 
 /// A call in progress. It keeps its Views alive. It advances whenever this process tests or waits for any
-/// request, or waits in any host call, and on a progress thread if there is one. Dropping it does not stop the call.
+/// request, or waits in any host call, and on a progress thread if there is one. Dropping it does not stop the call,
+/// unless an exception does that while the call uses a range.
 class Request {
  public:
   Request() = default;
@@ -37,12 +74,13 @@ class Request {
 
   KOHORT_LAZY
   Request(detail::State& state, std::span<const std::shared_ptr<detail::DeferredCall>> calls)
-      : Request(state, std::type_identity<detail::Sequence<>>(), calls) {}
+      : Request(state, std::ranges::any_of(calls, &detail::DeferredCall::borrows),
+                std::type_identity<detail::Sequence<>>(), calls) {}
 
   template <std::derived_from<detail::Task> T, class... Args>
-  Request(detail::State& state, std::type_identity<T> /*task*/, const Args&... args) {
+  Request(detail::State& state, bool borrows, std::type_identity<T> /*task*/, const Args&... args) {
     if (state.locals.rank_status->failed()) state.throw_failure();
-    if (state.host->occupied)
+    if (state.host->occupied || state.progress_queue->is_polling())
       throw Error(ErrorCode::invalid_state, "a request cannot start inside the work of another call");
     if (state.host->suspended)
       throw Error(ErrorCode::invalid_state, "a request cannot start while the communicator is suspended");
@@ -51,12 +89,14 @@ class Request {
     const bool was_idle = !queue.has_tasks();
     task_ = detail::make_pooled<T>(state, args...);
     queue.add(task_);
+    if (borrows && !ended()) guard_ = detail::RangeGuard(state, task_);
     if (state.progress_thread && was_idle && queue.has_tasks()) state.progress_thread->wake();
   }
 
   [[nodiscard]] bool ended() const { return detail::load_acquire(task_->ended) != 0; }
 
   std::shared_ptr<detail::Task> task_;
+  detail::RangeGuard guard_;
 };
 
 /// A range of requests that can be gone through more than once.

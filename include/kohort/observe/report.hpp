@@ -147,6 +147,9 @@ std::string describe_timeout(const Fault& f) {
                             : fmt::format("last call {}, {}", absent.last_call, op_code_name(absent.last)));
   }
   if (f.absent_count > Fault::max_absent) text += fmt::format(" and {} more", f.absent_count - Fault::max_absent);
+  if (f.found != 0)
+    text += fmt::format("; team {} of rank {} is in a call, but team {} talks only to team {}", f.found - 1, f.peer,
+                        f.team, f.team);
   return text;
 }
 
@@ -216,7 +219,8 @@ const char* refusal_text(Cause cause) {
     case Cause::too_many_items: return "rank {2} has {1} items, and can have {0}";
     case Cause::league_size: return "the kernel has {1} teams, and the league was opened for {0}";
     case Cause::team_size: return "a team has {1} threads, and with more than {0} not all teams run at once";
-    case Cause::nested: return "it was made inside the work of another call on the same communicator or team";
+    case Cause::nested:
+      return "it was made inside the work or the reduction of another call on the same communicator or team";
     case Cause::suspended: return "the communicator is suspended";
     default: return nullptr;
   }
@@ -260,6 +264,10 @@ std::string describe_wrong_shape(std::uint64_t expected, std::uint64_t found) {
 KOHORT_LAZY
 std::string describe_refusal(const ArgumentError& refusal) {
   if (refusal.cause == Cause::wrong_shape) return describe_wrong_shape(refusal.expected, refusal.found);
+  if (refusal.cause == Cause::element_too_large && refusal.found > largest_slot)
+    return fmt::format(
+        "an element of {} bytes is larger than any slot, which holds at most {}; reduce an array of smaller ones",
+        refusal.found, largest_slot);
   const bool ranked = std::string_view(refusal_text(refusal.cause)).find("{2}") != std::string_view::npos;
   const std::uint64_t rank = ranked ? refusal.expected >> ArgumentError::rank_shift : 0;
   return fmt::format(fmt::runtime(refusal_text(refusal.cause)),
@@ -292,6 +300,16 @@ std::string describe_cause(const Fault& f) {
     case Cause::teams_disagree:
       return fmt::format("the teams of rank {} disagree: team 0 is in {}, and team {} in {}", f.rank,
                          op_code_name(f.mine), f.found, op_code_name(f.theirs));
+    case Cause::partial_team:
+      return fmt::format(
+          "only {} of a team's {} threads made the call on rank {}; all must, and not inside Kokkos::single or a "
+          "nested range",
+          f.found, f.expected, f.rank);
+    case Cause::team_buffers:
+      return fmt::format(
+          "a team's threads on rank {} gave different outputs; all must give the same, not one on its own stack or "
+          "from a nested range",
+          f.rank);
     case Cause::aborted: return fmt::format("rank {} aborted the communicator", f.rank);
     case Cause::in_shrink:
       return fmt::format("rank {} waits in shrink, on a communicator that this one was split from", f.peer);

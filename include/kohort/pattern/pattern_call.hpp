@@ -51,6 +51,7 @@ template <class Member, Pattern P, class Pol, class W>
 KOHORT_INLINE Status exchange_on_port(const TeamPort<Member>& port, const P& pattern, const Pol& policy,
                                       const W& work) {
   if (Access::stray_of(port) > 0) return stray_call(port, signature_of(P::op_code));
+  if (!is_whole_team(port, signature_of(P::op_code))) return Status(ErrorCode::invalid_argument);
   Channel& channel = Access::channel(port);
   ThreadGroup threads(Access::team(port), channel.team.mailbox);
   return exchange_as_team<typename Pol::Engine>(channel, threads, link_for(channel.endpoint, policy), pattern, work);
@@ -221,11 +222,11 @@ ResultOf<C> exchange_on_host(C& caller, const P& pattern, [[maybe_unused]] const
     exchange_from_host<Space>(state, channel, pattern, refusal, {});
   } else if constexpr (blocks) {
     const auto work = [&](Progress progress) { CallContext(state).aside([&] { caller.task()(progress); }); };
-    exchange_from_host<Space>(state, channel, pattern, refusal, ErasedWork::of(work));
+    exchange_from_host<Space>(state, channel, pattern, refusal, Enclosed{ErasedWork::of(work)}.erased());
   } else {
     if (!refusal) refusal = pattern.check(channel.endpoint);
-    return defer(caller, state, make_pooled<DeferredPattern<Space, P>>(state, channel, pattern, keep()),
-                 signature_of(P::op_code), refusal);
+    return defer<Buffers...>(caller, state, make_pooled<DeferredPattern<Space, P>>(state, channel, pattern, keep()),
+                             signature_of(P::op_code), refusal);
   }
 }
 

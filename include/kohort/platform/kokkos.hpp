@@ -154,6 +154,16 @@ KOHORT_INLINE int threads_in_team([[maybe_unused]] const Member& team) {
 #endif
 }
 
+/// What the kernels of one instance queue on or lock, as a number; 0 where Kokkos cannot tell.
+template <class Space>
+std::uint64_t queue_of([[maybe_unused]] const Space& space) {
+  if constexpr (GpuSpace<Space>)
+    return reinterpret_cast<std::uintptr_t>(VendorOf<Space>::Type::stream_of(space)) + device_of(space) + 1;
+  else if constexpr (requires { space.impl_internal_space_instance(); })
+    return reinterpret_cast<std::uintptr_t>(space.impl_internal_space_instance());
+  else return 0;
+}
+
 /// False where Kokkos cannot tell.
 template <class Space>
 bool is_same_instance([[maybe_unused]] const Space& a, [[maybe_unused]] const Space& b) {

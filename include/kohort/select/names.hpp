@@ -65,13 +65,13 @@ class AlgorithmParser {
   }
 
   [[nodiscard]] std::int8_t index_of(std::string_view name, std::size_t among) const {
-    if (name == "automatic") return -1;
-    if (name == "direct") return requested_direct;
+    if (spells(name, "automatic")) return -1;
+    if (spells(name, "direct")) return requested_direct;
     const bool whole = among == catalogue.size();
-    if (name == "mpi" && whole) return requested_mpi;
+    if (spells(name, "mpi") && whole) return requested_mpi;
     std::string known = whole ? "automatic, direct, mpi" : "automatic, direct";
     for (std::size_t i = 0; i < among; ++i) {
-      if (name == catalogue[i].name) return static_cast<std::int8_t>(i);
+      if (spells(name, catalogue[i].name)) return static_cast<std::int8_t>(i);
       known += fmt::format(", {}", catalogue[i].name);
     }
     fail(fmt::format("\"{}\" is not one of {}", name, known));
@@ -79,7 +79,7 @@ class AlgorithmParser {
 
   [[nodiscard]] int collective_served_by(std::string_view name, int algorithm) const {
     for (int c = 0; c < collective_count; ++c) {
-      if (name != name_of(static_cast<Collective>(c))) continue;
+      if (!spells(name, name_of(static_cast<Collective>(c)))) continue;
       if (!is_served(static_cast<Collective>(c), algorithm))
         fail(fmt::format("{} has no {}", name_of_choice(algorithm), name));
       return c;

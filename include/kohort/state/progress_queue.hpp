@@ -1,9 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <exception>
+#include <kohort/core/error.hpp>
 #include <kohort/core/memory.hpp>
+#include <kohort/core/progress.hpp>
 #include <kohort/engine/thread_group.hpp>
 #include <kohort/platform/atomic.hpp>
 #include <kohort/platform/clock.hpp>
@@ -12,6 +15,7 @@
 #include <mutex>
 #include <thread>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace kohort::detail {
@@ -58,6 +62,7 @@ class Task {
   bool uses_relay = false;  ///< It may call MPI or a user's transport.
   bool active = false;      ///< It is among those that each poll advances.
   std::uint32_t ended = 0;
+  std::atomic<int> handles = 0;  ///< Its requests, if it uses a range.
   std::exception_ptr error;
   std::weak_ptr<ProgressQueue<>> progress_queue;
 };
@@ -67,6 +72,44 @@ struct Interest {
   const std::shared_ptr<Task>* task = nullptr;
   bool collectives = false;  ///< It waits for all of them to end.
   bool avoids_relays = false;
+};
+
+/// A host call whose work this thread is running. Whatever waits inside that work keeps the call moving, since the peer
+/// that it waits for may be waiting for that call.
+class EnclosingCall {
+ public:
+  explicit EnclosingCall(Progress progress) : progress_(progress), outer_(std::exchange(innermost(), this)) {}
+  EnclosingCall(const EnclosingCall&) = delete;
+  EnclosingCall& operator=(const EnclosingCall&) = delete;
+  ~EnclosingCall() { innermost() = outer_; }
+
+  static void advance_all() {
+    for (EnclosingCall* call = innermost(); call != nullptr; call = call->outer_) {
+      const Progress progress = std::exchange(call->progress_, {});  // its reduction might wait too
+      progress();
+      call->progress_ = progress;
+    }
+  }
+
+ private:
+  static EnclosingCall*& innermost() {
+    thread_local EnclosingCall* call = nullptr;
+    return call;
+  }
+
+  Progress progress_;
+  EnclosingCall* outer_;
+};
+
+/// A call's work, run as an EnclosingCall's.
+struct Enclosed {
+  ErasedWork work;
+
+  void operator()(Progress progress) const {
+    const EnclosingCall call(progress);
+    work(progress);
+  }
+  [[nodiscard]] ErasedWork erased() const { return has_work(work) ? ErasedWork::of(*this) : work; }
 };
 
 /// A communicator's tasks. A poll looks only at the first collective, and at the messages whose turn it is, so its cost
@@ -81,6 +124,11 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
   /// Only the communicator's own thread makes these true, so it can read false without the lock.
   [[nodiscard]] bool has_tasks() const { return load_acquire(tasks_left_) != 0; }
   [[nodiscard]] bool has_collectives() const { return load_acquire(collectives_left_) != 0; }
+
+  /// Whether this thread is inside one of the tasks, and so in a user's reduction or epilogue.
+  [[nodiscard]] bool is_polling() const {
+    return poller_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  }
 
   /// How many polls have moved something. It needs the lock.
   [[nodiscard]] std::uint64_t moves() const { return moves_; }
@@ -113,7 +161,7 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
   /// True if anything moved.
   bool advance(const Interest& interest = {}) {
     const std::unique_lock lock(mutex, std::try_to_lock);
-    if (!lock || !has_tasks()) return false;
+    if (!lock || !has_tasks() || is_polling()) return false;
     const Task* const awaited = interest.task != nullptr ? interest.task->get() : nullptr;
     if (awaited != nullptr && !awaited->collective) activate(*interest.task);
     bool moved = !collectives_.empty() && advance_collectives(interest);
@@ -139,6 +187,9 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
   /// The awaited task bounds the wait.
   template <std::predicate Done>
   void advance_until(const Interest& interest, const Done& done) {
+    if (is_polling())
+      throw Error(ErrorCode::invalid_state,
+                  "a request was awaited inside the reduction of a request on the same communicator");
     constexpr unsigned quick_polls = 16;
     Nanoseconds since = 0;
     for (unsigned polls = 0; !done();) {
@@ -174,6 +225,7 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
   void confine_to(std::thread::id thread) { thread_ = thread; }
 
   static bool advance_all() {
+    EnclosingCall::advance_all();
     if (load_acquire(everyone().any) == 0) return false;
     bool moved = false;
     for (std::size_t i = 0;; ++i) {
@@ -208,7 +260,9 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
 
   /// `done` for a task that has ended in either way.
   Outcome poll(Task& task, bool awaited) {
+    poller_.store(std::this_thread::get_id(), std::memory_order_relaxed);
     const Outcome outcome = task.advance(awaited);
+    poller_.store({}, std::memory_order_relaxed);
     if (outcome != Outcome::done && outcome != Outcome::failed) return outcome;
     // The counts come first: who sees the end may at once make a call that takes no lock if they are zero.
     if (task.collective) store_release(collectives_left_, collectives_left_ - 1);
@@ -259,6 +313,7 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
   std::uint32_t tasks_left_ = 0;
   std::uint32_t collectives_left_ = 0;
   std::thread::id thread_;
+  std::atomic<std::thread::id> poller_;
   bool listed_ = false;
 };
 

@@ -29,7 +29,7 @@ struct StagingSizes {
     const std::size_t rings = std::size_t{lanes} * crowd;
     const std::size_t ring = each / 4 * 3 / rings;
     const std::size_t least = given ? 0 : 512;
-    const std::size_t slot = std::clamp(slot_in_ring(ring), least, +largest_slot);
+    const std::size_t slot = std::clamp(slot_in_ring(ring), least, largest_slot);
     if (slot == 0)
       throw Error(ErrorCode::invalid_setting,
                   fmt::format("staging_bytes (KOHORT_STAGING_BYTES) is {}, and must be at least {} here", total,
@@ -53,7 +53,6 @@ struct StagingSizes {
 
  private:
   /// Larger slots gain nothing, and these fit a core's cache and MPI's eager limits.
-  static constexpr std::size_t largest_slot = std::size_t{32} << 10;
   static_assert(largest_slot <= Spillway::segment_bytes);
 
   static constexpr std::size_t slot_in_ring(std::size_t ring) {

@@ -159,15 +159,16 @@ struct Avx512 {
     to = product;
   }
 
+  // clang misspells the low half of a register past the sixteenth, which "x" rules out.
   KOHORT_AVX512 static float total(const Floats& values) {
     Avx2::Floats half;
-    asm("vextractf64x4 $1, %1, %0; vaddps %t1, %0, %0" : "=&v"(half) : "v"(values));
+    asm("vextractf64x4 $1, %1, %0; vaddps %t1, %0, %0" : "=&v"(half) : "x"(values));
     return Avx2::total(half);
   }
 
   KOHORT_AVX512 static std::int32_t largest(const Ints& values) {
     Avx2::Ints half;
-    asm("vextracti64x4 $1, %1, %0; vpmaxsd %t1, %0, %0" : "=&v"(half) : "v"(values));
+    asm("vextracti64x4 $1, %1, %0; vpmaxsd %t1, %0, %0" : "=&v"(half) : "x"(values));
     return Avx2::largest(half);
   }
 
