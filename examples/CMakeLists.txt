@@ -2,7 +2,7 @@
 add_compile_options("$<$<NOT:$<IN_LIST:$<TARGET_PROPERTY:NAME>,poisson;gpt2>>:-O0>")
 
 foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback
-    sparse_product particles transpose)
+    sparse_product particles transpose messages)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE kohort::kohort)
   if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
@@ -17,7 +17,6 @@ endforeach()
 foreach(name int8_layer mlp_block mixture_of_experts stencil)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE kohort::blas)
-  target_compile_options(${name} PRIVATE -O1)
 endforeach()
 
 if(TARGET kohort::mpi)

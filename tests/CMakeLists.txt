@@ -186,7 +186,7 @@ endif()
 
 if(KOHORT_BUILD_EXAMPLES)
   foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback int8_layer mlp_block mixture_of_experts stencil
-      sparse_product particles transpose)
+      sparse_product particles transpose messages)
     kohort_test(example-${name} example ${name})
   endforeach()
   if(TARGET quant_all_reduce)

@@ -14,7 +14,7 @@ struct Product {
 /// Edges of every block and step, groups that end within a step, and nothing.
 const Product products[] = {{1110, 133, 3}, {64, 320, 2}, {2, 1, 1}, {0, 70, 1}, {6, 4170, 1}};
 /// Each side of each change of kernel. The largest comes first.
-const std::size_t row_counts[] = {197, 1, 2, 3, 4, 5, 7, 26, 49};
+const std::size_t row_counts[] = {197, 1, 2, 3, 4, 5, 12, 13, 29, 49};
 
 template <class Body>
 void at_each_vector_level(const Body& body) {

@@ -103,13 +103,13 @@ void add_norm(Loops& loops, std::size_t bytes, const std::string& name, double p
 
 void add_layers(Loops& loops, std::size_t bytes) {
   using Byte = std::int8_t;
-  add_product<float, float, Stored::plain>(loops, bytes, "float/12_rows", 12);
+  add_product<float, float, Stored::plain>(loops, bytes, "float/18_rows", 18);
   add_product<float, float, Stored::transposed>(loops, bytes, "float/12_rows_transposed", 12);
   add_product<float, float, Stored::plain>(loops, bytes, "float/1_row", 1);
   add_product<float, float, Stored::transposed>(loops, bytes, "float/1_row_transposed", 1);
-  add_product<Half, BFloat16, Stored::packed>(loops, bytes, "bfloat16/12_rows_packed", 12);
+  add_product<Half, BFloat16, Stored::packed>(loops, bytes, "bfloat16/18_rows_packed", 18);
   add_product<Half, BFloat16, Stored::packed>(loops, bytes, "bfloat16/1_row_packed", 1);
-  add_product<Byte, Byte, Stored::packed, std::int32_t>(loops, bytes, "int8/12_rows_packed", 12);
+  add_product<Byte, Byte, Stored::packed, std::int32_t>(loops, bytes, "int8/18_rows_packed", 18);
   add_product<Byte, Byte, Stored::packed, std::int32_t>(loops, bytes, "int8/1_row_packed", 1);
   add_norm<float>(loops, bytes, "float", 0x1p-21);
   add_norm<BFloat16>(loops, bytes, "bfloat16", 0x1.1p-8);

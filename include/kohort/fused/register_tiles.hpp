@@ -179,7 +179,7 @@ __attribute__((noinline)) void widen_panel(typename Reader::Lane* panel, const W
 template <WeightReader Reader, bool Packed>
 struct RowSweep {
   using Lane = typename Reader::Lane;
-  static constexpr std::size_t most_rows = 6, most_columns = 4096, stride = most_columns + 16;
+  static constexpr std::size_t most_rows = 12, most_columns = 4096, stride = most_columns + 16;
 
   const Lane* x;
   std::size_t rows;
