@@ -52,6 +52,7 @@ void fused(const Port<>& port, const Matrix& x, const Line& line, const Kokkos::
         if (quantize(team, x, codes, x)) quantized_all_reduce(me, codes, x, x, Direct{});
         linear_all_reduce(me, x, x, x, rms_norm(line, 1e-6F, x), Direct{});
       });
+  linear(x, prepack(x), x, bias(line));
 }
 
 void solver(const League<>& league, const GridHalo<2>& halo, const Matrix& x,

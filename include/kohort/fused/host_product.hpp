@@ -99,10 +99,9 @@ class HostProduct {
   }
 
   static float total_of(const float* values, std::size_t n) {
-    using V = FloatPack<isa::Portable>;
-    V totals = 0;
-    for (; n >= V::lanes; n -= V::lanes, values += V::lanes) totals = totals + V::load(values);
-    return std::accumulate(values, values + n, isa::Portable::total(totals.native));
+    float a = 0, b = 0, c = 0, d = 0;
+    for (; n >= 4; n -= 4, values += 4) a += values[0], b += values[1], c += values[2], d += values[3];
+    return std::accumulate(values, values + n, (a + b) + (c + d));
   }
 
   /// Narrows them to some columns, whose scales stay in the scratch memory until the next call.
