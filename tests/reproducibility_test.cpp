@@ -143,7 +143,78 @@ struct Largest {
 #endif
 };
 
+/// Each rank's values are negative, so a skipped `init` shows.
+struct TaggedLoops {
+  struct Highest {};
+  struct Norm {};
+  struct Twice {};
+  using value_type = double;
+  double mine;
+
+  KOKKOS_FUNCTION void operator()(Highest, int i, double& best) const { join(Highest{}, best, -mine - i); }
+  KOKKOS_FUNCTION void init(Highest, double& best) const { best = -1e9; }
+  KOKKOS_FUNCTION void join(Highest, double& a, const double& b) const { a = b > a ? b : a; }
+  KOKKOS_FUNCTION void operator()(Norm, const Team&, double& squares) const { squares += mine * mine; }
+  KOKKOS_FUNCTION void final(Norm, double& squares) const { squares = ::sqrt(squares); }
+  KOKKOS_FUNCTION void operator()(Twice, int, double& total) const { total += mine; }
+  KOKKOS_FUNCTION void final(Twice, double& total) const { total = 2 * total + 1; }
+};
+
+/// The least and the greatest of the indices from `first` on, and then their distance.
+struct ArrayRange {
+  using value_type = long[];
+  unsigned value_count = 3;
+  long first;
+
+  KOKKOS_FUNCTION void operator()(int i, long* range) const {
+    const long one[] = {first + i, first + i};
+    join(range, one);
+  }
+  KOKKOS_FUNCTION void init(long* range) const { range[0] = 1000, range[1] = range[2] = -1000; }
+  KOKKOS_FUNCTION void join(long* a, const long* b) const {
+    a[0] = b[0] < a[0] ? b[0] : a[0];
+    a[1] = b[1] > a[1] ? b[1] : a[1];
+  }
+  KOKKOS_FUNCTION void final(long* range) const { range[2] = range[1] - range[0]; }
+};
+
+struct ArrayCounts {
+  using value_type = int[];
+  unsigned value_count = 2;
+  KOKKOS_FUNCTION void operator()(int i, int* counts) const { ++counts[i % 2]; }
+};
+
+struct SquaredSum : Kokkos::Sum<int, Kokkos::HostSpace> {
+  using reducer = SquaredSum;
+  explicit SquaredSum(int& total) : Kokkos::Sum<int, Kokkos::HostSpace>(total) {}
+  KOKKOS_FUNCTION void final(int& total) const { total *= total; }
+};
+
 }  // namespace
+
+TEST_CASE("parallel_reduce honours tags, init, join, final and arrays", "[any][reproducibility]") {
+  on_ranks({2}, [](Comm& comm) {
+    const TaggedLoops loops{3.0 + comm.rank()};
+    double result = 0;
+    kohort::parallel_reduce(comm, Kokkos::RangePolicy<TaggedLoops::Highest>(0, 9), loops, result);
+    EXPECT_EQ(result, -3.0);
+    kohort::parallel_reduce(comm, Kokkos::TeamPolicy<TaggedLoops::Norm>(1, 1), loops, result);
+    EXPECT_EQ(result, 5.0);
+    const Kokkos::View<double, Kokkos::HostSpace> view("view");
+    kohort::parallel_reduce(comm, Kokkos::RangePolicy<TaggedLoops::Twice>(0, 10), loops, view);
+    EXPECT_EQ(view(), 141.0);
+
+    long range[3] = {};
+    kohort::parallel_reduce(comm, 10, ArrayRange{.first = 5 + 100 * comm.rank()}, range);
+    EXPECT(range[0] == 5 && range[1] == 114 && range[2] == 109);
+    std::vector<int> counts(2);
+    kohort::parallel_reduce(comm, 3 + 2 * comm.rank(), ArrayCounts{}, counts.data());
+    EXPECT(counts == std::vector{5, 3});
+    int squared = 0;
+    kohort::parallel_reduce(comm, 1 + comm.rank(), KOKKOS_LAMBDA(int, int& n) { ++n; }, SquaredSum(squared));
+    EXPECT_EQ(squared, 9);
+  });
+}
 
 TEST_CASE("parallel_reduce takes Kokkos's kinds of result", "[any][reproducibility]") {
   on_ranks({3}, [](Comm& comm) {

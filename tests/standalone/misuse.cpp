@@ -10,6 +10,11 @@ struct Opaque {
   int bits;
 };
 
+struct JoinsItself {
+  void operator()(int i, int& best) const;
+  void join(int& a, const int& b) const;
+};
+
 struct Nowhere {
   static std::size_t capacity();
   static std::byte* acquire(int, const Piece&);
@@ -61,6 +66,7 @@ void misuse(Communicator<>& comm, const Port<>& port, const League<>& league, co
   all_gather_linear(comm, matrix, matrix, matrix, sum);         // kohort: all_gather_linear takes no sum
   static_cast<void>(all_reduce(league(team), 1.0, sum));                 // kohort: say whose value a league takes
   static_cast<void>(all_reduce(league(team), per_team(1.0), average));   // kohort: ranks may differ in teams
+  parallel_reduce(league(team), 1, JoinsItself{}, opaque[0].bits);       // kohort: a league's parallel_reduce calls no init
   update_ghosts(comm, GridHalo<2>(), view);                              // kohort: a field needs an axis for each of the grid's
   reduce_ghosts(comm, IndexHalo(), floats, average);                     // kohort: ghosts have no average
   static_cast<void>(migrate(comm.async(), floats, constant, floats));    // kohort: a request or a plan cannot return the count

@@ -3,6 +3,7 @@
 // Loops that all the threads of a league share.
 
 #include <kohort/collective/league_values.hpp>
+#include <kohort/core/reduce_hooks.hpp>
 #include <kohort/core/share.hpp>
 #include <kohort/core/tuple.hpp>
 
@@ -47,6 +48,13 @@ struct LoopResult<R> {
 };
 template <class R>
 using LoopResultOf = LoopResult<std::remove_cvref_t<R>>;
+
+/// Whether Kokkos would call a member that a league's loop does not, for a lone result R.
+template <class Body, class R>
+inline constexpr bool needs_hooks = ReduceHooks<Body, void, std::remove_extent_t<R>>::has_any ||
+                                    ReduceHooks<Body, void, std::remove_extent_t<R>[]>::has_any;
+template <class Body, KokkosReducer R>
+inline constexpr bool needs_hooks<Body, R> = HasFinal<R, void, typename R::value_type&>;
 
 /// Joins several results at once, so that they travel as one message.
 template <class Ops, class Values>
@@ -151,6 +159,9 @@ template <detail::LeagueCaller C, std::integral Index, class Body, class... Resu
 KOHORT_INLINE Status parallel_reduce(const C& all, Index count, const Body& body, Results&&... results) {
   static_assert(!(detail::View<Results> || ...),
                 "kohort: every thread gets a league's results, so they are variables or reducers, and not Views");
+  static_assert(sizeof...(Results) > 1 || !(detail::needs_hooks<Body, std::remove_cvref_t<Results>> || ...),
+                "kohort: a league's parallel_reduce calls no init, join or final of the functor; pass a reducer that "
+                "has no final");
   return detail::reduce_loop(all, count, body, std::index_sequence_for<Results...>(), results...);
 }
 
