@@ -104,6 +104,11 @@ foreach(tag collectives algorithms hierarchy property teams reductions reproduci
     engine tuning many-ranks leagues halos migrate scale)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
+# A program of its own, whose one source comes first in the link, so that its copies of our functions are the ones kept.
+add_executable(kohort-fast-math-tests fast_math_test.cpp)
+target_compile_options(kohort-fast-math-tests PRIVATE -O2 -ffast-math)
+target_link_libraries(kohort-fast-math-tests PRIVATE test_spawning test_session -ffast-math)
+kohort_test(fast-math host kohort-fast-math-tests)
 if(Kokkos_ENABLE_OPENMP)
   kohort_test(bound-threads host ${CMAKE_COMMAND} -E env OMP_PROC_BIND=true $<TARGET_FILE:kohort-tests> "[bound-threads]")
 endif()

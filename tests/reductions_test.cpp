@@ -84,6 +84,17 @@ void check_floats(Comm& comm) {
                       [=](int i) -> T { return std::array<float, 4>{nan, 0.0F, 0.0F, 3.0F}[i / size % 4]; });
 }
 
+/// Rank r gives `value`, less 2 r towards zero, so the average is P - 1 short of it.
+template <class T, class P>
+void check_large_average(Comm& comm, T value, P policy) {
+  const T step = value > 0 ? 1 : -1;
+  for (const std::size_t count : {1, 20001}) {
+    std::vector<T> data(count, static_cast<T>(value - step * 2 * comm.rank()));
+    kohort::all_reduce(comm, mirrored(data), kohort::average, policy);
+    EXPECT(data == std::vector<T>(count, static_cast<T>(value - step * (comm.size() - 1))));
+  }
+}
+
 struct Box {
   double low[20];
   double high[20];
@@ -151,6 +162,22 @@ TEST_CASE("logical, bitwise and average", "[any][reductions]") {
     EXPECT_EQ(kohort::reduce(comm, 1 + comm.rank(), kohort::average, 0, Ring{}),
               comm.rank() == 0 ? (comm.size() + 1) / 2 : 1 + comm.rank());
   });
+}
+
+TEST_CASE("an average does not overflow, whatever the algorithm and the hosts", "[any][reductions]") {
+  const auto check = [](Comm& comm) {
+    using Ring = kohort::Policy<kohort::topology::Flat, kohort::algorithm::Ring>;
+    check_large_average<std::int8_t>(comm, 100, kohort::Policy<>{});
+    check_large_average<std::int8_t>(comm, -128, kohort::Policy<>{});
+    check_large_average<int>(comm, 2'000'000'000, Ring{});
+    check_large_average<int>(comm, INT_MIN, Ring{});
+    check_large_average<std::uint64_t>(comm, UINT64_MAX, Ring{});
+    std::vector<Half> halves(20001, 30000);
+    kohort::all_reduce(comm, mirrored(halves), kohort::average);
+    EXPECT(std::ranges::all_of(halves, [](Half x) { return x == 30000; }));
+  };
+  on_ranks({2, 4}, check, {.algorithm = "ring"});
+  on_ranks({4}, check, {.hosts = {0, 0, 1, 1}});
 }
 
 TEST_CASE("complex numbers, located extremes, reducers and structs", "[any][reductions]") {

@@ -121,7 +121,7 @@ void add_quantizer(Loops& loops, std::size_t n, const std::string& name, std::si
       std::byte narrow[block];
       T wide[block];
       to_floats<isa::Scalar>(floats, values + first, group);
-      const GroupScale<X, S> scale(largest_magnitude<isa::Scalar>(floats, group));
+      const GroupScale<X, S, T> scale(largest_magnitude<isa::Scalar>(floats, group));
       scale.template narrow<isa::Scalar>(narrow, floats, group);
       sum_scaled<isa::Scalar, X, false>(wide, nullptr, {{narrow, scale.scale()}}, group);
       count += differences(narrow, codes + first, group) + differences(wide, results + first, group * sizeof(T));

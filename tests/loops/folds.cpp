@@ -48,6 +48,12 @@ void expected_element(ReductionKind kind, std::byte* to, const std::byte* const*
   Wide total = operand(0);
   for (int k = 1; k < count; ++k) total = combine(kind, total, operand(k));
   if (kind == ReductionKind::average) total /= ranks;
+  if constexpr (std::integral<T>)
+    if (kind == ReductionKind::average) {
+      detail::Int128 exact = 0;
+      for (int k = 0; k < count; ++k) exact += operand(k);
+      total = static_cast<T>(exact / ranks);
+    }
   if (kind == ReductionKind::logical_and || kind == ReductionKind::logical_or || kind == ReductionKind::logical_xor)
     total = total != 0;
   if constexpr (std::floating_point<Wide>)

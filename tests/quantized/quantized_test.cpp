@@ -172,6 +172,26 @@ TEST_CASE("a quantized shape that does not fit is refused with the right one", "
   });
 }
 
+TEST_CASE("every finite Half comes back finite from MX codes", "[quantized]") {
+  on_ranks({1}, [](Comm&) {
+    std::vector<Half> halves;
+    for (int code = 0; code < 0x10000; ++code)
+      if ((code & 0x7C00) != 0x7C00) halves.push_back(Half::from_bits(static_cast<std::uint16_t>(code)));
+    const Rows<Half> x = to_device(HostRows<Half>(halves.data(), halves.size() / 32, 32));
+    const auto expect_near = [&]<class X>(const Rows<X>& codes, double relative) {
+      const Rows<Float8E8M0> scales("scales", x.extent(0), 1);
+      const Rows<Half> back("back", x.extent(0), 32);
+      quantize(x, codes, scales);
+      dequantize(codes, scales, back);
+      EXPECT(std::ranges::equal(to_vector(back), halves, [=](float found, float given) {
+        return std::abs(found - given) <= relative * std::abs(given);
+      }));
+    };
+    expect_near(Rows<Float8E4M3>("codes", x.extent(0), 32), 0x1p-4);
+    expect_near(Rows<Float8E5M2>("codes", x.extent(0), 32), 0x1p-3);
+  });
+}
+
 TEST_CASE("quantize and dequantize stay within a step at every magnitude", "[quantized]") {
   on_ranks({1}, [](Comm&) {
     for (const std::size_t group : {128, 300}) {

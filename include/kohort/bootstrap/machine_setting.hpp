@@ -10,6 +10,7 @@
 #include <kohort/core/error.hpp>
 #include <kohort/core/signature.hpp>
 #include <kohort/core/text.hpp>
+#include <kohort/platform/strict_math.hpp>
 #include <kohort/schedule/machine.hpp>
 
 namespace kohort::detail {
@@ -51,7 +52,7 @@ KOHORT_LAZY
 void check_machine(const char* source, MachineModel machine) {
   for (const auto& [name, value] : figures_of(machine)) {
     const bool rate = name.ends_with("bandwidth");
-    if (!std::isfinite(value) || !(rate ? value > 1 : value >= 0))
+    if (!is_finite(value) || !(rate ? value > 1 : value >= 0))
       throw Error(ErrorCode::invalid_setting, fmt::format("{} has a {} of {}, which should be {}", source, name, value,
                                                           rate ? "a finite number of bytes a second, over 1"
                                                                : "a finite number of seconds, from 0"));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <kohort/core/buffer.hpp>
+#include <kohort/core/reducer.hpp>
 #include <kohort/engine/engine.hpp>
 #include <kohort/select/automatic.hpp>
 #include <kohort/topology/topology.hpp>
@@ -48,6 +49,24 @@ KOHORT_INLINE Policy<topology::Automatic, A> as_policy(const A& algorithm) {
 
 template <class P>
 using PolicyOf = decltype(as_policy(std::declval<const P&>()));
+
+/// The policy of a call that reduces elements of type T with `Op`: the caller's, unless its partial totals could
+/// overflow. An algorithm that lacks the collective stays, so that the misuse is named.
+template <class Tag, class T, class Op, class P>
+KOHORT_INLINE auto policy_for(const P& given) {
+  using Given = PolicyOf<P>;
+  using A = typename Given::Algorithm;
+  if constexpr (NeedsOneFold<T, BinaryOf<Op>> && !KeepsOrder<A> && serves<A, Tag>) {
+    const Given policy = as_policy(given);
+    return Policy<typename Given::Topology, algorithm::Direct, typename Given::Engine>{.topology = policy.topology,
+                                                                                       .engine = policy.engine};
+  } else {
+    return as_policy(given);
+  }
+}
+
+template <class Tag, class T, class Op, class P>
+using PolicyFor = decltype(policy_for<Tag, T, Op>(std::declval<const P&>()));
 
 template <class P>
 using EngineOf = typename PolicyOf<P>::Engine;

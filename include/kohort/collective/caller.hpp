@@ -225,8 +225,9 @@ KOHORT_INLINE ResultOf<C> call(C& caller, const In& in, Out& out, Op op, int roo
     auto&& result = as_argument<C>(out);
     return call<Tag>(caller, as_argument<C>(in), result, op, root, policy, in_counts, out_counts);
   } else {
-    return submit(caller, Arguments<Tag, In, Out, Op, PolicyOf<P>, InCounts, OutCounts>{
-                              in, out, op, root, as_policy(policy), in_counts, out_counts});
+    using T = ElementOf<Out>;
+    return submit(caller, Arguments<Tag, In, Out, Op, PolicyFor<Tag, T, Op, P>, InCounts, OutCounts>{
+                              in, out, op, root, policy_for<Tag, T, Op>(policy), in_counts, out_counts});
   }
 }
 
@@ -235,8 +236,10 @@ KOHORT_ANY_CALLEE
 template <class Tag, class C, class Data, class Op, class P, class Cs = NoCounts>
 KOHORT_INLINE ResultOf<C> call_in_place(C& caller, Data& data, Op op, int root, P policy, const Cs* counts = nullptr) {
   auto&& buffer = as_argument<C>(data);
-  return submit(caller, Arguments<Tag, InPlace, std::remove_reference_t<decltype(buffer)>, Op, PolicyOf<P>, Cs, Cs>{
-                            buffer, buffer, op, root, as_policy(policy), counts, counts});
+  using B = std::remove_reference_t<decltype(buffer)>;
+  using T = ElementOf<B>;
+  return submit(caller, Arguments<Tag, InPlace, B, Op, PolicyFor<Tag, T, Op, P>, Cs, Cs>{
+                            buffer, buffer, op, root, policy_for<Tag, T, Op>(policy), counts, counts});
 }
 
 /// Whether a reduction takes a Kokkos::Array element by element, for want of a way to take it whole.

@@ -40,8 +40,8 @@ struct ScaledCodec {
     float scale = 0;
     float factor = 0;
     if (largest != 0 && integer) {
-      scale = bit_cast<float>(largest) / 127;
-      factor = 127 / bit_cast<float>(largest);
+      scale = quotient(bit_cast<float>(largest), 127);
+      factor = quotient(127.0F, bit_cast<float>(largest));
     } else if (largest != 0) {
       scale = bit_cast<float>(((largest >> 23) - top_exponent) << 23);
       factor = bit_cast<float>((254 + top_exponent - (largest >> 23)) << 23);
@@ -78,7 +78,7 @@ struct ScaledCodec {
 
   KOKKOS_FUNCTION static double extreme_scale(float largest) {
     if (largest == 0) return 1;
-    if (integer) return static_cast<double>(largest) / 126;
+    if (integer) return quotient<double>(largest, 126);
     return bit_cast<double>(((bit_cast<std::uint64_t>(static_cast<double>(largest)) >> 52) - top_exponent) << 52);
   }
 
@@ -89,9 +89,9 @@ struct ScaledCodec {
     write_unaligned(wire, largest | 1U << 31);
     const double scale = extreme_scale(bit_cast<float>(largest));
     for (std::size_t i = 0; i < block; ++i) {
-      auto code = static_cast<float>(values[i] / scale);
-      if (magnitude_bits(code) == float_infinity) code = code < 0 ? -infinite_code() : infinite_code();
-      if (code != code) code = integer ? -128 : canonical_float(code);
+      auto code = static_cast<float>(quotient<double>(values[i], scale));
+      if (magnitude_bits(code) == float_infinity) code = signed_bits(code) < 0 ? -infinite_code() : infinite_code();
+      if (is_nan(code)) code = integer ? -128 : canonical_float(code);
       write_unaligned(wire + sizeof(float) + i * sizeof(W), nearest_code<W>(code));
     }
   }
@@ -108,9 +108,9 @@ struct ScaledCodec {
       const auto code = static_cast<float>(read_unaligned<W>(wire + sizeof(float) + i * sizeof(W)));
       const float size = bit_cast<float>(magnitude_bits(code));
       auto value = static_cast<float>(lesser<double>(size * scale, largest));  // rounding up could overflow
-      if (size == infinite_code()) value = bit_cast<float>(+float_infinity);
-      if (!(size <= infinite_code())) value = bit_cast<float>(+float_nan);
-      if (bit_cast<std::int32_t>(code) < 0) value = -value;
+      if (magnitude_bits(code) == magnitude_bits(infinite_code())) value = infinite<float>();
+      if (magnitude_bits(code) > magnitude_bits(infinite_code())) value = quiet_nan<float>();
+      value = bit_cast<float>(signed_bits(value) | (signed_bits(code) & INT32_MIN));
       values[i] = canonical_float(sum != nullptr ? sum[i] + value : value);
     }
   }

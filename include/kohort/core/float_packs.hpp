@@ -6,6 +6,7 @@
 #include <kohort/core/float8.hpp>
 #include <kohort/core/half.hpp>
 #include <kohort/platform/vector/pack.hpp>
+#include <limits>
 #include <utility>
 
 namespace kohort::detail {
@@ -29,10 +30,28 @@ struct CodeTables {
   }();
 };
 
+/// The lanes' bits, as signed integers.
+template <std::floating_point T, VectorSet Isa>
+KOHORT_INLINE auto signed_bits(const Pack<T, Isa>& x) {
+  return x.settled().template as<decltype(signed_bits(T{}))>();
+}
+
+/// For each lane of `bits`, `yes` if it is a NaN of type T, and otherwise `no`.
+template <std::floating_point T, class Bits, VectorSet Isa>
+KOHORT_INLINE Pack<Bits, Isa> if_nan(const Pack<Bits, Isa>& bits, const Pack<Bits, Isa>& yes,
+                                     const Pack<Bits, Isa>& no) {
+  return Pack<Bits, Isa>(signed_bits(infinite<T>())).if_less(bits & std::numeric_limits<Bits>::max(), yes, no);
+}
+
 /// All NaNs become one.
 template <std::floating_point T, VectorSet Isa>
 KOHORT_INLINE Pack<T, Isa> canonical_pack(const Pack<T, Isa>& x) {
-  return x.if_equal(x, x, static_cast<T>(__builtin_nanf("")));
+  if constexpr (KOHORT_FAST_MATH) {
+    const auto bits = signed_bits(x);
+    return if_nan<T>(bits, decltype(bits)(signed_bits(quiet_nan<T>())), bits).template as<T>().settled();
+  } else {
+    return x.if_equal(x, x, quiet_nan<T>());
+  }
 }
 
 /// The same, and cheaper where NaN is rare.

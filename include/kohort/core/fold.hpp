@@ -69,6 +69,35 @@ inline __attribute__((always_inline)) std::size_t fold_blocks(const R& reducer, 
   return i;
 }
 
+/// The same for an average of integers of up to 32 bits. No instruction set divides those, so they are added and
+/// divided as doubles, which is exact for up to 2^18 ranks.
+template <class T>
+inline __attribute__((always_inline)) std::size_t average_blocks(T* to, const Operands& operands, std::size_t i,
+                                                                 std::size_t end) {
+  constexpr std::size_t block = 64;
+  const int count = operands.size();
+  const int ranks = operands.finish_for_ranks;
+  if (count > ranks || ranks > 1 << 18) return i;
+  using Whole = std::conditional_t<(sizeof(T) < sizeof(std::int32_t)), std::int32_t, T>;
+  // A reciprocal's error cannot move a quotient past a whole number, once half a unit is added away from zero.
+  const double share = 1.0 / ranks;
+  for (; i + block <= end; i += block) {
+    double totals[block];
+    const T* const first = operands.at<T>(0) + i;
+    KOHORT_VECTOR_LOOP
+    for (std::size_t j = 0; j < block; ++j) totals[j] = static_cast<Whole>(first[j]);
+    for (int k = 1; k < count; ++k) {
+      const T* const operand = operands.at<T>(k) + i;
+      KOHORT_VECTOR_LOOP
+      for (std::size_t j = 0; j < block; ++j) totals[j] += static_cast<Whole>(operand[j]);
+    }
+    KOHORT_VECTOR_LOOP
+    for (std::size_t j = 0; j < block; ++j)
+      to[i + j] = static_cast<T>(static_cast<Whole>((totals[j] + __builtin_copysign(0.5, totals[j])) * share));
+  }
+  return i;
+}
+
 /// Folds elements [begin, end) on the host. It has an untyped signature, so that one engine serves all types.
 template <class R>
 __attribute__((noinline)) void fold_range(const void* erased, std::byte* result, const Operands& operands,
@@ -82,11 +111,14 @@ __attribute__((noinline)) void fold_range(const void* erased, std::byte* result,
     reducer.store_identity(to[begin]);
     return repeat_bytes(result + begin * sizeof(T), sizeof(T), (end - begin) * sizeof(T), operands.streaming);
   }
+  const StandardFloats standard(FloatMode::current_if<R::rounds>());
   using Lane = LaneOf<T, R::kind>;
   if constexpr (!KOHORT_DEVICE_PASS && !std::is_void_v<Lane>) {
     if (fold_vectors<Lane, R::kind>(result, operands, begin * sizeof(T), end * sizeof(T))) return;
   } else if constexpr (R::vectorises && R::kind == ReductionKind::user) {
     with_best_vectors([&](auto) KOHORT_INLINED { begin = fold_blocks(reducer, to, operands, begin, end); });
+  } else if constexpr (R::kind == ReductionKind::average && Integer<T> && sizeof(T) <= sizeof(std::int32_t)) {
+    with_best_vectors([&](auto) KOHORT_INLINED { begin = average_blocks(to, operands, begin, end); });
   } else if (count == 2) {
     const T* const a = operands.at<T>(0);
     const T* const b = operands.at<T>(1);

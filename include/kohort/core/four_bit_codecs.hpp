@@ -59,7 +59,7 @@ struct Int4Codec : FourBitBlock {
       return encode_extreme(values, wire);
     const auto header = static_cast<Header>(largest >> 16);
     write_unaligned(wire, header);
-    const float factor = largest == 0 ? 0 : 7 / top_of(header);
+    const float factor = largest == 0 ? 0 : quotient(7.0F, top_of(header));
     if constexpr (VectorSet<Isa>) {
       const FloatPack<Isa> factors = factor;
       store_pairs<Isa>(wire + sizeof(Header), [&](std::size_t i) KOHORT_INLINED {
@@ -128,7 +128,7 @@ struct Int4Codec : FourBitBlock {
 
     KOHORT_INLINE explicit Term(const std::byte* wire)
         : codes(wire + sizeof(Header)),
-          high_scale(top_of(read_unaligned<Header>(wire)) / (7 * 16)),
+          high_scale(quotient(top_of(read_unaligned<Header>(wire)), 7 * 16)),
           low_scale(high_scale * 0x1p-24F) {}
 
     KOHORT_INLINE void read(std::size_t i, FloatPack<Isa>& low, FloatPack<Isa>& high) const {
@@ -149,8 +149,8 @@ struct Int4Codec : FourBitBlock {
     const double top = extreme_top_of(header);
     const auto code = [&](float value) {
       if (magnitude_bits(value) > float_infinity) return -8;
-      if (magnitude_bits(value) == float_infinity) return value < 0 ? -7 : 7;
-      return static_cast<int>(::rint(6.0 * value / top));
+      if (magnitude_bits(value) == float_infinity) return signed_bits(value) < 0 ? -7 : 7;
+      return static_cast<int>(::rint(quotient(6.0 * value, top)));
     };
     for (std::size_t i = 0; i < pairs; ++i)
       wire[sizeof(Header) + i] = pair_of(code(values[i]), code(values[pairs + i]));
@@ -158,14 +158,14 @@ struct Int4Codec : FourBitBlock {
 
   KOHORT_OUTLINE static void decode_any(const std::byte* wire, const float* sum, float* values) {
     const auto header = read_unaligned<Header>(wire);
-    const float scale = top_of(header) / 7;
+    const float scale = quotient(top_of(header), 7);
     for (std::size_t i = 0; i < block; ++i) {
       const int code = (code_at(wire + sizeof(Header), i) ^ 8) - 8;
       float value = 0;
       if (header < extreme) value = rounded_product(static_cast<float>(code), scale);
       else if (code == -8) value = bit_cast<float>(+float_nan);
-      else if (code == 7 || code == -7) value = static_cast<float>(code) * bit_cast<float>(+float_infinity);
-      else value = static_cast<float>(code * extreme_top_of(header) / 6);
+      else if (code == 7 || code == -7) value = bit_cast<float>(code < 0 ? float_infinity | 1U << 31 : +float_infinity);
+      else value = static_cast<float>(quotient(code * extreme_top_of(header), 6));
       values[i] = canonical_float(sum != nullptr ? sum[i] + value : value);
     }
   }
@@ -274,7 +274,8 @@ struct MxFloat4Codec : FourBitBlock {
   KOHORT_INLINE static int nearest_code_of(float value, std::int32_t scale) {
     if (scale == nan_scale) return 0;
     const float size = rounded_product(bit_cast<float>(magnitude_bits(value)), inverse_of(scale));
-    const float rounded = lesser(lesser(2 * size + rounder, size + (rounder + 2)), 0.5F * size + (rounder + 4));
+    const float rounded = lesser(lesser(settled(2 * size + rounder), settled(size + (rounder + 2))),
+                                 settled(0.5F * size + (rounder + 4)));
     return lesser(bit_cast<std::int32_t>(rounded) & 15, 7) | (bit_cast<std::int32_t>(value) >> 28 & 8);
   }
 

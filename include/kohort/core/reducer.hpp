@@ -4,6 +4,7 @@
 
 #include <concepts>
 #include <kohort/core/reductions.hpp>
+#include <kohort/platform/float_mode.hpp>
 #include <type_traits>
 
 namespace kohort::detail {
@@ -79,10 +80,21 @@ template <NarrowFloat T, BuiltIn Binary>
 struct AccumulatorOf<T, Binary> {
   using Type = float;
 };
+/// Wide enough for any number of ranks that an `int` can count.
+template <Integer T>
+  requires(sizeof(T) <= sizeof(std::int64_t))
+struct AccumulatorOf<T, Average> {
+  using Type = std::conditional_t<sizeof(T) < sizeof(std::int64_t), std::int64_t, Int128>;
+};
 template <class T, BuiltIn Binary>
 struct AccumulatorOf<std::complex<T>, Binary> {
   using Type = Kokkos::complex<T>;
 };
+
+/// Whether a partial total could overflow a T though the result fits, so that all ranks' data must meet in one step.
+/// BFloat16 has the range of its accumulator, and would gain nothing.
+template <class T, class Binary>
+concept NeedsOneFold = std::same_as<Binary, Average> && (Integer<T> || (NarrowFloat<T> && !std::same_as<T, BFloat16>));
 
 /// A binary function applied to elements of type T.
 template <class T, class Binary>
@@ -92,6 +104,8 @@ struct Reducer {
   static constexpr bool finishes = BuiltIn<Binary> && requires(Accumulator x) { Binary::finish(x, 1); };
   static constexpr bool has_identity = BuiltIn<Binary> || requires(Binary op, T& x) { op.joiner.init(x); };
   static constexpr bool vectorises = std::is_arithmetic_v<Accumulator> && !std::same_as<Binary, NoReduction>;
+  /// Whether it is a built-in on floats, whose bits must not depend on the thread's FloatMode.
+  static constexpr bool rounds = BuiltIn<Binary> && (std::floating_point<Accumulator> || is_complex<T>);
   static constexpr ReductionKind kind = [] {
     if constexpr (BuiltIn<Binary>) return Binary::kind;
     else return ReductionKind::user;
@@ -101,7 +115,13 @@ struct Reducer {
 
   KOHORT_ANY_CALLEE
   KOHORT_INLINE Accumulator operator()(const Accumulator& a, const Accumulator& b) const {
-    return static_cast<Accumulator>(op(a, b));
+    if constexpr (KOHORT_FAST_MATH && rounds) {
+      const Accumulator total = op(a, b);
+      if constexpr (is_complex<T>) return {settled(total.real()), settled(total.imag())};
+      else return settled(total);
+    } else {
+      return static_cast<Accumulator>(op(a, b));
+    }
   }
 
   KOHORT_INLINE static Accumulator widen(const T& x) {
@@ -111,7 +131,7 @@ struct Reducer {
 
   /// Which NaN an operation returns depends on how it was compiled, so built-ins return one NaN for all.
   KOHORT_INLINE static Accumulator canonical(const Accumulator& x) {
-    if constexpr (BuiltIn<Binary> && OneOf<Accumulator, float, double>) return x == x ? x : quiet_nan<Accumulator>;
+    if constexpr (BuiltIn<Binary> && OneOf<Accumulator, float, double>) return is_nan(x) ? quiet_nan<Accumulator>() : x;
     else if constexpr (BuiltIn<Binary> && is_complex<T>) {
       using Part = Reducer<typename Accumulator::value_type, Binary>;
       return {Part::canonical(x.real()), Part::canonical(x.imag())};
@@ -123,7 +143,7 @@ struct Reducer {
       const Accumulator value = canonical(x);
       __builtin_memcpy(static_cast<void*>(&to), &value, sizeof to);
     } else {
-      to = canonical(x);
+      to = static_cast<std::conditional_t<Integer<T>, T, const Accumulator&>>(canonical(x));
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <kohort/core/element.hpp>
+#include <kohort/platform/strict_math.hpp>
 #include <limits>
 #include <type_traits>
 
@@ -16,13 +17,11 @@ template <class T>
 using Wrapping = std::common_type_t<std::make_unsigned_t<T>, unsigned>;
 
 template <class T>
-inline constexpr T highest =
-    std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+inline constexpr T highest = std::numeric_limits<T>::max();
 template <class T>
-inline constexpr T lowest =
-    std::numeric_limits<T>::has_infinity ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::lowest();
-template <class T>
-inline constexpr T quiet_nan = std::numeric_limits<T>::quiet_NaN();
+inline constexpr T lowest = std::numeric_limits<T>::lowest();
+
+__extension__ using Int128 = __int128;
 
 struct Sum {
   static constexpr ReductionKind kind = ReductionKind::sum;
@@ -50,8 +49,12 @@ struct Average : Sum {
   static constexpr bool accepts = Number<T>;
   template <class T>
   KOHORT_INLINE static T finish(T total, int ranks) {
+    // Most totals fit 64 bits, which divide in one instruction.
+    if constexpr (std::same_as<T, Int128>)
+      if (const auto low = static_cast<std::int64_t>(total); low == total) return low / ranks;
     if constexpr (Integer<T>) return static_cast<T>(total / static_cast<std::common_type_t<T, int>>(ranks));
     else if constexpr (is_complex<T>) return T(finish(total.real(), ranks), finish(total.imag(), ranks));
+    else if constexpr (std::floating_point<T>) return quotient(total, static_cast<T>(ranks));
     else return total / static_cast<T>(ranks);
   }
 };
@@ -84,13 +87,18 @@ struct Extreme {
   static constexpr bool accepts = Real<T> || std::same_as<T, bool>;
   template <class T>
   KOHORT_INLINE static T identity() {
-    return Least ? highest<T> : lowest<T>;
+    if constexpr (std::floating_point<T>) return Least ? infinite<T>() : -infinite<T>();
+    else return Least ? highest<T> : lowest<T>;
   }
   template <class T>
   KOHORT_INLINE T operator()(T a, T b) const {
+    if constexpr (std::floating_point<T> && (KOHORT_FAST_MATH || !OneOf<T, float, double>)) {
+      if (is_nan(a) || is_nan(b)) return is_nan(a) ? a : b;
+      return is_below(a, b) == Least ? a : b;
+    }
     // Each choice falls back on its own operand when the two are equal or unordered.
     const T or_a = (Least ? b < a : a < b) ? b : a;
-    const T or_b = (Least ? a < b : b < a) ? a : b;
+    [[maybe_unused]] const T or_b = (Least ? a < b : b < a) ? a : b;
     if constexpr (OneOf<T, float, double>) {
       // So they differ only for NaN and for zeros of both signs. Or-ing their bits keeps a NaN and prefers -0;
       // the maximum wants the sign of +0.
@@ -99,9 +107,6 @@ struct Extreme {
       const auto x = detail::bit_cast<Bits>(or_a);
       const auto y = detail::bit_cast<Bits>(or_b);
       return detail::bit_cast<T>(static_cast<Bits>(Least ? x | y : (x | y) ^ ((x ^ y) & sign)));
-    } else if constexpr (std::floating_point<T>) {
-      if (__builtin_isnan(a) || __builtin_isnan(b)) return a + b;
-      return (__builtin_signbit(or_a) != 0) == Least ? or_a : or_b;
     } else {
       return or_a;
     }
@@ -150,14 +155,11 @@ struct LocatedExtreme {
     const Widened<V> a = stored;
     const Widened<V> b = other;
     if constexpr (std::floating_point<Widened<V>>) {
-      if (a != a || b != b) return b == b;
-      if (a == b) return negative(a) == Least && negative(b) != Least;
+      if (is_nan(a) || is_nan(b)) return !is_nan(b);
+      return Least ? is_below(a, b) : is_below(b, a);
+    } else {
+      return Least ? a < b : b < a;
     }
-    return Least ? a < b : b < a;
-  }
-  template <class V>
-  KOHORT_INLINE static bool negative(V x) {
-    return detail::bit_cast<std::int64_t>(static_cast<double>(x)) < 0;
   }
 };
 
@@ -207,7 +209,7 @@ inline constexpr detail::Sum sum{};
 inline constexpr detail::Product product{};
 inline constexpr detail::Extreme<true> min{};
 inline constexpr detail::Extreme<false> max{};
-/// The sum, then one division by the number of ranks.
+/// The sum, then one division by the number of ranks. Integers are added in a wider type, and rounded towards zero.
 inline constexpr detail::Average average{};
 inline constexpr detail::LocatedExtreme<true> min_loc{};
 inline constexpr detail::LocatedExtreme<false> max_loc{};

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <kohort/core/element.hpp>
 #include <kohort/core/float_packs.hpp>
+#include <kohort/platform/float_mode.hpp>
 #include <kohort/platform/vector/dispatch.hpp>
 
 namespace kohort::detail {
@@ -32,7 +33,7 @@ KOHORT_INLINE void write_unaligned(std::byte* to, T value) {
   __builtin_memcpy(to, &value, sizeof value);
 }
 
-KOHORT_INLINE float canonical_float(float x) { return x == x ? x : bit_cast<float>(+float_nan); }
+KOHORT_INLINE float canonical_float(float x) { return is_nan(x) ? quiet_nan<float>() : x; }
 
 /// The nearest code of a value within the format's range.
 template <class W>
@@ -120,7 +121,8 @@ KOHORT_INLINE void sum_scaled(T* to, [[maybe_unused]] const float* sum, const Sc
     if constexpr (Add) total = sum[i];
     for (int k = 0; k < Terms; ++k) {
       const auto code = static_cast<float>(read_unaligned<W>(terms[k].codes + i * sizeof(W)));
-      total = Add || k > 0 ? total + rounded_product(code, terms[k].scale) : rounded_product(code, terms[k].scale);
+      const float term = rounded_product(code, terms[k].scale);
+      total = Add || k > 0 ? settled(total + term) : term;
     }
     to[i] = canonical_float(total);
   }

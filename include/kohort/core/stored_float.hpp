@@ -1,7 +1,7 @@
 #pragma once
 
 #include <concepts>
-#include <kohort/platform/compiler.hpp>
+#include <kohort/platform/strict_math.hpp>
 
 namespace kohort::detail {
 
@@ -22,6 +22,8 @@ class StoredFloat {
 
   /// A value past `largest`, infinity too, becomes `largest` with its sign. NaN stays NaN.
   KOHORT_INLINE static StoredFloat saturating(float value) {
+    if (KOHORT_FAST_MATH && (signed_bits(value) & INT32_MAX) >= 0x7F800000)
+      return is_nan(value) ? value : signed_bits(value) < 0 ? -largest : largest;
     return value > largest ? largest : value < -largest ? -largest : value;
   }
 

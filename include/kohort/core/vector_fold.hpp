@@ -22,8 +22,8 @@ constexpr auto lane_type() {
   else if constexpr (OneOf<T, float, double> || NarrowFloat<T>) return std::type_identity<T>{};
   else if constexpr (is_complex<T> && (Kind == sum || Kind == average))
     return lane_type<typename T::value_type, Kind>();
-  else if constexpr (!std::integral<T> || sizeof(T) > 8) return std::type_identity<void>{};
-  else if constexpr (std::is_signed_v<T> && (Kind == min || Kind == max || Kind == average))
+  else if constexpr (!std::integral<T> || sizeof(T) > 8 || Kind == average) return std::type_identity<void>{};
+  else if constexpr (std::is_signed_v<T> && (Kind == min || Kind == max))
     return std::make_signed<UnsignedOf<sizeof(T)>>{};
   else return std::type_identity<UnsignedOf<sizeof(T)>>{};
 }
@@ -107,13 +107,13 @@ class FoldStep {
     else if constexpr (Kind == logical_and) return a.if_equal(0, 0, truth(b));
     else if constexpr (Kind == logical_or) return truth(a | b);
     else if constexpr (Kind == logical_xor) return truth(a) ^ truth(b);
-    else if constexpr (std::signed_integral<T>) return (a.template as<Bits>() + b.template as<Bits>()).template as<T>();
     else return a + b;
   }
 
   /// As `Extreme`, which explains it.
   KOHORT_INLINE static P extreme(const P& a, const P& b) {
     constexpr bool least = Kind == ReductionKind::min;
+    if constexpr (KOHORT_FAST_MATH && std::floating_point<Accumulator>) return extreme_of_bits(a, b);
     const P or_a = least ? a.at_most(b) : a.at_least(b);
     if constexpr (std::floating_point<Accumulator>) {
       const auto x = or_a.template as<Bits>();
@@ -124,18 +124,21 @@ class FoldStep {
     }
   }
 
+  /// The same with no comparison of floats, whose operands -ffast-math may exchange.
+  KOHORT_INLINE static P extreme_of_bits(const P& a, const P& b) {
+    const auto x = signed_bits(a);
+    const auto y = signed_bits(b);
+    const auto larger = x.at_least(y);
+    const auto smaller = x.at_most(y);
+    // The bits of negative numbers rise with their magnitude.
+    const auto chosen =
+        Kind == ReductionKind::min ? larger.if_less(0, larger, smaller) : larger.if_less(0, smaller, larger);
+    return if_nan<Accumulator>(x, x, if_nan<Accumulator>(y, y, chosen)).template as<Accumulator>().settled();
+  }
+
   KOHORT_INLINE static P finished(const P& total, [[maybe_unused]] int ranks) {
-    if constexpr (is_logical) {
-      return truth(total);
-    } else if constexpr (std::floating_point<Accumulator>) {
-      return total / static_cast<Accumulator>(ranks);
-    } else {  // no instruction set here divides integers
-      T values[P::lanes];
-      total.store(values);
-      KOHORT_KEEP_ROLLED
-      for (std::size_t k = 0; k < P::lanes; ++k) values[k] = Average::finish(values[k], ranks);
-      return P::load(values);
-    }
+    if constexpr (is_logical) return truth(total);
+    else return total / static_cast<Accumulator>(ranks);
   }
 
   P totals_[packs_in_step];

@@ -68,17 +68,22 @@ struct HostMoves : HostCopies {
         const R copy = reducer;  // so that a call on a few values keeps nothing in memory
         return fold_range<R>(&copy, to, {messages, count - (own != nullptr ? 1 : 0), 0, own, own_position}, 0, length);
       }
-      fold_few(to, length, operand(0, own, own_position), operand(1, own, own_position), own, count, own_position);
+      fold_few(float_mode(), to, length, operand(0, own, own_position), operand(1, own, own_position), own, count,
+               own_position);
     }
   }
 
+  /// Reading it takes a few nanoseconds, which a caller can spend before it waits.
+  KOHORT_PATH_INLINE static FloatMode float_mode() { return FloatMode::current_if<R::rounds>(); }
+
   /// For at most `few_bytes`, given the first two operands.
   KOHORT_ANY_CALLEE
-  KOHORT_PATH_INLINE void fold_few([[maybe_unused]] std::byte* to, [[maybe_unused]] std::size_t length,
-                                   [[maybe_unused]] const std::byte* first, [[maybe_unused]] const std::byte* next,
-                                   [[maybe_unused]] const std::byte* own, [[maybe_unused]] int count,
-                                   [[maybe_unused]] int own_position) const {
+  KOHORT_PATH_INLINE void fold_few([[maybe_unused]] FloatMode mode, [[maybe_unused]] std::byte* to,
+                                   [[maybe_unused]] std::size_t length, [[maybe_unused]] const std::byte* first,
+                                   [[maybe_unused]] const std::byte* next, [[maybe_unused]] const std::byte* own,
+                                   [[maybe_unused]] int count, [[maybe_unused]] int own_position) const {
     if constexpr (folds) {
+      const StandardFloats standard(mode);
       KOHORT_KEEP_ROLLED
       for (std::size_t i = 0; i != length; ++i) {
         auto total = reducer(element(first, i), element(next, i));

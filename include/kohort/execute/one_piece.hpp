@@ -146,10 +146,11 @@ class OnePieceExecutor {
       if (Moves::folds && from.count == 1 && step.with && chunk(step.into).bytes <= Moves::few_bytes) {
         // Two operands need no list, which saves a trip through memory where it would be felt most.
         const Chunk to = chunk(step.into);
+        const auto mode = Moves::float_mode();
         const Slot slot = verbs_.wait(from[0], piece_of(to));
         if (!slot) return false;
         const std::byte* const own = chunk(step.with).data;
-        moves_.fold_few(to.data, to.length, from.below == 0 ? own : slot.data, from.below == 0 ? slot.data : own,
+        moves_.fold_few(mode, to.data, to.length, from.below == 0 ? own : slot.data, from.below == 0 ? slot.data : own,
                         nullptr, 2, 0);
         return verbs_.release(from[0], piece_of(to));
       }

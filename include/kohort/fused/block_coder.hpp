@@ -32,6 +32,7 @@ struct BlockCoder {
 
   KOHORT_OUTLINE void encode(const Coding& coding, const BlockedBuffer& from, Extent units, std::size_t origin,
                              std::byte* wire) const {
+    const StandardFloats standard;
     with_best_vectors<Format::bound>([&](auto vectors) KOHORT_INLINED {
       using Isa = decltype(vectors);
       for (std::size_t unit = units.begin; unit < units.begin + units.length; ++unit) {
@@ -47,6 +48,7 @@ struct BlockCoder {
 
   KOHORT_OUTLINE void decode(const Coding& coding, const BlockedBuffer& to, Extent units, std::size_t origin,
                              const Operands& operands) const {
+    const StandardFloats standard;
     with_best_vectors<Format::bound>([&](auto vectors) KOHORT_INLINED {
       using Isa = decltype(vectors);
       const LoopOperands from(operands);
@@ -68,6 +70,7 @@ struct BlockCoder {
   }
 
   KOHORT_OUTLINE void fold(Extent units, std::byte* to, const Operands& operands) const {
+    const StandardFloats standard;
     with_best_vectors<Format::bound>([&](auto vectors) KOHORT_INLINED {
       using Isa = decltype(vectors);
       const LoopOperands from(operands);

@@ -38,6 +38,7 @@ struct QuantizedCoder {
 
   KOHORT_OUTLINE void decode(const Coding& coding, const BlockedBuffer& to, Extent units, std::size_t origin,
                              const Operands& operands) const {
+    const StandardFloats standard;
     with_best_vectors([&](auto vectors) KOHORT_INLINED {
       using Isa = decltype(vectors);
       const std::size_t run = coding.block;

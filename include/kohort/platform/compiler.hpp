@@ -3,11 +3,35 @@
 #include <Kokkos_Macros.hpp>
 #include <cstddef>
 #include <kohort/platform/lazy.hpp>
+#include <type_traits>
 
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define KOHORT_DEVICE_PASS 1
 #else
 #define KOHORT_DEVICE_PASS 0
+#endif
+
+// Whether the host's compiler may rewrite arithmetic; see strict_math.hpp. clang tells only of -ffast-math and
+// -ffinite-math-only, so a build with its other such flags defines this as 1.
+#if KOHORT_DEVICE_PASS
+#undef KOHORT_FAST_MATH
+#define KOHORT_FAST_MATH 0
+#elif !defined(KOHORT_FAST_MATH)
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    defined(__NO_SIGNED_ZEROS__)
+#define KOHORT_FAST_MATH 1
+#else
+#define KOHORT_FAST_MATH 0
+#endif
+#endif
+
+// An operand of inline assembly that is read and written: a float, or a vector of 16 bytes.
+#if defined(__x86_64__)
+#define KOHORT_IN_FLOAT_REGISTER(x) "+x"(x)
+#elif defined(__aarch64__)
+#define KOHORT_IN_FLOAT_REGISTER(x) "+w"(x)
+#else
+#define KOHORT_IN_FLOAT_REGISTER(x) "+m"(x)
 #endif
 
 // Precedes a host-and-device template that some instantiations use on the host alone, with host-only callees.
@@ -95,7 +119,19 @@ template <class To, class From>
   requires(sizeof(To) == sizeof(From))
 KOHORT_INLINE To bit_cast(const From& from) {
   To to;
+#if KOHORT_FAST_MATH
+  // The compiler takes it that no float is NaN or infinite, and must not see the bits of one that is.
+  if constexpr (std::is_integral_v<From> && std::is_floating_point_v<To>) {
+    From hidden = from;
+    asm("" : "+r"(hidden));
+    __builtin_memcpy(&to, &hidden, sizeof to);
+    return to;
+  }
+#endif
   __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+#if KOHORT_FAST_MATH
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) asm("" : "+r"(to));
+#endif
   return to;
 }
 

@@ -44,7 +44,7 @@ KOHORT_INLINE bool is_nan(T x) {
 KOHORT_INLINE bool is_finite(double x) { return (signed_bits(x) & INT64_MAX) < std::int64_t{0x7FF} << 52; }
 
 template <std::floating_point T>
-KOHORT_INLINE T infinity() {
+KOHORT_INLINE T infinite() {
   return detail::bit_cast<float>(0x7F800000U);
 }
 

@@ -53,9 +53,8 @@ struct Pack {
   }
 
   // clang-format off
-  KOHORT_INLINE friend Pack operator+(const Pack& a, const Pack& b) { return of(a.native + b.native); }
-  KOHORT_INLINE friend Pack operator-(const Pack& a, const Pack& b) { return of(a.native - b.native); }
-  KOHORT_INLINE friend Pack operator/(const Pack& a, const Pack& b) { return of(a.native / b.native); }
+  KOHORT_INLINE friend Pack operator+(const Pack& a, const Pack& b) { return of(a.native + b.native).settled(); }
+  KOHORT_INLINE friend Pack operator-(const Pack& a, const Pack& b) { return of(a.native - b.native).settled(); }
   KOHORT_INLINE friend Pack operator&(const Pack& a, const Pack& b) { return of(a.native & b.native); }
   KOHORT_INLINE friend Pack operator|(const Pack& a, const Pack& b) { return of(a.native | b.native); }
   KOHORT_INLINE friend Pack operator^(const Pack& a, const Pack& b) { return of(a.native ^ b.native); }
@@ -67,8 +66,25 @@ struct Pack {
   KOHORT_INLINE friend Pack operator*(const Pack& a, const Pack& b) {
     Pack product;
     if constexpr (std::same_as<T, float>) Isa::multiply(product.native, a.native, b.native);
-    else product.native = a.native * b.native;
+    else product = of(a.native * b.native).settled();
     return product;
+  }
+
+  KOHORT_INLINE friend Pack operator/(const Pack& a, const Pack& b) {
+    if constexpr (KOHORT_FAST_MATH && std::same_as<T, float>) {
+      Pack result;
+      Isa::divide(result.native, a.native, b.settled().native);
+      return result.settled();
+    } else {
+      return of(a.native / b.settled().native).settled();
+    }
+  }
+
+  /// As `detail::settled`.
+  [[nodiscard]] KOHORT_INLINE Pack settled() const {
+    Pack same = of(native);
+    if constexpr (KOHORT_FAST_MATH && std::floating_point<T>) Isa::settle(same.native);
+    return same;
   }
 
   /// Adds `a * b`, with one rounding where the processor can. Each integer of `a` and `b` is two of 16 bits, and both

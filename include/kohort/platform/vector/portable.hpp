@@ -7,7 +7,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <kohort/platform/compiler.hpp>
+#include <kohort/platform/strict_math.hpp>
 
 namespace kohort::detail {
 
@@ -38,12 +38,8 @@ KOHORT_INLINE float rounded_product(float a, float b) {
   float product = a * b;
 #if defined(__HIP_DEVICE_COMPILE__)
   asm("" : "+v"(product));
-#elif defined(__x86_64__)
-  asm("" : "+x"(product));
-#elif defined(__aarch64__)
-  asm("" : "+w"(product));
 #else
-  asm("" : "+m"(product));
+  asm("" : KOHORT_IN_FLOAT_REGISTER(product));
 #endif
   return product;
 #endif
@@ -59,6 +55,8 @@ struct Scalar {
   template <class T> KOHORT_INLINE static void splat(T& to, T value) { to = value; }
   template <class V, class W> KOHORT_INLINE static void if_less(W& to, const V& a, const V& b, const W& x, const W& y) { to = a < b ? x : y; }
   KOHORT_INLINE static void multiply(float& to, float a, float b) { to = rounded_product(a, b); }
+  KOHORT_INLINE static void divide(float& to, float a, float b) { to = a / b; }
+  KOHORT_INLINE static void settle(float& x) { x = settled(x); }
   KOHORT_INLINE static void add_product(float& sum, float a, float b) { sum += a * b; }
   // clang-format on
 };
@@ -81,6 +79,7 @@ struct Portable {
 
   template <class V>
   static bool any_nan(const V& a, const V& b, const V& c, const V& d) {
+    if (KOHORT_FAST_MATH) return true;  // the comparisons would be dropped, so the caller must look at each lane
     const auto numbers = Vector<std::uint64_t, 2>(Ints(a == a) & Ints(b == b) & Ints(c == c) & Ints(d == d));
     return ~(numbers[0] & numbers[1]) != 0;
   }
@@ -88,14 +87,25 @@ struct Portable {
   /// Rounded before any later addition.
   static void multiply(Floats& to, const Floats& a, const Floats& b) {
     Floats product = a * b;
-#if defined(__x86_64__)
-    asm("" : "+x"(product));
-#elif defined(__aarch64__)
-    asm("" : "+w"(product));
-#else
-    asm("" : "+m"(product));
-#endif
+    asm("" : KOHORT_IN_FLOAT_REGISTER(product));
     to = product;
+  }
+
+  /// As `settled`.
+  template <class V>
+  static void settle(V& x) {
+    asm volatile("" : KOHORT_IN_FLOAT_REGISTER(x));
+  }
+
+  /// Under -ffast-math, x86's compilers would estimate a reciprocal.
+  static void divide(Floats& to, const Floats& a, const Floats& b) {
+#if defined(__x86_64__) && defined(__AVX__)
+    asm("vdivps %2, %1, %0" : "=x"(to) : "x"(a), "x"(b));
+#elif defined(__x86_64__)
+    asm("divps %2, %0" : "=x"(to) : "0"(a), "x"(b));
+#else
+    to = a / b;
+#endif
   }
 
   /// With one rounding, if the processor can.

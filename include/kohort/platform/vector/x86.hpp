@@ -41,6 +41,8 @@ struct Avx2 {
   KOHORT_AVX2 static void greater(Floats& to, const Floats& a, const Floats& b) { asm("vmaxps %1, %2, %0" : "=x"(to) : "x"(a), "x"(b)); }
   KOHORT_AVX2 static void add_product(Floats& sum, const Floats& a, const Floats& b) { asm("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b)); }
   KOHORT_AVX2 static void add_pair_products(Ints& sum, const Ints& a, const Ints& b) { Ints x; asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sum), "=&x"(x) : "x"(a), "x"(b)); }
+  KOHORT_AVX2 static void divide(Floats& to, const Floats& a, const Floats& b) { asm("vdivps %2, %1, %0" : "=x"(to) : "x"(a), "x"(b)); }
+  template <class V> KOHORT_AVX2 static void settle(V& x) { asm volatile("" : "+x"(x)); }
   KOHORT_AVX2 static void round(Ints& to, const Floats& x) { asm("vcvtps2dq %1, %0" : "=x"(to) : "x"(x)); }
   KOHORT_AVX2 static void load_int8(Shorts& to, const std::byte* from) { asm("vpmovsxbw %1, %0" : "=x"(to) : "m"(Operand<8>::at(from))); }
   KOHORT_AVX2 static void load_int8(Ints& to, const std::byte* from) { asm("vpmovsxbd %1, %0" : "=x"(to) : "m"(Operand<8>::at(from))); }
@@ -133,6 +135,8 @@ struct Avx512 {
 
   KOHORT_AVX512 static void add_product(Floats& sum, const Floats& a, const Floats& b) { asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b)); }
   KOHORT_AVX512 static void add_pair_products(Ints& sum, const Ints& a, const Ints& b) { Ints x; asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=&v"(x) : "v"(a), "v"(b)); }
+  KOHORT_AVX512 static void divide(Floats& to, const Floats& a, const Floats& b) { asm("vdivps %2, %1, %0" : "=v"(to) : "v"(a), "v"(b)); }
+  template <class V> KOHORT_AVX512 static void settle(V& x) { asm volatile("" : "+v"(x)); }
   KOHORT_AVX512 static void round(Ints& to, const Floats& x) { asm("vcvtps2dq %1, %0" : "=v"(to) : "v"(x)); }
   KOHORT_AVX512 static void load_int8(Shorts& to, const std::byte* from) { asm("vpmovsxbw %1, %0" : "=v"(to) : "m"(Operand<16>::at(from))); }
   KOHORT_AVX512 static void load_int8(Ints& to, const std::byte* from) { asm("vpmovsxbd %1, %0" : "=v"(to) : "m"(Operand<16>::at(from))); }
