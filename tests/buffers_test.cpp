@@ -172,6 +172,7 @@ TEST_CASE("overlap and aliases agree with lists of addresses", "[buffers]") {
     const std::set<std::byte*> of_a(a.bytes.begin(), a.bytes.end());
     const bool shared = std::any_of(b.bytes.begin(), b.bytes.end(), [&](std::byte* at) { return of_a.contains(at); });
     wrong += overlap(a.memory, b.memory) != shared || overlap(b.memory, a.memory) != shared ? 1 : 0;
+    wrong += repeats_elements(a.memory) != (of_a.size() < a.bytes.size()) ? 1 : 0;
     interleaved += !shared && a.memory.footprint().meets(b.memory.footprint()) ? 1 : 0;
 
     // Small strides often reach the same elements by other axes.
@@ -478,6 +479,8 @@ TEST_CASE("bad arguments are refused before anything is written", "[any][buffers
     const auto square = labelled<LayoutRight>(0, 4, 4);
     EXPECT_ERROR(all_reduce(comm, Kokkos::subview(square, ALL, 1), Kokkos::subview(square, 2, ALL), sum, direct),
                  invalid_argument, "overlap");
+    const Kokkos::View<int*, Kokkos::LayoutStride> repeated(data.data(), Kokkos::LayoutStride(200000, 0));
+    EXPECT_ERROR(all_reduce(comm, repeated, sum, direct), invalid_argument, "elements one address");
 
     EXPECT(to_vector(data) == before);
     EXPECT(comm.status() == CommunicatorState::ready);

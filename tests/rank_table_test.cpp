@@ -67,6 +67,8 @@ TEST_CASE("a bad rank table is refused with the file and the field", "[rank_tabl
       {servers(R"({"device_id": 1e30, "rank_id": 0})"), "whole number"},
       {servers(R"({"device_id": 1e999, "rank_id": 0})"), "not valid JSON"},
       {servers(R"({"device_id": 0, "rank_id": 1, "rank_id": 0})"), "\"rank_id\" twice"},
+      {servers(R"({"device_id": 0, "rank_id": 0}]}, {"server_id": "east", "device": [{"device_id": 0, "rank_id": 1})"),
+       "server_list[1].server_id is \"east\", as that of server_list[0] is, and both list device 0"},
       {servers("7"), "device[0] should be an object"},
       {servers(""), "lists no ranks"},
       {servers(one_device, R"("server_count": 2,)"), "server_count is 2, and 1 are listed"},

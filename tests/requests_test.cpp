@@ -137,6 +137,30 @@ TEST_CASE("a plan replays a sequence, on other buffers too", "[any][requests]") 
   });
 }
 
+TEST_CASE("requests and plans keep a temporary input", "[requests]") {
+  /// Its end spoils its elements, as freed memory's next user would.
+  struct Perishable : std::vector<int> {
+    explicit Perishable(int value) : std::vector<int>(100000, value) {}
+    Perishable(Perishable&&) = default;
+    ~Perishable() { std::fill(begin(), end(), -1); }
+  };
+  on_ranks({2}, [](Comm& comm) {
+    std::vector<int> total(100000), received(100000);
+    const int other = 1 - comm.rank();
+    kohort::Plan plan(comm);
+    all_reduce(plan, Perishable(1 + comm.rank()), total, kohort::sum);
+    kohort::Request sent = send(comm.async(), Perishable(comm.rank()), other);
+    plan.run();
+    recv(comm, received, other);
+    sent.wait();
+    EXPECT(total == std::vector<int>(100000, 3) && received == std::vector<int>(100000, other));
+    kohort::Request told =
+        comm.rank() == 0 ? broadcast(comm.async(), Perishable(7), 0) : broadcast(comm.async(), received, 0);
+    told.wait();
+    EXPECT(comm.rank() == 0 || received == std::vector<int>(100000, 7));
+  });
+}
+
 TEST_CASE("split and dup", "[any][requests]") {
   on_ranks({5}, [](Comm& comm) {
     const int rank = comm.rank();

@@ -17,6 +17,7 @@
 #include <kohort/collective/reduce_scatter.hpp>
 #include <kohort/collective/scan.hpp>
 #include <kohort/collective/scatter.hpp>
+#include <kohort/collective/temporaries.hpp>
 #include <kohort/communicator/connect.hpp>
 #include <kohort/communicator/spawn.hpp>
 #include <kohort/pattern/ghosts.hpp>

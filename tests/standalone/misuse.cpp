@@ -15,6 +15,11 @@ struct JoinsItself {
   void join(int& a, const int& b) const;
 };
 
+struct Mdspan {
+  float* data_handle() const;
+  int mapping() const;
+};
+
 struct Nowhere {
   static std::size_t capacity();
   static std::byte* acquire(int, const Piece&);
@@ -44,6 +49,7 @@ void misuse(Communicator<>& comm, const Port<>& port, const League<>& league, co
   all_reduce(comm, floats, doubles, sum);         // kohort: the input and the output must have the same element type
   all_reduce(comm, constant, sum);                // kohort: the output must not be const
   broadcast(comm, strings, 0);                    // kohort: elements must be trivially copyable
+  send(comm, Mdspan{}, 0);                        // kohort: an mdspan would travel as its pointer
   all_reduce(comm, opaque, sum);                  // kohort: the reduction cannot combine two elements of this type
   all_reduce(comm, doubles, bit_or);              // kohort: the reduction cannot combine two elements of this type
   kohort::inclusive_scan(comm, floats, average);  // kohort: a scan has no average

@@ -131,13 +131,21 @@ class RankTableReader {
           id.fail(fmt::format("puts \"{}\" in a second pod", id.text()));
         known->second = label(pod["super_pod_id"]);
       }
+    std::map<std::pair<std::string, int>, const TableField*> server_of_device;
     for (const TableField& server : servers) {
       const TableField id = server["server_id"];
       const std::optional<std::string>& pod = pod_of_server[id.text()];
       if (!pod && !pod_list.empty()) id.fail(fmt::format("is \"{}\", which super_pod_list puts in no pod", id.text()));
-      for (const TableField& device : server["device"].items())
+      for (const TableField& device : server["device"].items()) {
         listed_.push_back({device["rank_id"], device["rank_id"].integer(), id.text(), pod.value_or(""),
                            device["device_id"].integer()});
+        // One host may be listed in parts. Parts with a device in common are two hosts that were given one name.
+        const int number = listed_.back().device;
+        if (const TableField* first = server_of_device.try_emplace({id.text(), number}, &server).first->second;
+            first != &server)
+          id.fail(
+              fmt::format("is \"{}\", as that of {} is, and both list device {}", id.text(), first->path(), number));
+      }
     }
   }
 

@@ -104,6 +104,9 @@ class Layout {
     // A buffer that only the root uses is never looked at elsewhere.
     if (!has_in_ && !in_place_) op_.in.clear();
     if (!has_out_ && !in_place_) op_.out.clear();
+    const bool only_gives =
+        in_place_ && group_.rank == root_ && (form_.in_at_root || op_.collective == Collective::broadcast);
+    if (has_out_ && !only_gives && repeats_elements(op_.out)) return {Cause::repeated_element};
     return {};
   }
 

@@ -31,6 +31,9 @@ concept Range = !View<T> && !is_kokkos_array<std::remove_cvref_t<T>> && requires
 /// A single value, or none, seen as a buffer.
 template <class T, std::size_t Size = 1>
 struct One {
+  static_assert(
+      !requires(T span) { span.data_handle(), span.mapping(); },
+      "kohort: an mdspan would travel as its pointer; wrap its memory in an unmanaged View");
   static constexpr std::size_t size = Size;
   T* value;
 };

@@ -17,6 +17,7 @@ enum class Cause : std::uint8_t {
   shape,
   axes,
   overlap,
+  repeated_element,
   counts_size,
   own_count,
   counts_exceed,

@@ -257,6 +257,38 @@ KOHORT_INLINE bool overlap(const BasicMemory<N>& a, const BasicMemory<N>& b) {
   return false;
 }
 
+/// Whether two of a buffer's elements share a byte, as they do along an axis of stride 0. Two that first differ on some
+/// axis can be moved back to index 0 of that axis and a later one, so each axis takes one comparison.
+template <int N>
+bool overlaps_itself(BasicMemory<N> memory) {
+  for (int axis = 0; memory.size != 0 && axis < lesser(memory.strided_axes, N); ++axis) {
+    if (memory.extent[axis] == 1) continue;
+    BasicMemory<N> later = memory;
+    later.data += later.stride_bytes[axis];
+    --later.extent[axis];
+    memory.extent[axis] = 1;
+    if (overlap<N>(memory, later)) return true;
+  }
+  return false;
+}
+
+/// The same, on the host alone: a GPU's kernel has no room for it. Strides that nest need no search.
+template <int N>
+KOHORT_INLINE bool repeats_elements([[maybe_unused]] const BasicMemory<N>& memory) {
+#if !KOHORT_DEVICE_PASS
+  if constexpr (N > 0) {
+    for (int axis = 0; axis < lesser(memory.strided_axes, N); ++axis) {
+      std::size_t inner = memory.run_bytes;
+      for (int k = 0; k < lesser(memory.strided_axes, N); ++k)
+        if (k != axis && memory.stride_bytes[k] <= memory.stride_bytes[axis])
+          inner += (memory.extent[k] - 1) * memory.stride_bytes[k];
+      if (memory.extent[axis] > 1 && memory.stride_bytes[axis] < inner) return overlaps_itself(memory);
+    }
+  }
+#endif
+  return false;
+}
+
 // Buffers without types share one copy of each.
 KOHORT_OUTLINE bool aliases(const Memory& part, const Memory& whole, std::size_t first) {
   return aliases<most_axes>(part, whole, first);

@@ -78,6 +78,7 @@ KOHORT_OUTLINE ArgumentError check_messages(Message* messages, int count, int ra
     for (const int peer : peers)
       if (peer != no_rank && (peer < 0 || peer >= ranks))
         return {Cause::bad_peer, static_cast<std::uint64_t>(ranks), static_cast<std::uint64_t>(std::int64_t{peer})};
+    if (a.from != no_rank && repeats_elements(a.received)) return {Cause::repeated_element};
     const int peer = greater(a.to, a.from);
     const std::int64_t key = key_in(a.signature);
     if (key != no_key && peer != no_rank && i > 0 && a.has_peers_of(messages[i - 1]) &&

@@ -82,6 +82,7 @@ class DeferredCall {
   [[nodiscard]] const Endpoint& endpoint() const { return channel_.endpoint; }
 
   const bool collective;
+  std::shared_ptr<const void> kept_range;  ///< A plan's input that was given as a temporary.
 
   /// Its waits are a kernel's, which bounds them.
   [[nodiscard]] bool is_launched() const { return ticket_ != 0; }

@@ -161,6 +161,7 @@ const char* refusal_text(Cause cause) {
     case Cause::indivisible: return "the buffer's {1} elements do not divide among {0} ranks";
     case Cause::shape: return "the extents do not fit: one is {1}, and should be {0}";
     case Cause::overlap: return "the buffers overlap, and are not exactly in place";
+    case Cause::repeated_element: return "the strides of the output give several of its elements one address";
     case Cause::counts_size: return "there are {1} counts or displacements, and should be {0}";
     case Cause::counts_exceed: return "the block of rank {1} does not lie within the buffer's {0} elements";
     case Cause::blocks_overlap: return "the output blocks of rank {0} and rank {1} overlap";

@@ -6,3 +6,6 @@
 
 // For code that runs once for a communicator. It is optimised for size, which takes a compiler much less time.
 #define KOHORT_SET_UP __attribute__((cold))
+
+// For a function whose static variable is the process's only one, even in libraries built with -fvisibility=hidden.
+#define KOHORT_PROCESS_WIDE __attribute__((visibility("default")))

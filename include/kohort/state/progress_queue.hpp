@@ -59,6 +59,7 @@ class Task {
   bool active = false;      ///< It is among those that each poll advances.
   std::uint32_t ended = 0;
   std::exception_ptr error;
+  std::shared_ptr<const void> kept_range;  ///< An input that was given as a temporary.
   std::weak_ptr<ProgressQueue<>> progress_queue;
 };
 
@@ -195,7 +196,7 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
     std::vector<std::weak_ptr<ProgressQueue>> queues;
     std::uint32_t any = 0;
   };
-  static List& everyone() {
+  KOHORT_PROCESS_WIDE static List& everyone() {
     static List* list = new List;
     return *list;
   }
