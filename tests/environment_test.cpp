@@ -167,7 +167,106 @@ TEST_CASE("a communicator outlives Kokkos", "[environment]") {
   require_expectations_met();
 }
 
+TEST_CASE("spawn learns how its ranks ended, whatever the program does with SIGCHLD", "[environment]") {
+  fork_each(2, [](int process) {
+    void (*const reap)(int) = [](int) {
+      while (waitpid(-1, nullptr, WNOHANG) > 0) {
+      }
+    };
+    const auto handler = process == 0 ? SIG_IGN : reap;
+    signal(SIGCHLD, handler);
+    EXPECT_EQ(test::spawn(2, [](Comm& comm) { barrier(comm, Direct{}); }), 0);
+    EXPECT_EQ(test::spawn(1, [](Comm&) { _exit(7); }), 7);
+    EXPECT(signal(SIGCHLD, SIG_DFL) == handler);
+  });
+  require_expectations_met();
+}
+
+TEST_CASE("a forked child's copy of a communicator ends in silence", "[environment]") {
+  const auto body = [](Comm& comm) {
+    EXPECT(fork_each(1, [&](int) { comm = Comm(); }) == std::vector{0});
+    EXPECT_EQ(detail::load_acquire(detail::Access::state(comm).locals.rank_status->left), 0U);
+    EXPECT_EQ(all_reduce(comm, 1, sum, Direct{}), 2);
+  };
+  on_ranks({2}, body, {.progress_thread = true});
+}
+
+TEST_CASE("a segment is mapped only if /proc names its file", "[environment]") {
+  const auto segment = detail::Segment::make_shared(100);
+  const auto other = detail::Segment::make_shared(100);
+  segment->data()[0] = std::byte{7};
+  detail::Block::Handle handle = segment->handle();
+  const int other_descriptor = other->handle().fd;
+  fork_each(1, [&](int) {
+    const auto refusal = [&]() -> std::string {
+      try {
+        return detail::Segment::map(handle)->data()[0] == std::byte{7} ? "none" : "none, and the wrong memory";
+      } catch (const std::runtime_error& error) {
+        return error.what();
+      }
+    };
+    EXPECT_EQ(refusal(), "none");
+    handle.fd = other_descriptor;
+    EXPECT(refusal().find("another file") != std::string::npos);
+    // Where the system allows a user namespace, as a container without privileges makes one for each rank.
+    if (unshare(CLONE_NEWUSER) == 0 && access(fmt::format("/proc/{}/fd/{}", handle.pid, handle.fd).c_str(), F_OK) != 0)
+      EXPECT(refusal().find("one user namespace") != std::string::npos);
+  });
+  require_expectations_met();
+}
+
+TEST_CASE("spawn gives OpenBLAS the rank's share of the cores", "[environment]") {
+  fork_each(1, [](int) {
+    for (const char* name : {"OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "KOKKOS_NUM_THREADS"}) unsetenv(name);
+    const cpu_set_t cores = detail::cores_of_process();
+    const auto set_threads = reinterpret_cast<void (*)(int)>(dlsym(RTLD_DEFAULT, "openblas_set_num_threads"));
+    const auto threads = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "openblas_get_num_threads"));
+    if (set_threads != nullptr) set_threads(CPU_COUNT(&cores));
+    const auto check = [&](Comm&) { EXPECT(threads == nullptr || threads() <= std::max(CPU_COUNT(&cores) / 2, 1)); };
+    EXPECT_EQ(test::spawn(2, check), 0);
+  });
+  require_expectations_met();
+}
+
 #if defined(_OPENMP)
+TEST_CASE("Bound threads stay within their rank's share of the cores", "[.][bound-threads]") {
+  const int cores = omp_get_num_procs();
+  const auto check = [=](Comm& comm) {
+    std::vector<int> users(CPU_SETSIZE);
+    for (int kernel = 0; kernel < 2; ++kernel) {
+#pragma omp parallel
+      for (int core = 0; core < CPU_SETSIZE; ++core)
+        if (const cpu_set_t own = detail::allowed_cores(); CPU_ISSET(core, &own)) detail::store_release(users[core], 1);
+    }
+    const auto mine = std::ranges::count(users, 1);
+    all_reduce(comm, users, sum, Direct{});
+    const bool crowded = cores < comm.size();
+    EXPECT_EQ(std::ranges::max(users), crowded ? comm.size() : 1);
+    EXPECT(crowded ? mine == cores : mine <= cores / comm.size());
+  };
+  on_ranks({2, 3}, check);
+  const WithVariable two_threads("KOKKOS_NUM_THREADS", "2");
+  on_ranks({2}, check);
+}
+
+TEST_CASE("A rank's helper threads are not bound to its first thread's core", "[.][bound-threads]") {
+  const int cores = omp_get_num_procs();
+  const auto body = [=](Comm&) {
+    const auto widest = [] {
+      int most = 0;
+      for (const std::string& task : listing("/proc/self/task")) {
+        cpu_set_t mask{};
+        sched_getaffinity(std::stoi(std::filesystem::path(task).filename()), sizeof mask, &mask);
+        most = std::max(most, CPU_COUNT(&mask));
+      }
+      return most;
+    };
+    for (int naps = 0; naps < 6000 && widest() < cores; ++naps) sleep_ms(10);  // until the thread has started
+    EXPECT_EQ(widest(), cores);
+  };
+  on_ranks({1}, body, {.progress_thread = true});
+}
+
 // CTest runs this with OMP_PROC_BIND set. A rank that seemed to have one core would give it away in every wait.
 TEST_CASE("A rank counts the cores of all its bound threads", "[.][bound-threads]") {
   on_ranks({1}, [](Comm& comm) { EXPECT_EQ(kohort::detail::Access::state(comm).cores_each, omp_get_num_procs()); });

@@ -48,13 +48,16 @@ TEST_CASE("KOHORT_TRACE is valid JSON, whatever the names", "[observing]") {
   const auto json = nlohmann::json::parse(folder.read("trace.json"));
   CHECK(json.at("kohort_trace_version") == 1);
   std::map<std::string, int> calls;
+  std::set<int> processes;
   for (const auto& event : json.at("traceEvents")) {
     if (event.at("ph") != "X") continue;
     ++calls[event.at("name")];
+    processes.insert(event.at("pid").get<int>());
     CHECK(event.at("args").at("communicator") == "a\"b\\\n\xC3\xA9\xEF\xBF\xBD");
     CHECK(event.at("dur").get<double>() > 0);
   }
   CHECK((calls["all_reduce"] == 5 && calls["barrier"] == 5 && calls["broadcast"] == 5));
+  CHECK(processes.size() == 5);
 
   EXPECT_ERROR(test::connect(UniqueId::generate(), 0, 1, {.trace = folder.write("notes", "precious")}), invalid_setting,
                "left alone");

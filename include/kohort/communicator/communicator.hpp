@@ -16,6 +16,18 @@ namespace kohort {
 
 enum class CommunicatorState : std::uint8_t { ready, suspended, failed };
 
+namespace detail {
+
+/// A forked child's copy of a communicator has the parent's shared memory and none of its threads. Ending that copy
+/// would tell the peers that the parent has left.
+struct DeleteUnlessForked {
+  void operator()(State* state) const {
+    if (state->where.process.pid == getpid()) delete state;
+  }
+};
+
+}  // namespace detail
+
 /// This rank's totals, over the host and all open ports.
 struct Counters {
   std::uint64_t calls = 0;
@@ -197,10 +209,10 @@ class Communicator {
                                             : std::same_as<E, engine::Shared> ? EngineChoice::shared
                                                                               : EngineChoice::automatic;
 
-  explicit Communicator(std::unique_ptr<detail::State> state) : state_(std::move(state)) {
+  explicit Communicator(std::unique_ptr<detail::State> state) : state_(state.release()) {
     if (state_) prepare_for_kernels();
   }
-  Communicator(std::unique_ptr<detail::State> state, const Space& space) : state_(std::move(state)) {
+  Communicator(std::unique_ptr<detail::State> state, const Space& space) : state_(state.release()) {
     attach_instance(space);
     prepare_for_kernels();
   }
@@ -273,7 +285,7 @@ class Communicator {
     }
   }
 
-  std::unique_ptr<detail::State> state_;
+  std::unique_ptr<detail::State, detail::DeleteUnlessForked> state_;
 };
 
 }  // namespace kohort

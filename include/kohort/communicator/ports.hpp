@@ -91,6 +91,10 @@ class PortOpening {
     State& s = state_;
     const int teams = wish_.options.teams;
     const bool relayed = all_relayed || !s.remote_peers.empty();
+    if (relayed && !s.multithreaded && !s.fallback.empty())
+      throw Error(
+          ErrorCode::unavailable,
+          "open_port: " + s.fallback + ", and without it calls in kernels need MPI_THREAD_MULTIPLE on every rank");
     if (relayed && !s.multithreaded)
       throw Error(ErrorCode::unavailable,
                   "open_port: calls in kernels reach other hosts through a thread, which needs MPI_THREAD_MULTIPLE on "

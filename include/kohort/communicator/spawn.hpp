@@ -11,20 +11,87 @@
 namespace kohort {
 namespace detail {
 
-/// Gives a child its share of the cores, and returns how many that is. With too few, all share all.
+/// Part `index` of `parts` equal parts of the cores. With too few, each part is all of them.
+inline cpu_set_t part_of_cores(const cpu_set_t& cores, int index, int parts) {
+  const int each = CPU_COUNT(&cores) / parts;
+  if (each == 0) return cores;
+  cpu_set_t part{};
+  for (int core = 0, seen = 0; core < CPU_SETSIZE; ++core)
+    if (CPU_ISSET(core, &cores) && seen++ / each == index) CPU_SET(core, &part);
+  return part;
+}
+
+inline bool binds_threads() {
+#if defined(KOKKOS_ENABLE_OPENMP) && !KOHORT_DEVICE_PASS
+  return omp_get_proc_bind() != omp_proc_bind_false;
+#else
+  return false;
+#endif
+}
+
+/// Gives a child its share of the cores, and returns how many threads suit that, or 0 if the user has said.
 KOHORT_LAZY
 int take_cores(int rank, int ranks) {
-  const cpu_set_t allowed = allowed_cores();
-  const int each = CPU_COUNT(&allowed) / ranks;
-  // Whoever sets a thread count also decides where the threads go.
-  if (std::getenv("OMP_NUM_THREADS") != nullptr || std::getenv("KOKKOS_NUM_THREADS") != nullptr) return 0;
-  if (each == 0) return 1;
-  cpu_set_t mine{};
-  for (int core = 0, seen = 0; core < CPU_SETSIZE; ++core)
-    if (CPU_ISSET(core, &allowed) && seen++ / each == rank) CPU_SET(core, &mine);
+  const bool counted = std::getenv("OMP_NUM_THREADS") != nullptr || std::getenv("KOKKOS_NUM_THREADS") != nullptr;
+  // Whoever sets a thread count also decides where the threads go, but a binding would put all ranks in one place.
+  if (counted && !binds_threads()) return 0;
+  const cpu_set_t all = cores_of_process();
+  const cpu_set_t mine = part_of_cores(all, rank, ranks);
   sched_setaffinity(0, sizeof mine, &mine);
-  return each;
+  if (binds_threads()) spawned_share() = mine;
+  if (counted) return 0;
+  const int threads = greater(CPU_COUNT(&all) / ranks, 1);
+  // OpenBLAS counted the cores when the parent loaded it.
+  void* const set_blas_threads = dlsym(RTLD_DEFAULT, "openblas_set_num_threads");
+  if (set_blas_threads != nullptr && std::getenv("OPENBLAS_NUM_THREADS") == nullptr)
+    reinterpret_cast<void (*)(int)>(set_blas_threads)(threads);
+  return threads;
 }
+
+/// OpenMP fixed its places when the parent started, so it has bound each rank's threads to the same cores. It keeps
+/// those threads for later kernels, and does not bind them again.
+KOHORT_LAZY
+void bind_threads_within_share([[maybe_unused]] bool crowded) {
+#if defined(KOKKOS_ENABLE_OPENMP) && !KOHORT_DEVICE_PASS
+  if (!binds_threads()) return;
+#pragma omp parallel
+  {
+    const cpu_set_t own =
+        crowded ? spawned_share() : part_of_cores(spawned_share(), omp_get_thread_num(), omp_get_num_threads());
+    sched_setaffinity(0, sizeof own, &own);
+  }
+#endif
+}
+
+/// While it lives, ended children wait for us. Ignoring SIGCHLD would discard their statuses, and a handler could take
+/// them.
+class ChildStatuses {
+ public:
+  ChildStatuses() {
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &child, &mask_);
+    sigaction(SIGCHLD, nullptr, &action_);
+    if (discards()) signal(SIGCHLD, SIG_DFL);
+  }
+  ChildStatuses(const ChildStatuses&) = delete;
+  ChildStatuses& operator=(const ChildStatuses&) = delete;
+  ~ChildStatuses() { restore(); }
+
+  void restore() const {
+    if (discards()) sigaction(SIGCHLD, &action_, nullptr);
+    pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
+  }
+
+ private:
+  [[nodiscard]] bool discards() const {
+    return action_.sa_handler == SIG_IGN || (action_.sa_flags & SA_NOCLDWAIT) != 0;
+  }
+
+  struct sigaction action_ = {};
+  sigset_t mask_{};
+};
 
 KOHORT_LAZY
 void flush_output() {
@@ -66,7 +133,9 @@ int run_rank(const UniqueId& id, int rank, int ranks, const Options& options, Bo
   int result = 1;
   try {
     const int devices = device_count();
+    const cpu_set_t cores = cores_of_process();
     Kokkos::initialize(kokkos_settings_of(take_cores(rank, ranks), devices > 0 ? rank % devices : -1, true));
+    bind_threads_within_share(CPU_COUNT(&cores) < ranks);
     Communicator<> comm = connect(id, rank, ranks, options);
     if constexpr (std::is_void_v<decltype(body(comm))>) {
       body(comm);
@@ -100,6 +169,7 @@ template <std::invocable<Communicator<>&> Body>
   const UniqueId id = UniqueId::generate();
   const pid_t parent = getpid();
   detail::flush_output();
+  const detail::ChildStatuses statuses;
   std::vector<pid_t> children;
   for (int rank = 0; rank < ranks; ++rank) {
     const pid_t child = fork();
@@ -109,6 +179,7 @@ template <std::invocable<Communicator<>&> Body>
       throw Error(ErrorCode::unavailable, fmt::format("spawn: fork failed: {}", std::strerror(cause)));
     }
     if (child == 0) {
+      statuses.restore();
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       const int result = getppid() == parent ? detail::run_rank(id, rank, ranks, options, body) : 1;
       detail::flush_output();

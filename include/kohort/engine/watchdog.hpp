@@ -4,6 +4,7 @@
 #include <functional>
 #include <kohort/engine/endpoint.hpp>
 #include <kohort/platform/lazy.hpp>
+#include <kohort/platform/process.hpp>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -41,6 +42,7 @@ class Watchdog {
   };
 
   void run() {
+    use_cores_of_process();
     std::unique_lock lock(mutex_);
     while (!wake_.wait_for(lock, std::chrono::milliseconds(5), [&] { return stopping_; }) &&
            !endpoints_.front().rank_status->failed())

@@ -84,7 +84,7 @@ class Attachment {
     bool hooked = false;
   };
   /// Never destroyed, because Kokkos may be finalized by a static object.
-  static List& all() {
+  KOHORT_PROCESS_WIDE static List& all() {
     static List* list = new List;
     return *list;
   }

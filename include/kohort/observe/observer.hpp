@@ -7,6 +7,7 @@
 #include <kohort/engine/endpoint.hpp>
 #include <kohort/observe/report.hpp>
 #include <kohort/observe/trace.hpp>
+#include <kohort/platform/process.hpp>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -42,15 +43,16 @@ class Observer {
     const std::string communicator = json_escaped(name_);
     const int track = 1 + endpoint.team + 1000 * serial_;
     if (named_.insert(track).second) {
-      trace_->add(fmt::format(R"({{"name":"process_name","ph":"M","pid":{},"args":{{"name":"process"}}}})", getpid()));
+      trace_->add(fmt::format(R"({{"name":"process_name","ph":"M","pid":{},"args":{{"name":"process {}"}}}})", process_,
+                              getpid()));
       trace_->add(fmt::format(
-          R"({{"name":"thread_name","ph":"M","pid":{},"tid":{},"args":{{"name":"{} rank {} {}"}}}})", getpid(), track,
+          R"({{"name":"thread_name","ph":"M","pid":{},"tid":{},"args":{{"name":"{} rank {} {}"}}}})", process_, track,
           communicator, endpoint.rank, endpoint.team >= 0 ? fmt::format("team {}", endpoint.team) : "host"));
     }
     trace_->add(fmt::format(
         R"({{"name":"{}{}","cat":"kohort","ph":"X","ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{},"args":{{"communicator":"{}",)"
         R"("rank":{},"call":{},"count":{},"type":"{}","algorithm":"{}","engine":"{}"}}}})",
-        op_code_name(s), outcome, static_cast<double>(began) / 1e3, microseconds, getpid(), track, communicator,
+        op_code_name(s), outcome, static_cast<double>(began) / 1e3, microseconds, process_, track, communicator,
         endpoint.rank, call_id.call, s.get(Signature::count()), type_name(s), json_escaped(algorithm), engine));
     // A job that hangs or is killed should leave most of its timeline.
     if (began > flushed_ + second || *outcome != 0) {
@@ -60,7 +62,7 @@ class Observer {
   }
 
  private:
-  static int next_serial() {
+  KOHORT_PROCESS_WIDE static int next_serial() {
     static int last = 0;
     return __atomic_add_fetch(&last, 1, __ATOMIC_RELAXED) % 1000000;
   }
@@ -68,6 +70,8 @@ class Observer {
   std::string name_;
   bool log_;
   std::unique_ptr<Trace<>> trace_;
+  /// Processes of different hosts or containers may have one id, so the trace's number for this one includes its host.
+  std::uint64_t process_ = trace_ ? (host_key() + getpid()) % INT32_MAX + 1 : 0;
   int serial_ = next_serial();
   std::set<int> named_;
   Nanoseconds flushed_ = 0;

@@ -52,7 +52,7 @@ class Trace {
                   fmt::format("KOHORT_TRACE or Options::trace names \"{}\": {}", path, why));
     };
     if (!file_) refuse(std::strerror(errno));
-    flock(file_.get(), LOCK_EX);
+    if (!lock()) refuse("its file system cannot lock it, so ranks would overwrite each other");
     const off_t size = lseek(file_.get(), 0, SEEK_END);
     const bool usable = size == 0 ? write_at(std::string(head) + std::string(tail), 0)
                                   : holds(head, 0) && holds(tail, size - static_cast<off_t>(tail.size()));
@@ -71,7 +71,7 @@ class Trace {
 
   void flush() noexcept {
     if (events_.empty()) return;
-    flock(file_.get(), LOCK_EX);
+    if (!lock()) return events_.clear();
     const off_t end = lseek(file_.get(), 0, SEEK_END) - static_cast<off_t>(tail.size());
     // On a full disk the events are dropped and the file is closed again as it was.
     if (!(write_at(events_, end) && write_at(tail, end + static_cast<off_t>(events_.size()))) && write_at(tail, end))
@@ -86,6 +86,11 @@ class Trace {
       R"({"name":"process_sort_index","ph":"M","pid":0,"args":{"sort_index":0}})";
   static constexpr std::string_view tail = "\n]}\n";
 
+  [[nodiscard]] bool lock() const {
+    while (flock(file_.get(), LOCK_EX) != 0)
+      if (errno != EINTR) return false;
+    return true;
+  }
   [[nodiscard]] bool write_at(std::string_view text, off_t offset) const {
     return pwrite(file_.get(), text.data(), text.size(), offset) == static_cast<ssize_t>(text.size());
   }

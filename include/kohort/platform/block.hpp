@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <kohort/platform/lazy.hpp>
 #include <memory>
 #include <mutex>
 
@@ -16,7 +17,8 @@ class Block : public std::enable_shared_from_this<Block> {
     int fd = -1;
     std::size_t bytes = 0;
     Block* address = nullptr;
-    char bus[16] = {};  ///< Of its device, if it has one.
+    std::uint64_t inode = 0;  ///< Of the file behind `fd`.
+    char bus[16] = {};        ///< Of its device, if it has one.
     std::byte vendor[64] = {};
   };
 
@@ -42,7 +44,7 @@ class Block : public std::enable_shared_from_this<Block> {
   std::shared_ptr<void> pin;
 
  protected:
-  static std::mutex& handover() {
+  KOHORT_PROCESS_WIDE static std::mutex& handover() {
     static std::mutex mutex;
     return mutex;
   }

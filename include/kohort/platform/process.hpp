@@ -13,6 +13,7 @@
 #include <cstring>
 #include <functional>
 #include <kohort/platform/descriptor.hpp>
+#include <kohort/platform/lazy.hpp>
 #include <string>
 #include <vector>
 
@@ -28,7 +29,8 @@ struct ProcFile {
   }
 };
 
-/// A process of this host. The start time tells it from a later one with the same id.
+/// A process of this host. The start time tells it from a later one with the same id. That is 0 if /proc is missing, or
+/// belongs to another space of process ids and so describes other processes.
 struct Process {
   int pid = 0;
   std::uint64_t started = 0;
@@ -36,7 +38,9 @@ struct Process {
   static Process self() {
     Process process{getpid(), 0};
     char state = 0;
-    process.read_status(state, process.started);
+    char named[16] = {};
+    if (readlink("/proc/self", named, sizeof named - 1) > 0 && std::atoi(named) == process.pid)
+      process.read_status(state, process.started);
     return process;
   }
 
@@ -44,8 +48,8 @@ struct Process {
   [[nodiscard]] bool alive() const {
     char state = 0;
     std::uint64_t start = 0;
-    if (!read_status(state, start)) return kill(pid, 0) == 0 || errno != ESRCH;
-    return state != 'Z' && state != 'X' && (started == 0 || start == started);
+    if (started == 0 || !read_status(state, start)) return kill(pid, 0) == 0 || errno != ESRCH;
+    return state != 'Z' && state != 'X' && start == started;
   }
 
  private:
@@ -79,20 +83,34 @@ inline cpu_set_t allowed_cores() {
   return cores;
 }
 
+/// Empty unless `spawn` made this process and overrode OpenMP's places, which are still the parent's.
+KOHORT_PROCESS_WIDE inline cpu_set_t& spawned_share() {
+  static cpu_set_t share{};
+  return share;
+}
+
 /// Those of all the process's threads. Under OMP_PROC_BIND, the first thread's own mask is one core. It asks without
 /// linking to OpenMP.
 inline cpu_set_t cores_of_process() {
+  if (CPU_COUNT(&spawned_share()) > 0) return spawned_share();
   cpu_set_t cores = allowed_cores();
   const auto places = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_num_places"));
   const auto size_of = reinterpret_cast<int (*)(int)>(dlsym(RTLD_DEFAULT, "omp_get_place_num_procs"));
   const auto ids_of = reinterpret_cast<void (*)(int, int*)>(dlsym(RTLD_DEFAULT, "omp_get_place_proc_ids"));
   if (places == nullptr || size_of == nullptr || ids_of == nullptr) return cores;
   for (int place = 0; place < places(); ++place) {
-    std::vector<int> ids(size_of(place));
-    ids_of(place, ids.data());
-    for (const int id : ids) CPU_SET(id, &cores);
+    int ids[CPU_SETSIZE];
+    if (size_of(place) > CPU_SETSIZE) continue;
+    ids_of(place, ids);
+    for (int i = 0; i < size_of(place); ++i) CPU_SET(ids[i], &cores);
   }
   return cores;
+}
+
+/// For a thread that we start. It inherits its parent's mask, which may be the one core on which that thread spins.
+inline void use_cores_of_process() {
+  const cpu_set_t cores = cores_of_process();
+  sched_setaffinity(0, sizeof cores, &cores);
 }
 
 inline std::uint64_t random_word() {

@@ -14,6 +14,7 @@
 #include <kohort/platform/lazy.hpp>
 #include <memory>
 #include <mutex>
+#include <stdexcept>
 
 namespace kohort::detail {
 
@@ -57,6 +58,13 @@ class Segment final : public Block {
     if (handle.pid == getpid()) return of_this_process(handle);
     char path[48];
     std::snprintf(path, sizeof path, "/proc/%d/fd/%d", handle.pid, handle.fd);
+    struct stat found = {};
+    const bool listed = stat(path, &found) == 0;
+    if (!listed && errno == EACCES)
+      throw std::runtime_error("a peer's /proc/PID/fd is closed to it: ranks need one user and one user namespace");
+    if (!listed) throw_errno("open");
+    if (found.st_ino != handle.inode || !S_ISREG(found.st_mode))
+      throw std::runtime_error("/proc names another file than the peer's: it belongs to other process ids");
     Descriptor file(open(path, O_RDWR | O_CLOEXEC));
     if (!file) throw_errno("open");
     auto segment = std::make_shared<Segment>(std::move(file), handle.bytes, for_huge_pages);
@@ -64,7 +72,11 @@ class Segment final : public Block {
     return segment;
   }
 
-  [[nodiscard]] Handle handle() override { return {getpid(), file_.get(), bytes_, this}; }
+  [[nodiscard]] Handle handle() override {
+    struct stat own = {};
+    if (file_) fstat(file_.get(), &own);
+    return {getpid(), file_.get(), bytes_, this, own.st_ino};
+  }
 
   /// Closes the descriptor. Nobody can map the segment afterwards.
   void seal() override { file_ = Descriptor(); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <kohort/platform/process.hpp>
 #include <kohort/state/progress_queue.hpp>
 
 namespace kohort::detail {
@@ -29,6 +30,7 @@ class ProgressThread {
 
  private:
   void run() {
+    use_cores_of_process();
     constexpr Nanoseconds eager = 20 * microsecond;  // a peer that keeps pace answers within this
     for (Nanoseconds moved_at = 0; load_acquire(stopping_) == 0;) {
       if (queue_.has_tasks() && queue_.advance({.avoids_relays = avoids_relays_})) moved_at = now();

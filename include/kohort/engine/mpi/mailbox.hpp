@@ -106,7 +106,7 @@ class Mailbox {
     bool hooked = false;
   };
   /// Never destroyed, because a static object may hold a communicator.
-  static Registry& all() {
+  KOHORT_PROCESS_WIDE static Registry& all() {
     static auto* registry = new Registry;
     return *registry;
   }

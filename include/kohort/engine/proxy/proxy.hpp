@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <kohort/engine/endpoint.hpp>
+#include <kohort/platform/process.hpp>
 #include <memory>
 #include <thread>
 #include <utility>
@@ -26,6 +27,7 @@ class Proxy {
 
  private:
   void run() {
+    use_cores_of_process();
     const Endpoint& first = endpoints_.front();
     try {
       for (Nanoseconds active = now(); load_acquire(stopping_) == 0 && !first.rank_status->failed();) {
