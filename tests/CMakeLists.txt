@@ -89,9 +89,14 @@ compile_together(fused fused/experts fused/tiles fused/whole_layers)
 compile_together(engine connect engine environment links scale)
 compile_together(settings observing policies rank_table stress device_parts domains)
 
+add_library(test_hidden_library SHARED harness/hidden_library.cpp)
+target_link_libraries(test_hidden_library PRIVATE kohort_without_kokkos_library)
+target_compile_options(test_hidden_library PRIVATE -O0 -fvisibility=hidden -fvisibility-inlines-hidden)
+
 add_executable(kohort-tests)
 target_link_libraries(kohort-tests PRIVATE
-  test_spawning test_trials tests_of_arithmetic long_tests_for_any_memory tests_on_one_host tests_for_any_memory test_session)
+  test_spawning test_trials tests_of_arithmetic long_tests_for_any_memory tests_on_one_host tests_for_any_memory test_session
+  test_hidden_library)
 
 # The engine, requests, messages and failures: what the sanitizers run. It is a third of the build.
 test_objects(core_tests lost_peers_test.cpp messages_test.cpp requests_test.cpp stress_test.cpp)

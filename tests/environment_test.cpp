@@ -9,6 +9,8 @@ using namespace test;
 using namespace kohort;
 using Direct = Policy<topology::Flat, algorithm::Direct>;
 
+Request send_from_library(Comm& comm, const std::vector<int>& data, int to);
+
 namespace {
 
 std::set<std::string> listing(const char* folder) {
@@ -189,6 +191,19 @@ TEST_CASE("a forked child's copy of a communicator ends in silence", "[environme
     EXPECT_EQ(all_reduce(comm, 1, sum, Direct{}), 2);
   };
   on_ranks({2}, body, {.progress_thread = true});
+}
+
+TEST_CASE("a request from a library with hidden symbols advances in the program's waits", "[environment]") {
+  on_ranks({2}, [](Comm& comm) {
+    Comm other = comm.dup();
+    std::vector<int> data(2 << 20, 1 + comm.rank());  // more than the slots hold
+    Request sent;
+    if (comm.rank() == 0) sent = send_from_library(other, data, 1);
+    else recv(other, data, 0);
+    barrier(comm, Direct{});
+    sent.wait();
+    EXPECT_EQ(data.back(), 1);
+  });
 }
 
 TEST_CASE("a segment is mapped only if /proc names its file", "[environment]") {

@@ -14,6 +14,12 @@
 
 namespace kohort::detail {
 
+/// Tells a process's communicators apart in a trace.
+KOHORT_PROCESS_WIDE inline int next_trace_serial() {
+  static int last = 0;
+  return __atomic_add_fetch(&last, 1, __ATOMIC_RELAXED) % 1000000;
+}
+
 /// Writes the log and the trace. Teams call it at the same time.
 KOHORT_LAZY
 class Observer {
@@ -62,17 +68,12 @@ class Observer {
   }
 
  private:
-  KOHORT_PROCESS_WIDE static int next_serial() {
-    static int last = 0;
-    return __atomic_add_fetch(&last, 1, __ATOMIC_RELAXED) % 1000000;
-  }
-
   std::string name_;
   bool log_;
   std::unique_ptr<Trace<>> trace_;
   /// Processes of different hosts or containers may have one id, so the trace's number for this one includes its host.
   std::uint64_t process_ = trace_ ? (host_key() + getpid()) % INT32_MAX + 1 : 0;
-  int serial_ = next_serial();
+  int serial_ = next_trace_serial();
   std::set<int> named_;
   Nanoseconds flushed_ = 0;
   std::mutex mutex_;

@@ -8,4 +8,5 @@
 #define KOHORT_SET_UP __attribute__((cold))
 
 // For a function whose static variable is the process's only one, even in libraries built with -fvisibility=hidden.
+// g++ ignores it on a template and on a template's members.
 #define KOHORT_PROCESS_WIDE __attribute__((visibility("default")))

@@ -70,6 +70,17 @@ struct Interest {
   bool avoids_relays = false;
 };
 
+/// The progress queues of the process that have had a task.
+struct QueueList {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<ProgressQueue<>>> queues;
+  std::uint32_t any = 0;
+};
+KOHORT_PROCESS_WIDE inline QueueList& all_queues() {
+  static auto* list = new QueueList;
+  return *list;
+}
+
 /// A communicator's tasks. A poll looks only at the first collective, and at the messages whose turn it is, so its cost
 /// does not depend on how many wait behind those. Whichever thread waits advances every progress queue of the process
 /// that no other thread is using, so the order in which requests are awaited does not matter.
@@ -89,10 +100,10 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
   /// It advances the new task alone. The caller holds the lock, since the task took its tickets.
   void add(const std::shared_ptr<Task>& task) {
     if (!std::exchange(listed_, true)) {
-      const std::lock_guard list_lock(everyone().mutex);
-      std::erase_if(everyone().queues, [](const auto& entry) { return entry.expired(); });
-      everyone().queues.push_back(this->weak_from_this());
-      store_release(everyone().any, 1U);
+      const std::lock_guard list_lock(all_queues().mutex);
+      std::erase_if(all_queues().queues, [](const auto& entry) { return entry.expired(); });
+      all_queues().queues.push_back(this->weak_from_this());
+      store_release(all_queues().any, 1U);
     }
     task->progress_queue = this->weak_from_this();
     store_release(tasks_left_, tasks_left_ + 1);
@@ -175,14 +186,14 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
   void confine_to(std::thread::id thread) { thread_ = thread; }
 
   static bool advance_all() {
-    if (load_acquire(everyone().any) == 0) return false;
+    if (load_acquire(all_queues().any) == 0) return false;
     bool moved = false;
     for (std::size_t i = 0;; ++i) {
       std::shared_ptr<ProgressQueue> progress_queue;
       {
-        const std::lock_guard lock(everyone().mutex);
-        if (i >= everyone().queues.size()) return moved;
-        progress_queue = everyone().queues[i].lock();
+        const std::lock_guard lock(all_queues().mutex);
+        if (i >= all_queues().queues.size()) return moved;
+        progress_queue = all_queues().queues[i].lock();
       }
       if (progress_queue && progress_queue->has_tasks() &&
           (progress_queue->thread_ == std::thread::id() || progress_queue->thread_ == std::this_thread::get_id()))
@@ -191,16 +202,6 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
   }
 
  private:
-  struct List {
-    std::mutex mutex;
-    std::vector<std::weak_ptr<ProgressQueue>> queues;
-    std::uint32_t any = 0;
-  };
-  KOHORT_PROCESS_WIDE static List& everyone() {
-    static List* list = new List;
-    return *list;
-  }
-
   struct Waiting {
     MessageTurn turn;
     std::shared_ptr<Task> task;
