@@ -4,6 +4,8 @@
 
 #ifdef KOHORT_MISUSE
 
+#include <Kokkos_DualView.hpp>
+
 using namespace kohort;
 
 struct Opaque {
@@ -70,12 +72,20 @@ void misuse(Communicator<>& comm, const Port<>& port, const League<>& league, co
   linear_all_reduce(comm, codes, matrix, matrix);               // kohort: a linear layer multiplies float, Half or BFloat16
   linear_all_reduce(comm, matrix, matrix, matrix, sum, sum);    // kohort: a linear layer takes each kind of option once
   all_gather_linear(comm, matrix, matrix, matrix, sum);         // kohort: all_gather_linear takes no sum
+  linear_all_to_all(comm, matrix, matrix, matrix, sum);         // kohort: this layer adds nothing over ranks
+  all_to_all_linear(comm, codes, codes, matrix);                // kohort: all_to_all_linear joins parts of rows
   static_cast<void>(all_reduce(league(team), 1.0, sum));                 // kohort: say whose value a league takes
   static_cast<void>(all_reduce(league(team), per_team(1.0), average));   // kohort: ranks may differ in teams
   parallel_reduce(league(team), 1, JoinsItself{}, opaque[0].bits);       // kohort: a league's parallel_reduce calls no init
   update_ghosts(comm, GridHalo<2>(), view);                              // kohort: a field needs an axis for each of the grid's
   reduce_ghosts(comm, IndexHalo(), floats, average);                     // kohort: ghosts have no average
   static_cast<void>(migrate(comm.async(), floats, constant, floats));    // kohort: a request or a plan cannot return the count
+  all_reduce(port(0), view, sum);                                        // kohort: a RangePolicy's kernel can make no call
+  barrier(port);                                                         // kohort: a call in a kernel is made by a team
+  batch(port(team), Batch());                                            // kohort: a Batch is for the host
+  static_cast<void>(all_reduce(comm.async(), 1.0, sum));                 // kohort: a request, a plan or meanwhile cannot take a value
+  static_cast<void>(all_reduce(comm, std::vector<bool>(4), logical_or)); // kohort: a std::vector<bool> holds no array of bool
+  send(comm, Kokkos::DualView<int*>(), 0);                               // kohort: a DualView is two buffers
   // clang-format on
 }
 

@@ -83,6 +83,7 @@ class DeferredCall {
 
   const bool collective;
   std::shared_ptr<const void> kept_range;  ///< A plan's input that was given as a temporary.
+  bool borrows = false;                    ///< It uses a range, which it cannot keep alive.
 
   /// Its waits are a kernel's, which bounds them.
   [[nodiscard]] bool is_launched() const { return ticket_ != 0; }
