@@ -89,9 +89,14 @@ compile_together(fused fused/experts fused/tiles fused/whole_layers)
 compile_together(engine connect engine environment links scale misuse)
 compile_together(settings observing policies rank_table stress device_parts domains)
 
+add_library(test_hidden_library SHARED harness/hidden_library.cpp)
+target_link_libraries(test_hidden_library PRIVATE kohort_without_kokkos_library)
+target_compile_options(test_hidden_library PRIVATE -O0 -fvisibility=hidden -fvisibility-inlines-hidden)
+
 add_executable(kohort-tests)
 target_link_libraries(kohort-tests PRIVATE
-  test_spawning test_trials tests_of_arithmetic long_tests_for_any_memory tests_on_one_host tests_for_any_memory test_session)
+  test_spawning test_trials tests_of_arithmetic long_tests_for_any_memory tests_on_one_host tests_for_any_memory test_session
+  test_hidden_library)
 
 # The engine, requests, messages and failures: what the sanitizers run. It is a third of the build.
 test_objects(core_tests lost_peers_test.cpp messages_test.cpp requests_test.cpp stress_test.cpp)
@@ -104,8 +109,13 @@ foreach(tag collectives algorithms hierarchy property teams reductions reproduci
     engine tuning many-ranks leagues halos migrate scale)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
+# A program of its own, whose one source comes first in the link, so that its copies of our functions are the ones kept.
+add_executable(kohort-fast-math-tests fast_math_test.cpp)
+target_compile_options(kohort-fast-math-tests PRIVATE -O2 -ffast-math)
+target_link_libraries(kohort-fast-math-tests PRIVATE test_spawning test_session -ffast-math)
+kohort_test(fast-math host kohort-fast-math-tests)
 if(Kokkos_ENABLE_OPENMP)
-  kohort_test(bound-threads host ${CMAKE_COMMAND} -E env OMP_PROC_BIND=true $<TARGET_FILE:kohort-tests> "[bound-threads]")
+  kohort_test(bound-threads host ${CMAKE_COMMAND} -E env OMP_PROC_BIND=spread OMP_PLACES=threads $<TARGET_FILE:kohort-tests> "[bound-threads]")
 endif()
 foreach(tag huge schedules schedules-1000 schedules-1024)
   kohort_test(${tag} long kohort-tests "[${tag}]")
@@ -188,6 +198,10 @@ if(KOHORT_BUILD_EXAMPLES)
   foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback int8_layer mlp_block mixture_of_experts stencil
       sparse_product particles transpose messages)
     kohort_test(example-${name} example ${name})
+    # Again with what Kokkos recommends, and none of the variables that the tests set.
+    add_test(NAME example-${name}-bound COMMAND ${name})
+    set_tests_properties(example-${name}-bound PROPERTIES LABELS example TIMEOUT 600 RUN_SERIAL ON
+      ENVIRONMENT "OMP_PROC_BIND=spread;OMP_PLACES=threads")
   endforeach()
   if(TARGET quant_all_reduce)
     kohort_test(example-quant example ${CMAKE_CURRENT_SOURCE_DIR}/standalone/check_quant_example.sh $<TARGET_FILE:quant_all_reduce>)

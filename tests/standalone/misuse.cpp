@@ -12,6 +12,16 @@ struct Opaque {
   int bits;
 };
 
+struct JoinsItself {
+  void operator()(int i, int& best) const;
+  void join(int& a, const int& b) const;
+};
+
+struct Mdspan {
+  float* data_handle() const;
+  int mapping() const;
+};
+
 struct Nowhere {
   static std::size_t capacity();
   static std::byte* acquire(int, const Piece&);
@@ -41,6 +51,7 @@ void misuse(Communicator<>& comm, const Port<>& port, const League<>& league, co
   all_reduce(comm, floats, doubles, sum);         // kohort: the input and the output must have the same element type
   all_reduce(comm, constant, sum);                // kohort: the output must not be const
   broadcast(comm, strings, 0);                    // kohort: elements must be trivially copyable
+  send(comm, Mdspan{}, 0);                        // kohort: an mdspan would travel as its pointer
   all_reduce(comm, opaque, sum);                  // kohort: the reduction cannot combine two elements of this type
   all_reduce(comm, doubles, bit_or);              // kohort: the reduction cannot combine two elements of this type
   kohort::inclusive_scan(comm, floats, average);  // kohort: a scan has no average
@@ -65,6 +76,7 @@ void misuse(Communicator<>& comm, const Port<>& port, const League<>& league, co
   all_to_all_linear(comm, codes, codes, matrix);                // kohort: all_to_all_linear joins parts of rows
   static_cast<void>(all_reduce(league(team), 1.0, sum));                 // kohort: say whose value a league takes
   static_cast<void>(all_reduce(league(team), per_team(1.0), average));   // kohort: ranks may differ in teams
+  parallel_reduce(league(team), 1, JoinsItself{}, opaque[0].bits);       // kohort: a league's parallel_reduce calls no init
   update_ghosts(comm, GridHalo<2>(), view);                              // kohort: a field needs an axis for each of the grid's
   reduce_ghosts(comm, IndexHalo(), floats, average);                     // kohort: ghosts have no average
   static_cast<void>(migrate(comm.async(), floats, constant, floats));    // kohort: a request or a plan cannot return the count

@@ -64,6 +64,7 @@ class Task {
   std::uint32_t ended = 0;
   std::atomic<int> handles = 0;  ///< Its requests, if it uses a range.
   std::exception_ptr error;
+  std::shared_ptr<const void> kept_range;  ///< An input that was given as a temporary.
   std::weak_ptr<ProgressQueue<>> progress_queue;
 };
 
@@ -73,6 +74,17 @@ struct Interest {
   bool collectives = false;  ///< It waits for all of them to end.
   bool avoids_relays = false;
 };
+
+/// The progress queues of the process that have had a task.
+struct QueueList {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<ProgressQueue<>>> queues;
+  std::uint32_t any = 0;
+};
+KOHORT_PROCESS_WIDE inline QueueList& all_queues() {
+  static auto* list = new QueueList;
+  return *list;
+}
 
 /// A host call whose work this thread is running. Whatever waits inside that work keeps the call moving, since the peer
 /// that it waits for may be waiting for that call.
@@ -92,7 +104,7 @@ class EnclosingCall {
   }
 
  private:
-  static EnclosingCall*& innermost() {
+  KOHORT_PROCESS_WIDE static EnclosingCall*& innermost() {
     thread_local EnclosingCall* call = nullptr;
     return call;
   }
@@ -136,10 +148,10 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
   /// It advances the new task alone. The caller holds the lock, since the task took its tickets.
   void add(const std::shared_ptr<Task>& task) {
     if (!std::exchange(listed_, true)) {
-      const std::lock_guard list_lock(everyone().mutex);
-      std::erase_if(everyone().queues, [](const auto& entry) { return entry.expired(); });
-      everyone().queues.push_back(this->weak_from_this());
-      store_release(everyone().any, 1U);
+      const std::lock_guard list_lock(all_queues().mutex);
+      std::erase_if(all_queues().queues, [](const auto& entry) { return entry.expired(); });
+      all_queues().queues.push_back(this->weak_from_this());
+      store_release(all_queues().any, 1U);
     }
     task->progress_queue = this->weak_from_this();
     store_release(tasks_left_, tasks_left_ + 1);
@@ -226,14 +238,14 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
 
   static bool advance_all() {
     EnclosingCall::advance_all();
-    if (load_acquire(everyone().any) == 0) return false;
+    if (load_acquire(all_queues().any) == 0) return false;
     bool moved = false;
     for (std::size_t i = 0;; ++i) {
       std::shared_ptr<ProgressQueue> progress_queue;
       {
-        const std::lock_guard lock(everyone().mutex);
-        if (i >= everyone().queues.size()) return moved;
-        progress_queue = everyone().queues[i].lock();
+        const std::lock_guard lock(all_queues().mutex);
+        if (i >= all_queues().queues.size()) return moved;
+        progress_queue = all_queues().queues[i].lock();
       }
       if (progress_queue && progress_queue->has_tasks() &&
           (progress_queue->thread_ == std::thread::id() || progress_queue->thread_ == std::this_thread::get_id()))
@@ -242,16 +254,6 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
   }
 
  private:
-  struct List {
-    std::mutex mutex;
-    std::vector<std::weak_ptr<ProgressQueue>> queues;
-    std::uint32_t any = 0;
-  };
-  static List& everyone() {
-    static List* list = new List;
-    return *list;
-  }
-
   struct Waiting {
     MessageTurn turn;
     std::shared_ptr<Task> task;
