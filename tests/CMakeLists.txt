@@ -109,10 +109,12 @@ foreach(tag collectives algorithms hierarchy property teams reductions reproduci
     engine tuning many-ranks leagues halos migrate scale)
   kohort_test(${tag} host kohort-tests "[${tag}]")
 endforeach()
-# A program of its own, whose one source comes first in the link, so that its copies of our functions are the ones kept.
-add_executable(kohort-fast-math-tests fast_math_test.cpp)
-target_compile_options(kohort-fast-math-tests PRIVATE -O2 -ffast-math)
-target_link_libraries(kohort-fast-math-tests PRIVATE test_spawning test_session -ffast-math)
+# A program of its own, whose test file comes first in the link, so that its copies of our functions are the ones kept.
+add_library(tests_with_fast_math OBJECT fast_math_test.cpp)
+target_link_libraries(tests_with_fast_math PUBLIC test_settings)
+target_compile_options(tests_with_fast_math PRIVATE -O2 -ffast-math)
+add_executable(kohort-fast-math-tests)
+target_link_libraries(kohort-fast-math-tests PRIVATE tests_with_fast_math test_spawning test_session -ffast-math)
 kohort_test(fast-math host kohort-fast-math-tests)
 if(Kokkos_ENABLE_OPENMP)
   kohort_test(bound-threads host ${CMAKE_COMMAND} -E env OMP_PROC_BIND=spread OMP_PLACES=threads $<TARGET_FILE:kohort-tests> "[bound-threads]")
