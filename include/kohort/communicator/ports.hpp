@@ -29,7 +29,6 @@ class PortOpening {
   KOHORT_SET_UP std::unique_ptr<ChannelSet<>> run() {
     State& s = state_;
     compare_wishes();
-    if (!wish_.own) require_instances_apart();
     StagingLayout layout = plan(wish_.choice == EngineChoice::mpi);
     HostWindow window = HostWindow::share(exchange_, s.rank, s.size, s.local_peers, layout.window_bytes());
     if (window.block) place_own_parts(layout, *window.block, s.where);
@@ -69,16 +68,32 @@ class PortOpening {
   }
 
  private:
+  /// An instance's queue, or 0, with what tells its process from all others.
+  using Queue = std::array<std::uint64_t, 4>;
+
+  struct Wish {
+    std::size_t staging_bytes;
+    int by_mpi;
+    int resident_teams;
+    Queue queue;
+  };
+
+  [[nodiscard]] Queue own_queue() const {
+    // A forked child has its parent's addresses, and a process in a container may have another's id.
+    static const std::uint64_t started = now();
+    return {state_.instance ? state_.instance->queue() : 0, host_key(), static_cast<std::uint64_t>(getpid()), started};
+  }
+
   void compare_wishes() {
     const int resident = greater(state_.platform->resident_teams(wish_.options.team_size) / wish_.sharers, 1);
-    const std::array<std::size_t, 3> mine{staging_.value_or(0), wish_.choice == EngineChoice::mpi,
-                                          static_cast<std::size_t>(resident)};
+    const Wish mine{staging_.value_or(0), wish_.choice == EngineChoice::mpi, resident, own_queue()};
     const auto wishes = exchange_all(exchange_, state_.size, mine);
+    if (!wish_.own) require_instances_apart(wishes);
     for (int rank = 0; rank < state_.size; ++rank) {
-      if (wishes[rank][0] != wishes[0][0] || wishes[rank][1] != wishes[0][1])
+      if (wishes[rank].staging_bytes != wishes[0].staging_bytes || wishes[rank].by_mpi != wishes[0].by_mpi)
         throw Error(ErrorCode::mismatch,
                     fmt::format("open_port: rank 0 and rank {} disagree on staging_bytes or the engine", rank));
-      const auto most = static_cast<int>(wishes[rank][2]);
+      const int most = wishes[rank].resident_teams;
       if (wish_.league) continue;
       if (wish_.options.teams > most && !wish_.own)
         throw Error(
@@ -90,15 +105,11 @@ class PortOpening {
   }
 
   /// A kernel that waits for a peer keeps every other off its instance.
-  void require_instances_apart() const {
-    // A forked child has its parent's addresses, and a process in a container may have another's id.
-    static const std::uint64_t started = now();
-    const std::array<std::uint64_t, 4> mine{state_.instance ? state_.instance->queue() : 0, host_key(),
-                                            static_cast<std::uint64_t>(getpid()), started};
-    const auto all = exchange_all(exchange_, state_.size, mine);
-    std::map<std::array<std::uint64_t, 4>, int> first_on;
+  void require_instances_apart(std::span<const Wish> wishes) const {
+    std::map<Queue, int> first_on;
     for (int rank = 0; rank < state_.size; ++rank)
-      if (const int first = first_on.try_emplace(all[rank], rank).first->second; first != rank && all[rank][0] != 0)
+      if (const int first = first_on.try_emplace(wishes[rank].queue, rank).first->second;
+          first != rank && wishes[rank].queue[0] != 0)
         throw Error(
             ErrorCode::invalid_argument,
             fmt::format(

@@ -221,7 +221,8 @@ const char* refusal_text(Cause cause) {
     case Cause::league_size: return "the kernel has {1} teams, and the league was opened for {0}";
     case Cause::team_size: return "a team has {1} threads, and with more than {0} not all teams run at once";
     case Cause::nested:
-      return "it was made inside the work or the reduction of another call on the same communicator or team";
+      return "it was made inside the work of another call on the same communicator or team, or in a request's "
+             "reduction";
     case Cause::suspended: return "the communicator is suspended";
     default: return nullptr;
   }
