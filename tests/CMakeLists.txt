@@ -182,12 +182,26 @@ if(TARGET kohort::mpi)
     kohort_test(tune example ${CMAKE_CURRENT_SOURCE_DIR}/tuning/check.sh ${mpiexec} 2 $<TARGET_FILE:kohort-tune>)
   endif()
   if(TARGET kohort_preload)
-    add_executable(plain_mpi standalone/plain_mpi.cpp)
+    add_executable(plain_mpi standalone/plain_mpi.cpp standalone/plain_mpi_reductions.cpp standalone/plain_mpi_errors.cpp)
+    set_target_properties(plain_mpi PROPERTIES UNITY_BUILD ON ENABLE_EXPORTS ON)
     target_link_libraries(plain_mpi PRIVATE MPI::MPI_CXX)
     target_compile_features(plain_mpi PRIVATE cxx_std_20)
-    target_compile_options(plain_mpi PRIVATE -O1)
+    target_compile_options(plain_mpi PRIVATE -O0)
     kohort_test(preload example ${CMAKE_CURRENT_SOURCE_DIR}/standalone/check_preload.sh $<TARGET_FILE:kohort_preload>
       $<TARGET_FILE:plain_mpi> ${mpiexec} 4)
+
+    # MPI's wrapper builds it, so that Fortran need not be one of the project's languages.
+    cmake_path(GET MPIEXEC_EXECUTABLE PARENT_PATH mpi_programs)
+    find_program(KOHORT_MPIFORT mpifort PATHS ${mpi_programs} NO_DEFAULT_PATH)
+    find_program(KOHORT_GFORTRAN gfortran)
+    if(KOHORT_MPIFORT AND KOHORT_GFORTRAN)
+      # mpif.h has no interfaces, so gfortran objects to buffers of different types.
+      add_custom_command(OUTPUT plain_mpi_fortran DEPENDS standalone/plain_mpi.F90 COMMAND ${KOHORT_MPIFORT}
+        -fallow-argument-mismatch -w ${CMAKE_CURRENT_SOURCE_DIR}/standalone/plain_mpi.F90 -o plain_mpi_fortran)
+      add_custom_target(plain_fortran ALL DEPENDS plain_mpi_fortran)
+      kohort_test(preload-fortran example ${CMAKE_CURRENT_SOURCE_DIR}/standalone/check_preload.sh
+        $<TARGET_FILE:kohort_preload> ${CMAKE_CURRENT_BINARY_DIR}/plain_mpi_fortran ${mpiexec} 4)
+    endif()
   endif()
   if(TARGET kohort-bench)
     kohort_test(benchmark example ${CMAKE_CURRENT_SOURCE_DIR}/standalone/check_benchmark.sh ${mpiexec} 2 $<TARGET_FILE:kohort-bench>)

@@ -1,5 +1,6 @@
 # It loads into any program of this MPI, so it links neither Kokkos nor Boost, and exports only MPI's names.
-add_library(kohort_preload MODULE session.cpp moving.cpp reducing.cpp)
+add_library(kohort_preload MODULE c_names.cpp fortran_names.cpp summary.cpp world.cpp session.cpp moving.cpp reducing.cpp
+  folds.cpp)
 target_link_libraries(kohort_preload PRIVATE kohort_without_kokkos_library MPI::MPI_CXX)
 target_link_options(kohort_preload PRIVATE
   "LINKER:--as-needed,--no-undefined,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

@@ -7,43 +7,29 @@
 #include <span>
 #include <vector>
 
+#include "datatype.hpp"
 #include "session.hpp"
 
 namespace preload {
 
 using Bytes = std::span<std::byte>;
 
-struct Datatype {
-  MPI_Datatype handle;
-  std::size_t size = 0;
-  MPI_Aint extent = 0;
-  bool dense = false;  ///< Its memory is its packed form.
+inline Datatype checked_type(MPI_Datatype type) {
+  require(type != MPI_DATATYPE_NULL && type != MPI_Datatype{});
+  return Datatype::of(type);
+}
 
-  explicit Datatype(MPI_Datatype type) : handle(type) {
-    if (type == MPI_DATATYPE_NULL) throw std::invalid_argument("kohort: a datatype is MPI_DATATYPE_NULL");
-    MPI_Count bytes = 0;
-    MPI_Aint lower = 0;
-    PMPI_Type_size_x(type, &bytes);
-    PMPI_Type_get_extent(type, &lower, &extent);
-    size = static_cast<std::size_t>(bytes);
-    dense = lower == 0 && extent == bytes && in_order(type);
-  }
+/// Memory for the length of a call, which is on the stack if it is short.
+class Scratch {
+ public:
+  explicit Scratch(std::size_t length)
+      : heap_(length > sizeof few_ ? std::make_unique_for_overwrite<std::byte[]>(length) : nullptr), length_(length) {}
+  [[nodiscard]] Bytes bytes() { return {heap_ ? heap_.get() : few_, length_}; }
 
  private:
-  /// A derived type with no gaps may still list its parts in another order.
-  static bool in_order(MPI_Datatype type, bool borrowed = false) {
-    int integers = 0, addresses = 0, types = 0, combiner = 0;
-    PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner);
-    if (combiner == MPI_COMBINER_NAMED) return true;
-    MPI_Datatype inner = MPI_DATATYPE_NULL;
-    MPI_Aint no_address = 0;
-    const bool repeats = combiner == MPI_COMBINER_CONTIGUOUS || combiner == MPI_COMBINER_DUP;
-    if (repeats) PMPI_Type_get_contents(type, integers, 0, 1, &integers, &no_address, &inner);
-    const bool parameterised = combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX ||
-                               combiner == MPI_COMBINER_F90_INTEGER;
-    if (borrowed && !parameterised) PMPI_Type_free(&type);
-    return repeats && in_order(inner, true);
-  }
+  alignas(std::max_align_t) std::byte few_[256];
+  std::unique_ptr<std::byte[]> heap_;
+  std::size_t length_;
 };
 
 /// `count` elements at an address, which is an integer because it may count from MPI_BOTTOM.
@@ -82,11 +68,17 @@ struct Run {
     PMPI_Type_contiguous(chunk, MPI_PACKED, &parts[0]);
     PMPI_Type_create_struct(2, counts, places, parts, &whole);
     PMPI_Type_commit(&whole);
-    const BareCopy self(MPI_COMM_SELF);
-    if (packing) PMPI_Sendrecv(element, 1, type.handle, 0, 0, packed, 1, whole, 0, 0, self.comm, MPI_STATUS_IGNORE);
-    else PMPI_Sendrecv(packed, 1, whole, 0, 0, element, 1, type.handle, 0, 0, self.comm, MPI_STATUS_IGNORE);
+    int self = 0;
+    MPI_Comm world = private_world();
+    PMPI_Comm_rank(world, &self);
+    const int tag = reserve_tags(1).value_or(-1);
+    const int result =
+        packing
+            ? PMPI_Sendrecv(element, 1, type.handle, self, tag, packed, 1, whole, self, tag, world, MPI_STATUS_IGNORE)
+            : PMPI_Sendrecv(packed, 1, whole, self, tag, element, 1, type.handle, self, tag, world, MPI_STATUS_IGNORE);
     PMPI_Type_free(&whole);
     PMPI_Type_free(&parts[0]);
+    detail::check_mpi(result, "MPI_Sendrecv");
   }
 };
 
@@ -97,16 +89,19 @@ class Side {
   Side() = default;
 
   /// `blocks` of `count` elements each, one after another.
-  Side(const void* buffer, int count, MPI_Datatype type, int blocks = 1)
-      : whole_(Run{reinterpret_cast<std::intptr_t>(buffer), checked_count(count) * blocks, Datatype(type)}),
+  Side(const void* buffer, MPI_Count count, MPI_Datatype type, int blocks = 1)
+      : whole_(Run{reinterpret_cast<std::intptr_t>(buffer), checked_count(count) * blocks, checked_type(type)}),
         block_bytes_(count * whole_->type.size) {
+    require(buffer != MPI_IN_PLACE);
     if (whole_->type.dense) bytes_ = {whole_->data(), whole_->bytes()};
     else stage();
   }
 
   /// A block for each rank, at so many elements from the buffer.
-  Side(const void* buffer, const int* counts, const int* displacements, MPI_Datatype type, int ranks) {
-    const Datatype described(type);
+  Side(const void* buffer, PerRank counts, PerRank displacements, MPI_Datatype type, int ranks) {
+    require(buffer != MPI_IN_PLACE && counts && displacements);
+    const Datatype described = checked_type(type);
+    runs_.reserve(ranks);
     for (int r = 0; r < ranks; ++r)
       runs_.push_back({reinterpret_cast<std::intptr_t>(buffer) + displacements[r] * described.extent,
                        checked_count(counts[r]), described});
@@ -114,10 +109,12 @@ class Side {
   }
 
   /// Each with a type of its own, at so many bytes from the buffer.
-  Side(const void* buffer, const int* counts, const int* displacements, const MPI_Datatype* types, int ranks) {
+  Side(const void* buffer, PerRank counts, PerRank displacements, const MPI_Datatype* types, int ranks) {
+    require(buffer != MPI_IN_PLACE && counts && displacements && types != nullptr);
+    runs_.reserve(ranks);
     for (int r = 0; r < ranks; ++r)
       runs_.push_back({reinterpret_cast<std::intptr_t>(buffer) + displacements[r], checked_count(counts[r]),
-                       Datatype(counts[r] != 0 ? types[r] : MPI_BYTE)});
+                       checked_type(counts[r] != 0 ? types[r] : MPI_BYTE)});
     place_runs();
   }
 
@@ -126,6 +123,9 @@ class Side {
   [[nodiscard]] Bytes block(int rank) const {
     return whole_ ? bytes_.subspan(rank * block_bytes_, block_bytes_) : bytes_.subspan(starts_[rank], counts_[rank]);
   }
+
+  /// Leaves a block out of `blocks()`.
+  void omit(int rank) { counts_[rank] = 0; }
 
   /// Makes the program's data appear in `bytes()`. MPI lets the blocks of the `other` side lie in the gaps of this
   /// side's.
@@ -143,6 +143,8 @@ class Side {
   void place_runs() {
     std::intptr_t first = INTPTR_MAX;
     std::size_t length = 0;
+    counts_.reserve(runs_.size());
+    starts_.reserve(runs_.size());
     for (const Run& run : runs_) {
       counts_.push_back(run.bytes());
       if (run.bytes() > 0) first = std::min(first, run.address);

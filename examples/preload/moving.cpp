@@ -1,156 +1,259 @@
-// The calls that only move data. All are served.
+// The calls that only move data, as bytes.
+
+#include <kohort/collective/all_gather.hpp>
+#include <kohort/collective/all_to_all.hpp>
+#include <kohort/collective/barrier.hpp>
+#include <kohort/collective/broadcast.hpp>
+#include <kohort/collective/gather.hpp>
+#include <kohort/collective/scatter.hpp>
 
 #include "bytes.hpp"
 
-using preload::Bytes;
-using preload::Comm;
-using preload::interpose;
-using preload::Side;
-
+namespace preload {
 namespace {
+
+using kohort::Collective;
+
+// Each of Kohort's calls is compiled once, here.
+[[gnu::noinline]] void broadcast_bytes(Session& s, Bytes data, int root) { kohort::broadcast(s.comm, data, root); }
+[[gnu::noinline]] void gather_bytes(Session& s, Bytes mine, Bytes all, int root) {
+  kohort::gather(s.comm, mine, all, root);
+}
+[[gnu::noinline]] void scatter_bytes(Session& s, Bytes all, Bytes mine, int root) {
+  kohort::scatter(s.comm, all, mine, root);
+}
+using Blocks = decltype(Side().blocks());
+[[gnu::noinline]] void gather_blocks(Session& s, Bytes mine, Bytes all, const Blocks& blocks, int root) {
+  kohort::gather_v(s.comm, mine, all, blocks, root);
+}
+
+Bytes bytes_of(std::size_t& length) { return std::as_writable_bytes(std::span(&length, 1)); }
+Bytes bytes_of(std::vector<std::size_t>& lengths) { return std::as_writable_bytes(std::span(lengths)); }
+
+/// `call(bytes)` receives `sent` bytes. If `room` has another length they are dropped, so that the call still ends.
+template <std::invocable<Bytes> Call>
+void receive_into(Bytes room, std::size_t sent, const Call& call) {
+  if (sent == room.size()) return call(room);
+  call(Scratch(sent).bytes());
+  throw WrongLength(room.size(), sent);
+}
+
+/// A gather in which the root learns first what each rank sends.
+void gather_announced(Session& s, Bytes mine, const Side& all, int root) {
+  std::size_t length = mine.size();
+  gather_bytes(s, bytes_of(length), bytes_of(s.lengths), root);
+  const Blocks blocks = kohort::displaced(s.lengths, s.starts);
+  int wrong = -1;
+  for (int r = 0; s.rank == root && r < s.size; ++r) {
+    s.starts[r] = all.block(r).data() - all.bytes().data();
+    if (s.lengths[r] != all.block(r).size()) wrong = r;
+  }
+  if (wrong < 0) return gather_blocks(s, mine, all.bytes(), blocks, root);
+  std::exclusive_scan(s.lengths.begin(), s.lengths.end(), s.starts.begin(), std::size_t{0});
+  gather_blocks(s, mine, Scratch(s.starts.back() + s.lengths.back()).bytes(), blocks, root);
+  throw WrongLength(all.block(wrong).size(), s.lengths[wrong]);
+}
 
 /// `call(mine)` fills `all`. With MPI_IN_PLACE this rank's block is there already.
 template <std::invocable<Bytes> Call>
-void collect(const Comm& c, const void* send, int count, MPI_Datatype type, Side& all, const Call& call) {
-  if (send == MPI_IN_PLACE) {
-    all.read();
-    call(all.block(c.rank()));
-  } else {
-    call(Side(send, count, type).read(all.bytes()));
-  }
+void collect(const Session& s, const void* send, MPI_Count count, MPI_Datatype type, Side& all, const Call& call) {
+  const bool in_place = send == MPI_IN_PLACE;
+  Side mine = in_place ? Side() : Side(send, count, type);
+  if (in_place) all.read();
+  call(in_place ? all.block(s.rank) : mine.read(all.bytes()));
   all.write();
 }
 
 /// `call(mine)` takes this rank's block of `all`. With MPI_IN_PLACE it stays there.
 template <std::invocable<Bytes> Call>
-void distribute(const Comm& c, Side& all, void* receive, int count, MPI_Datatype type, const Call& call) {
-  const Side mine = receive == MPI_IN_PLACE ? Side() : Side(receive, count, type);
+void distribute(Session& s, Side& all, void* receive, MPI_Count count, MPI_Datatype type, int root, const Call& call) {
+  const bool in_place = receive == MPI_IN_PLACE && s.rank == root;
+  const Side mine = in_place ? Side() : Side(receive, count, type);
   all.read(mine.bytes());
-  call(receive == MPI_IN_PLACE ? all.block(c.rank()) : mine.bytes());
+  const Bytes room = in_place ? all.block(s.rank) : mine.bytes();
+  std::size_t sent = s.rank == root ? all.block(root).size() : room.size();
+  if (s.announces_lengths) {
+    for (int r = 0; s.rank == root && r < s.size; ++r) s.lengths[r] = all.block(r).size();
+    scatter_bytes(s, bytes_of(s.lengths), bytes_of(sent), root);
+  }
+  receive_into(room, sent, call);
   mine.write();
 }
 
-/// `Types` is one datatype, or one for each rank.
-template <class Types>
-void transpose(Comm& c, const void* send, const int* send_counts, const int* send_places, Types send_types,
-               void* receive, const int* counts, const int* places, Types types) {
-  Side out(receive, counts, places, types, c.size());
-  Side in = send == MPI_IN_PLACE ? Side() : Side(send, send_counts, send_places, send_types, c.size());
-  const Bytes input = send == MPI_IN_PLACE ? out.read() : in.read(out.bytes());
-  kohort::all_to_all_v(c, input, (send == MPI_IN_PLACE ? out : in).blocks(), out.bytes(), out.blocks());
+/// Only its two ends know how long a block of an all-to-all with counts is, so a long one is a message of MPI's.
+class LongBlocks {
+ public:
+  /// Takes them out of both sides. A call in place, which has no `in`, has none.
+  LongBlocks(const Session& s, Side* in, Side& out) : session_(s) {
+    for (int turn = 1; in != nullptr && turn < s.size; ++turn) {
+      take(out, (s.rank + s.size - turn) % s.size, false);
+      take(*in, (s.rank + turn) % s.size, true);
+    }
+  }
+
+  void exchange() const {
+    if (blocks_.empty()) return;
+    constexpr std::size_t most = std::size_t{1} << 30;
+    constexpr int tag = WorldNetwork::long_block_tag;
+    const WorldNetwork::Carrier carrier = session_.network->carrier();
+    std::vector<MPI_Request> requests;
+    for (const auto& [bytes, peer, sending] : blocks_)
+      for (std::size_t done = 0; done < bytes.size(); done += most) {
+        const Bytes part = bytes.subspan(done, std::min(most, bytes.size() - done));
+        requests.push_back(sending ? carrier.send(peer, tag, part) : carrier.receive(peer, tag, part));
+      }
+    int result = MPI_SUCCESS;
+    for (MPI_Request& request : requests)
+      if (const int code = PMPI_Wait(&request, MPI_STATUS_IGNORE); code != MPI_SUCCESS) result = code;
+    detail::check_mpi(result, "a long block's message");
+  }
+
+ private:
+  struct Block {
+    Bytes bytes;
+    int peer;
+    bool sending;
+  };
+
+  void take(Side& side, int peer, bool sending) {
+    if (side.block(peer).size() < session_.long_block) return;
+    blocks_.push_back({side.block(peer), peer, sending});
+    side.omit(peer);
+  }
+
+  const Session& session_;
+  std::vector<Block> blocks_;
+};
+
+/// `in` is null for MPI_IN_PLACE.
+void transpose(Session& s, Side* in, Side& out) {
+  const Bytes input = in == nullptr ? out.read() : in->read(out.bytes());
+  const LongBlocks long_blocks(s, in, out);
+  kohort::all_to_all_v(s.comm, input, (in == nullptr ? out : *in).blocks(), out.bytes(), out.blocks());
+  long_blocks.exchange();
   out.write();
+}
+
+/// `Types` is one datatype, or one for each rank.
+template <detail::OneOf<MPI_Datatype, const MPI_Datatype*> Types>
+Outcome transpose(const void* send, PerRank send_counts, PerRank send_places, Types send_types, void* receive,
+                  PerRank counts, PerRank places, Types types, MPI_Comm comm) {
+  return interpose(comm, Collective::all_to_all_v, [&](Session& s) {
+    Side out(receive, counts, places, types, s.size);
+    Side in = send == MPI_IN_PLACE ? Side() : Side(send, send_counts, send_places, send_types, s.size);
+    transpose(s, send == MPI_IN_PLACE ? nullptr : &in, out);
+  });
+}
+
+bool is_long(const Session& s, MPI_Count count, MPI_Datatype type) {
+  return checked_count(count) * checked_type(type).size >= s.long_block;
 }
 
 }  // namespace
 
-KOHORT_INTERPOSE MPI_Barrier(MPI_Comm comm) {
-  return interpose(comm, true, [&] { return PMPI_Barrier(comm); }, [](Comm& c) { kohort::barrier(c); });
+Outcome barrier(MPI_Comm comm) {
+  return interpose(comm, Collective::barrier, [](Session& s) { kohort::barrier(s.comm); });
 }
 
-KOHORT_INTERPOSE MPI_Bcast(void* buffer, int count, MPI_Datatype type, int root, MPI_Comm comm) {
-  const auto forward = [&] { return PMPI_Bcast(buffer, count, type, root, comm); };
-  return interpose(comm, true, forward, [&](Comm& c) {
+Outcome bcast(void* buffer, MPI_Count count, MPI_Datatype type, int root, MPI_Comm comm) {
+  return interpose(comm, Collective::broadcast, [&](Session& s) {
+    const bool sends = is_root(s, root);
     Side data(buffer, count, type);
-    kohort::broadcast(c, c.rank() == root ? data.read() : data.bytes(), root);
-    if (c.rank() != root) data.write();
+    std::size_t sent = data.bytes().size();
+    if (s.announces_lengths) broadcast_bytes(s, bytes_of(sent), root);
+    receive_into(sends ? data.read() : data.bytes(), sent, [&](Bytes bytes) { broadcast_bytes(s, bytes, root); });
+    if (!sends) data.write();
   });
 }
 
-KOHORT_INTERPOSE MPI_Gather(const void* send, int send_count, MPI_Datatype send_type, void* receive, int count,
-                            MPI_Datatype type, int root, MPI_Comm comm) {
-  const auto forward = [&] { return PMPI_Gather(send, send_count, send_type, receive, count, type, root, comm); };
-  return interpose(comm, true, forward, [&](Comm& c) {
-    Side all = c.rank() == root ? Side(receive, count, type, c.size()) : Side();
-    collect(c, send, send_count, send_type, all, [&](Bytes mine) { kohort::gather(c, mine, all.bytes(), root); });
+Outcome gather(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive, MPI_Count count,
+               MPI_Datatype type, int root, MPI_Comm comm) {
+  return interpose(comm, Collective::gather, [&](Session& s) {
+    require(is_root(s, root) || send != MPI_IN_PLACE);
+    Side all = s.rank == root ? Side(receive, count, type, s.size) : Side();
+    collect(s, send, send_count, send_type, all, [&](Bytes mine) {
+      if (s.announces_lengths) return gather_announced(s, mine, all, root);
+      // The root's own block shows what the others send.
+      receive_into(all.bytes(), s.rank == root ? mine.size() * s.size : 0,
+                   [&](Bytes room) { gather_bytes(s, mine, room, root); });
+    });
   });
 }
 
-KOHORT_INTERPOSE MPI_Gatherv(const void* send, int send_count, MPI_Datatype send_type, void* receive,
-                             const int counts[], const int places[], MPI_Datatype type, int root, MPI_Comm comm) {
-  const auto forward = [&] {
-    return PMPI_Gatherv(send, send_count, send_type, receive, counts, places, type, root, comm);
-  };
-  return interpose(comm, true, forward, [&](Comm& c) {
-    Side all = c.rank() == root ? Side(receive, counts, places, type, c.size()) : Side();
-    collect(c, send, send_count, send_type, all,
-            [&](Bytes mine) { kohort::gather_v(c, mine, all.bytes(), all.blocks(), root); });
+Outcome gatherv(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive, PerRank counts,
+                PerRank places, MPI_Datatype type, int root, MPI_Comm comm) {
+  return interpose(comm, Collective::gather_v, [&](Session& s) {
+    require(is_root(s, root) || send != MPI_IN_PLACE);
+    Side all = s.rank == root ? Side(receive, counts, places, type, s.size) : Side();
+    collect(s, send, send_count, send_type, all, [&](Bytes mine) {
+      if (s.announces_lengths) gather_announced(s, mine, all, root);
+      else gather_blocks(s, mine, all.bytes(), all.blocks(), root);
+    });
   });
 }
 
-KOHORT_INTERPOSE MPI_Allgather(const void* send, int send_count, MPI_Datatype send_type, void* receive, int count,
-                               MPI_Datatype type, MPI_Comm comm) {
-  const auto forward = [&] { return PMPI_Allgather(send, send_count, send_type, receive, count, type, comm); };
-  return interpose(comm, true, forward, [&](Comm& c) {
-    Side all(receive, count, type, c.size());
-    collect(c, send, send_count, send_type, all, [&](Bytes mine) { kohort::all_gather(c, mine, all.bytes()); });
+Outcome scatter(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive, MPI_Count count,
+                MPI_Datatype type, int root, MPI_Comm comm) {
+  return interpose(comm, Collective::scatter, [&](Session& s) {
+    Side all = is_root(s, root) ? Side(send, send_count, send_type, s.size) : Side();
+    distribute(s, all, receive, count, type, root, [&](Bytes mine) { scatter_bytes(s, all.bytes(), mine, root); });
   });
 }
 
-KOHORT_INTERPOSE MPI_Allgatherv(const void* send, int send_count, MPI_Datatype send_type, void* receive,
-                                const int counts[], const int places[], MPI_Datatype type, MPI_Comm comm) {
-  const auto forward = [&] {
-    return PMPI_Allgatherv(send, send_count, send_type, receive, counts, places, type, comm);
-  };
-  return interpose(comm, true, forward, [&](Comm& c) {
-    Side all(receive, counts, places, type, c.size());
-    collect(c, send, send_count, send_type, all,
-            [&](Bytes mine) { kohort::all_gather_v(c, mine, all.bytes(), all.blocks()); });
+Outcome scatterv(const void* send, PerRank send_counts, PerRank send_places, MPI_Datatype send_type, void* receive,
+                 MPI_Count count, MPI_Datatype type, int root, MPI_Comm comm) {
+  return interpose(comm, Collective::scatter_v, [&](Session& s) {
+    Side all = is_root(s, root) ? Side(send, send_counts, send_places, send_type, s.size) : Side();
+    distribute(s, all, receive, count, type, root,
+               [&](Bytes mine) { kohort::scatter_v(s.comm, all.bytes(), mine, all.blocks(), root); });
   });
 }
 
-KOHORT_INTERPOSE MPI_Scatter(const void* send, int count, MPI_Datatype type, void* receive, int receive_count,
-                             MPI_Datatype receive_type, int root, MPI_Comm comm) {
-  const auto forward = [&] {
-    return PMPI_Scatter(send, count, type, receive, receive_count, receive_type, root, comm);
-  };
-  return interpose(comm, true, forward, [&](Comm& c) {
-    Side all = c.rank() == root ? Side(send, count, type, c.size()) : Side();
-    distribute(c, all, receive, receive_count, receive_type,
-               [&](Bytes mine) { kohort::scatter(c, all.bytes(), mine, root); });
+Outcome allgather(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive, MPI_Count count,
+                  MPI_Datatype type, MPI_Comm comm) {
+  return interpose(comm, Collective::all_gather, [&](Session& s) {
+    if (is_long(s, count, type)) return Reason::long_blocks;
+    Side all(receive, count, type, s.size);
+    collect(s, send, send_count, send_type, all, [&](Bytes mine) { kohort::all_gather(s.comm, mine, all.bytes()); });
+    return Reason::none;
   });
 }
 
-KOHORT_INTERPOSE MPI_Scatterv(const void* send, const int counts[], const int places[], MPI_Datatype type,
-                              void* receive, int receive_count, MPI_Datatype receive_type, int root, MPI_Comm comm) {
-  const auto forward = [&] {
-    return PMPI_Scatterv(send, counts, places, type, receive, receive_count, receive_type, root, comm);
-  };
-  return interpose(comm, true, forward, [&](Comm& c) {
-    Side all = c.rank() == root ? Side(send, counts, places, type, c.size()) : Side();
-    distribute(c, all, receive, receive_count, receive_type,
-               [&](Bytes mine) { kohort::scatter_v(c, all.bytes(), mine, all.blocks(), root); });
+Outcome allgatherv(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive, PerRank counts,
+                   PerRank places, MPI_Datatype type, MPI_Comm comm) {
+  return interpose(comm, Collective::all_gather_v, [&](Session& s) {
+    require(static_cast<bool>(counts));
+    std::size_t total = 0;
+    for (int r = 0; r < s.size; ++r) total += checked_count(counts[r]);
+    if (total * checked_type(type).size / s.size >= s.long_block) return Reason::long_blocks;
+    Side all(receive, counts, places, type, s.size);
+    collect(s, send, send_count, send_type, all,
+            [&](Bytes mine) { kohort::all_gather_v(s.comm, mine, all.bytes(), all.blocks()); });
+    return Reason::none;
   });
 }
 
-KOHORT_INTERPOSE MPI_Alltoall(const void* send, int send_count, MPI_Datatype send_type, void* receive, int count,
-                              MPI_Datatype type, MPI_Comm comm) {
-  const auto forward = [&] { return PMPI_Alltoall(send, send_count, send_type, receive, count, type, comm); };
-  return interpose(comm, true, forward, [&](Comm& c) {
-    Side out(receive, count, type, c.size());
-    Side in = send == MPI_IN_PLACE ? Side() : Side(send, send_count, send_type, c.size());
-    kohort::all_to_all(c, send == MPI_IN_PLACE ? out.read() : in.read(out.bytes()), out.bytes());
+Outcome alltoall(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive, MPI_Count count,
+                 MPI_Datatype type, MPI_Comm comm) {
+  return interpose(comm, Collective::all_to_all, [&](Session& s) {
+    // In place, which all ranks then are, MPI must copy twice too.
+    if (send != MPI_IN_PLACE && is_long(s, count, type)) return Reason::long_blocks;
+    Side out(receive, count, type, s.size);
+    Side in = send == MPI_IN_PLACE ? Side() : Side(send, send_count, send_type, s.size);
+    kohort::all_to_all(s.comm, send == MPI_IN_PLACE ? out.read() : in.read(out.bytes()), out.bytes());
     out.write();
+    return Reason::none;
   });
 }
 
-KOHORT_INTERPOSE MPI_Alltoallv(const void* send, const int send_counts[], const int send_places[],
-                               MPI_Datatype send_type, void* receive, const int counts[], const int places[],
-                               MPI_Datatype type, MPI_Comm comm) {
-  const auto forward = [&] {
-    return PMPI_Alltoallv(send, send_counts, send_places, send_type, receive, counts, places, type, comm);
-  };
-  return interpose(comm, true, forward, [&](Comm& c) {
-    transpose(c, send, send_counts, send_places, send_type, receive, counts, places, type);
-  });
+Outcome alltoallv(const void* send, PerRank send_counts, PerRank send_places, MPI_Datatype send_type, void* receive,
+                  PerRank counts, PerRank places, MPI_Datatype type, MPI_Comm comm) {
+  return transpose(send, send_counts, send_places, send_type, receive, counts, places, type, comm);
 }
 
-KOHORT_INTERPOSE MPI_Alltoallw(const void* send, const int send_counts[], const int send_places[],
-                               const MPI_Datatype send_types[], void* receive, const int counts[], const int places[],
-                               const MPI_Datatype types[], MPI_Comm comm) {
-  const auto forward = [&] {
-    return PMPI_Alltoallw(send, send_counts, send_places, send_types, receive, counts, places, types, comm);
-  };
-  return interpose(comm, true, forward, [&](Comm& c) {
-    transpose(c, send, send_counts, send_places, send_types, receive, counts, places, types);
-  });
+Outcome alltoallw(const void* send, PerRank send_counts, PerRank send_places, const MPI_Datatype* send_types,
+                  void* receive, PerRank counts, PerRank places, const MPI_Datatype* types, MPI_Comm comm) {
+  return transpose(send, send_counts, send_places, send_types, receive, counts, places, types, comm);
 }
+
+}  // namespace preload

@@ -1,122 +1,181 @@
-// The reductions. They are served or forwarded by datatype and operator, which MPI requires to match on all ranks.
+// The reductions. One copy of each call serves every datatype and operator, with the size of an element as a number and
+// the fold behind a pointer.
 
-#include "session.hpp"
+#include <kohort/collective/all_reduce.hpp>
 
+#include "folds.hpp"
+#include "user_fold.hpp"
+
+namespace preload {
 namespace {
 
+using detail::ReductionKind;
+using detail::Signature;
 using kohort::Collective;
-using preload::checked_count;
-using preload::Comm;
 
+/// A datatype and an operator, which MPI requires to match on all ranks.
 struct Reduction {
-  Collective collective;
-  const void* send;
-  void* receive;
-  int count;
-  int root = 0;
-  const int* counts = nullptr;
+  UserFold user;
+  Fold fold{UserFold::fold};
+  bool ordered = false;
+  Reason forwarded = Reason::none;
+
+  Reduction(const Session& s, MPI_Datatype type, MPI_Op op) : user{checked_type(type), op} {
+    if (const ReductionKind kind = kind_of(op); kind != ReductionKind::user) {
+      fold = predefined_fold(type, element_bytes(), kind);
+      if (fold.function == nullptr) forwarded = Reason::unknown_reduction;
+      return;
+    }
+    int commutes = 0;
+    PMPI_Op_commutative(op, &commutes);
+    ordered = commutes == 0;
+    // An element must fit a slot, and no algorithm keeps more than two for each rank.
+    const detail::Channel& channel = *detail::Access::state(s.comm).host;
+    const std::size_t most = std::min(channel.endpoint.slot_bytes, channel.memory.scratch_bytes / 2 / s.size);
+    if (element_bytes() == 0 || element_bytes() > most) forwarded = Reason::element_size;
+  }
+
+  [[nodiscard]] std::size_t element_bytes() const { return user.type.size; }
+
+  [[nodiscard]] Signature signature(Collective collective) const {
+    return Signature()
+        .set(Signature::op_code(), collective)
+        .set(Signature::type_kind(), fold.type)
+        .set(Signature::type_bytes(), element_bytes())
+        .set(Signature::reduction(), fold.kind)
+        .set(Signature::ordered(), ordered);
+  }
 };
 
-/// MPI_IN_PLACE puts a rank's share at the start of the buffer, and Kohort at its own place.
-template <class T, class Op>
-void scatter_sums(Comm& c, const Reduction& r, const T* in, T* out) {
-  std::size_t first = 0;
-  std::size_t total = 0;
-  for (int rank = 0; rank < c.size(); ++rank) {
-    if (rank == c.rank()) first = total;
-    total += checked_count(r.counts != nullptr ? r.counts[rank] : r.count);
-  }
-  const std::span mine(in == out ? out + first : out, r.counts != nullptr ? r.counts[c.rank()] : r.count);
-  if (r.counts != nullptr) kohort::reduce_scatter_v(c, std::span(in, total), mine, std::span(r.counts, c.size()), Op{});
-  else kohort::reduce_scatter(c, std::span(in, total), mine, Op{});
-  if (mine.data() != out) std::copy(mine.begin(), mine.end(), out);
+/// Runs a call that is one short piece for each peer, as a typed call would. False if it is not such a one.
+bool run_short(detail::State& state, const detail::Operation& op) {
+  detail::Channel& channel = *state.host;
+  detail::Endpoint& endpoint = channel.endpoint;
+  const std::size_t unit = op.in.element_bytes;
+  const std::size_t block = op.call.width() * unit;
+  if (op.refusal || block > detail::short_message_bytes || std::max(block, unit) >= channel.settings.short_below ||
+      block >= channel.settings.obvious_below[static_cast<int>(op.collective)] || endpoint.rank_status->failed())
+    return false;
+  if (endpoint.proxy_queue != nullptr &&
+      (!detail::suits_inline_relay(endpoint, block, true) || endpoint.collectives != nullptr))
+    return false;
+  const Signature signature =
+      Signature(op.signature).set(Signature::algorithm(), detail::name_hash<kohort::algorithm::OneShot>);
+  const std::uint64_t number = endpoint.history->begin(signature);
+  const detail::ShortCall call{op.call.width(), unit, op.call.root, op.in.data, op.out.data, op.reducer, op.fold};
+  if (!detail::aborting_on_throw(state, [&] { return channel.execute_short(channel, call, number, signature); }))
+    state.throw_failure();
+  return true;
 }
 
-template <class T, class Op>
-void serve(Comm& c, const Reduction& r) {
-  const std::size_t count = checked_count(r.count);
-  const std::span in(static_cast<const T*>(r.send == MPI_IN_PLACE ? r.receive : r.send), count);
-  const std::span out(static_cast<T*>(r.receive), r.collective != Collective::reduce || c.rank() == r.root ? count : 0);
-  if (r.collective == Collective::all_reduce) return kohort::all_reduce(c, in, out, Op{});
-  if (r.collective == Collective::reduce) return kohort::reduce(c, in, out, Op{}, r.root);
-  if (r.collective == Collective::inclusive_scan) return kohort::inclusive_scan(c, in, out, Op{});
-  if (r.collective == Collective::reduce_scatter) return scatter_sums<T, Op>(c, r, in.data(), out.data());
-  // MPI leaves the first rank's buffer alone.
-  std::vector<T> identity(c.rank() == 0 ? count : 0);
-  kohort::exclusive_scan(c, in, c.rank() == 0 ? std::span(identity) : out, Op{});
-}
-
-using Server = void (*)(Comm&, const Reduction&);
-
-template <class T, const auto& Op>
-constexpr Server server = serve<T, std::remove_cvref_t<decltype(Op)>>;
-
-template <class T>
-Server server_for(MPI_Op op) {
-  if (op == MPI_MIN) return server<T, kohort::min>;
-  if (op == MPI_MAX) return server<T, kohort::max>;
-  if constexpr (std::floating_point<T>) {
-    return op == MPI_SUM ? server<T, kohort::sum> : nullptr;
+/// What `prepare` and `call_on_host` do for a typed call. A call with counts has them in the session.
+template <kohort::CollectiveTag Tag>
+void run(Session& s, const Reduction& r, Bytes in, Bytes out, int root = 0) {
+  detail::State& state = detail::Access::state(s.comm);
+  detail::Operation op;
+  op.collective = Tag::id;
+  op.signature = r.signature(Tag::id);
+  op.reducer = &r.user;
+  op.fold = r.fold.function;
+  op.tables = nullptr;
+  op.launch = nullptr;
+  op.delegated = false;
+  op.coding.where = detail::Coded::never;
+  op.in.set_flat(in.data(), in.size() / r.element_bytes(), r.element_bytes());
+  op.out.set_flat(out.data(), out.size() / r.element_bytes(), r.element_bytes());
+  if constexpr (detail::form_of(Tag::id).uneven) {
+    op.refusal = detail::lay_out_uneven(op, {s.rank, s.size}, root, false, {s.starts.data(), s.lengths.data()}, {});
   } else {
-    using Bits = std::make_unsigned_t<T>;  // sums wrap, so the sign makes no difference
-    return op == MPI_SUM    ? server<Bits, kohort::sum>
-           : op == MPI_BOR  ? server<Bits, kohort::bit_or>
-           : op == MPI_BAND ? server<Bits, kohort::bit_and>
-                            : nullptr;
+    op.refusal = detail::lay_out_even(op, {s.rank, s.size}, root, false);
+    if (run_short(state, op)) return;
   }
+  const kohort::Policy<> policy{};
+  if (!op.refusal) op.refusal = detail::choose<Tag>(op, *state.host, policy, r.ordered, false, false, true);
+  state.run(*state.host, op, {});
 }
 
-/// Null for what is left to MPI.
-Server server_for(MPI_Datatype type, MPI_Op op) {
-  static_assert(sizeof(int) == 4 && sizeof(long) == 8);
-  if (type == MPI_DOUBLE) return server_for<double>(op);
-  if (type == MPI_FLOAT) return server_for<float>(op);
-  if (type == MPI_INT || type == MPI_INT32_T) return server_for<std::int32_t>(op);
-  if (type == MPI_LONG || type == MPI_LONG_LONG || type == MPI_INT64_T) return server_for<std::int64_t>(op);
-  if (type == MPI_UNSIGNED || type == MPI_UINT32_T) return server_for<std::uint32_t>(op);
-  if (type == MPI_UNSIGNED_LONG || type == MPI_UNSIGNED_LONG_LONG || type == MPI_UINT64_T)
-    return server_for<std::uint64_t>(op);
-  return nullptr;
+/// A call whose input and output are `count` elements. A rank without a result has its `receive` left alone.
+template <kohort::CollectiveTag Tag>
+Outcome combine(const void* send, void* receive, MPI_Count count, MPI_Datatype type, MPI_Op op, int root,
+                MPI_Comm comm) {
+  return interpose(comm, Tag::id, [&](Session& s) {
+    const Reduction r(s, type, op);
+    if (r.forwarded != Reason::none) return r.forwarded;
+    constexpr bool rooted = std::same_as<Tag, kohort::Reduce>;
+    const bool has_result = rooted ? is_root(s, root) : !std::same_as<Tag, kohort::ExclusiveScan> || s.rank != 0;
+    require(!rooted || has_result || send != MPI_IN_PLACE);
+    Side in(send == MPI_IN_PLACE ? receive : send, count, type);
+    const Side out = has_result ? Side(receive, count, type) : Side();
+    Scratch unused(has_result || rooted ? 0 : in.bytes().size());
+    run<Tag>(s, r, in.read(), has_result ? out.bytes() : unused.bytes(), root);
+    out.write();
+    return Reason::none;
+  });
 }
 
-template <std::invocable Forward>
-int reduce(const Reduction& r, MPI_Datatype type, MPI_Op op, MPI_Comm comm, const Forward& forward) {
-  const Server chosen = server_for(type, op);
-  return preload::interpose(comm, chosen != nullptr, forward, [&](Comm& c) { chosen(c, r); });
+/// This rank gets `count` of `total` elements, from the `first` on.
+template <kohort::CollectiveTag Tag>
+void scatter_results(Session& s, const Reduction& r, const void* send, void* receive, std::size_t total,
+                     std::size_t first, MPI_Count count) {
+  Side in(send == MPI_IN_PLACE ? receive : send, static_cast<MPI_Count>(total), r.user.type.handle);
+  const Side out(receive, count, r.user.type.handle);
+  // MPI_IN_PLACE puts the result at the start of the input, which peers still need, and leaves the rest.
+  const bool detours = first != 0 && !out.bytes().empty() && out.bytes().data() == in.bytes().data();
+  Scratch detour(detours ? out.bytes().size() : 0);
+  run<Tag>(s, r, in.read(), detours ? detour.bytes() : out.bytes());
+  std::ranges::copy(detour.bytes(), out.bytes().begin());
+  out.write();
 }
 
 }  // namespace
 
-KOHORT_INTERPOSE MPI_Allreduce(const void* send, void* receive, int count, MPI_Datatype type, MPI_Op op,
-                               MPI_Comm comm) {
-  const auto forward = [&] { return PMPI_Allreduce(send, receive, count, type, op, comm); };
-  return reduce({Collective::all_reduce, send, receive, count}, type, op, comm, forward);
+Outcome allreduce(const void* send, void* receive, MPI_Count count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
+  if (type != MPI_DOUBLE || op != MPI_SUM) return combine<kohort::AllReduce>(send, receive, count, type, op, 0, comm);
+  // The commonest reduction keeps its types. It signs its messages as the other path would.
+  return interpose(comm, Collective::all_reduce, [&](Session& s) {
+    require(receive != MPI_IN_PLACE);
+    const std::span in(static_cast<const double*>(send == MPI_IN_PLACE ? receive : send), checked_count(count));
+    kohort::all_reduce(s.comm, in, std::span(static_cast<double*>(receive), in.size()), kohort::sum);
+  });
 }
 
-KOHORT_INTERPOSE MPI_Reduce(const void* send, void* receive, int count, MPI_Datatype type, MPI_Op op, int root,
-                            MPI_Comm comm) {
-  const auto forward = [&] { return PMPI_Reduce(send, receive, count, type, op, root, comm); };
-  return reduce({Collective::reduce, send, receive, count, root}, type, op, comm, forward);
+Outcome reduce(const void* send, void* receive, MPI_Count count, MPI_Datatype type, MPI_Op op, int root,
+               MPI_Comm comm) {
+  return combine<kohort::Reduce>(send, receive, count, type, op, root, comm);
 }
 
-KOHORT_INTERPOSE MPI_Scan(const void* send, void* receive, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
-  const auto forward = [&] { return PMPI_Scan(send, receive, count, type, op, comm); };
-  return reduce({Collective::inclusive_scan, send, receive, count}, type, op, comm, forward);
+Outcome scan(const void* send, void* receive, MPI_Count count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
+  return combine<kohort::InclusiveScan>(send, receive, count, type, op, 0, comm);
 }
 
-KOHORT_INTERPOSE MPI_Exscan(const void* send, void* receive, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
-  const auto forward = [&] { return PMPI_Exscan(send, receive, count, type, op, comm); };
-  return reduce({Collective::exclusive_scan, send, receive, count}, type, op, comm, forward);
+Outcome exscan(const void* send, void* receive, MPI_Count count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
+  return combine<kohort::ExclusiveScan>(send, receive, count, type, op, 0, comm);
 }
 
-KOHORT_INTERPOSE MPI_Reduce_scatter_block(const void* send, void* receive, int count, MPI_Datatype type, MPI_Op op,
-                                          MPI_Comm comm) {
-  const auto forward = [&] { return PMPI_Reduce_scatter_block(send, receive, count, type, op, comm); };
-  return reduce({Collective::reduce_scatter, send, receive, count}, type, op, comm, forward);
+Outcome reduce_scatter_block(const void* send, void* receive, MPI_Count count, MPI_Datatype type, MPI_Op op,
+                             MPI_Comm comm) {
+  return interpose(comm, Collective::reduce_scatter, [&](Session& s) {
+    const Reduction r(s, type, op);
+    if (r.forwarded != Reason::none) return r.forwarded;
+    const std::size_t each = checked_count(count);
+    scatter_results<kohort::ReduceScatter>(s, r, send, receive, each * s.size, each * s.rank, count);
+    return Reason::none;
+  });
 }
 
-KOHORT_INTERPOSE MPI_Reduce_scatter(const void* send, void* receive, const int counts[], MPI_Datatype type, MPI_Op op,
-                                    MPI_Comm comm) {
-  const auto forward = [&] { return PMPI_Reduce_scatter(send, receive, counts, type, op, comm); };
-  return reduce({Collective::reduce_scatter, send, receive, 0, 0, counts}, type, op, comm, forward);
+Outcome reduce_scatter(const void* send, void* receive, PerRank counts, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
+  return interpose(comm, Collective::reduce_scatter_v, [&](Session& s) {
+    const Reduction r(s, type, op);
+    if (r.forwarded != Reason::none) return r.forwarded;
+    require(static_cast<bool>(counts));
+    std::size_t total = 0;
+    for (int rank = 0; rank < s.size; ++rank) {
+      s.starts[rank] = total;
+      total += s.lengths[rank] = checked_count(counts[rank]);
+    }
+    scatter_results<kohort::ReduceScatterV>(s, r, send, receive, total, s.starts[s.rank], counts[s.rank]);
+    return Reason::none;
+  });
 }
+
+}  // namespace preload

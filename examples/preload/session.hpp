@@ -1,53 +1,74 @@
 #pragma once
 
-// libkohort_mpi.so defines MPI's blocking collectives, so that LD_PRELOAD puts Kohort under an unmodified program.
-// Whether a call is served depends only on what MPI requires to be the same on all ranks.
+// What the library keeps for each of the program's communicators, and how a call finds it.
 
-#include <kohort/mpi.hpp>
+#include <kohort/collective/caller.hpp>
 
-#define KOHORT_INTERPOSE extern "C" __attribute__((visibility("default"))) int
+#include "calls.hpp"
+#include "network.hpp"
 
 namespace preload {
 
 using Comm = kohort::Communicator<>;
 
-/// A copy of a communicator without its attributes, so that none of the program's callbacks runs.
-struct BareCopy {
-  MPI_Comm comm = MPI_COMM_NULL;
-
-  explicit BareCopy(MPI_Comm original) {
-    kohort::detail::check_mpi(PMPI_Comm_split(original, 0, 0, &comm), "MPI_Comm_split");
-  }
-  BareCopy(const BareCopy&) = delete;
-  BareCopy& operator=(const BareCopy&) = delete;
-  ~BareCopy() { PMPI_Comm_free(&comm); }
+struct Session {
+  Reason forwarded = Reason::none;  ///< If there is one, it holds for every call, and the rest may be empty.
+  int rank = 0;
+  int size = 0;
+  /// Some rank would outlive an error, so a rooted call's senders say first how much they send.
+  bool announces_lengths = false;
+  std::size_t long_block = 0;        ///< From this many bytes on, MPI moves a block of an all-gather or an all-to-all.
+  std::vector<std::size_t> lengths;  ///< Room for one from each rank, as is the next.
+  std::vector<std::size_t> starts;
+  std::shared_ptr<WorldNetwork> network;
+  std::unique_ptr<detail::Services> services;
+  Comm comm;
 };
 
-/// Null unless `comm` is an intracommunicator of a running MPI. The first call on one is collective.
-Comm* attached_to(MPI_Comm comm);
+/// The first call on a communicator is collective.
+Session& session_of(MPI_Comm comm);
 
-/// Hands an error to the communicator's handler, which by default ends the program.
-int report(MPI_Comm comm, const std::exception& error);
+/// Thrown before anything has been done, to leave a call to MPI. That also reports an invalid argument in its own way.
+struct Forward {
+  Reason reason;
+};
 
-void count_call(bool served);
+/// A rank was sent another length than it has room for. The call has ended, and the communicator is sound.
+struct WrongLength : std::runtime_error {
+  int code;
+  WrongLength(std::size_t room, std::size_t sent);
+};
 
-/// Runs `serve(Comm&)`, or else returns `forward()`.
-template <std::invocable Forward, std::invocable<Comm&> Serve>
-int interpose(MPI_Comm comm, bool servable, const Forward& forward, const Serve& serve) {
+/// Makes an outcome of the exception that is being handled. An error goes to the communicator's handler, which by
+/// default ends the program.
+Outcome conclude_exception(MPI_Comm comm, Session* session, kohort::Collective collective);
+
+/// Runs `serve(session)`, which may return a reason for having done nothing.
+template <std::invocable<Session&> Serve>
+Outcome interpose(MPI_Comm comm, kohort::Collective collective, const Serve& serve) {
+  Session* session = nullptr;
   try {
-    Comm* const ours = servable ? attached_to(comm) : nullptr;
-    count_call(ours != nullptr);
-    if (ours == nullptr) return forward();
-    serve(*ours);
-    return MPI_SUCCESS;
-  } catch (const std::exception& error) {
-    return report(comm, error);
+    session = &session_of(comm);
+    if (session->forwarded != Reason::none) return {session->forwarded};
+    if constexpr (std::is_void_v<decltype(serve(*session))>) return serve(*session), Outcome{};
+    else return {serve(*session)};
+  } catch (...) {
+    return conclude_exception(comm, session, collective);
   }
 }
 
-inline std::size_t checked_count(int count) {
-  if (count < 0) throw std::invalid_argument(fmt::format("kohort: a count is {}", count));
+inline void require(bool valid) {
+  if (!valid) throw Forward{Reason::invalid_argument};
+}
+
+inline std::size_t checked_count(MPI_Count count) {
+  require(count >= 0);
   return static_cast<std::size_t>(count);
+}
+
+inline bool is_root(const Session& session, int root) {
+  require(root >= 0 && root < session.size);
+  return root == session.rank;
 }
 
 }  // namespace preload

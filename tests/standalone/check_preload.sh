@@ -1,20 +1,38 @@
 #!/usr/bin/env bash
 # check_preload.sh LIBRARY PROGRAM LAUNCH...: an unmodified MPI program is served, and its mistakes are named.
+# A PROGRAM whose name ends in "fortran" is plain_mpi.F90. PRELOAD_ARGUMENT goes to the other's first run.
 set -eu
 library=$1 program=$2
 shift 2
+launch=("$@")
 fail() { printf '%s\n' "$@" && exit 1; }
 # Open MPI's tuned collectives, which would be the oracle, fail when ranks use different datatypes.
 export OMPI_MCA_coll=^tuned
 
-! readelf -d "$library" | grep -iE 'NEEDED.*(kokkos|boost|gomp|libfmt)' || fail "it needs more than MPI and the system's run time"
-! nm -D --defined-only "$library" | grep -v ' MPI_' || fail "it exports more than MPI's names"
+# served HOSTS [ARGUMENT]: the program passes, and the library counts what it expects. Sets $output.
+served() {
+  output=$("${launch[@]}" env "LD_PRELOAD=$library" KOHORT_LOG=1 "KOHORT_HOSTS=$1" "$program" "${@:2}" 2>&1) || fail "$output"
+  local expected
+  expected=$(sed -n 's/^expected: //p' <<<"$output" | sort)
+  [[ $(wc -l <<<"$expected") == 4 && $expected == $(grep -o 'kohort: rank . served.*' <<<"$output" | cut -c9- | sort) ]] ||
+    fail "$output"
+}
+
+if [[ $program == *fortran ]]; then
+  served ''
+  served 0,1,0,1 older
+  exit
+fi
+
+! readelf -d "$library" | grep -iE 'NEEDED.*(kokkos|boost|gomp|libfmt|fort)' || fail "it needs more than MPI and the system's run time"
+! nm -D --defined-only "$library" | grep -iv ' MPI_' || fail "it exports more than MPI's names"
 [[ -z $(LD_BIND_NOW=1 LD_PRELOAD=$library /bin/true 2>&1) ]] || fail "it does not load into an ordinary program"
 
-for hosts in '' 0,1,0,1; do
-  output=$("$@" env "LD_PRELOAD=$library" KOHORT_LOG=1 KOHORT_HOSTS=$hosts "$program" 2>&1) || fail "$output"
-  expected=$(sed -n 's/^expected: //p' <<<"$output" | sort)
-  [[ -n $expected && $expected == $(sed -n 's/^kohort: //p' <<<"$output" | sort) ]] || fail "$output"
+served '' "${PRELOAD_ARGUMENT:-}"
+served 0,1,0,1
+for reason in 'MPI_Allreduce: an intercommunicator' 'MPI_Alltoall: long blocks' 'MPI_Iallreduce: a non-blocking' \
+  'MPI_Allreduce: an element that' 'MPI_Allgather: an earlier call' 'MPI_Barrier: the communicator was being freed'; do
+  grep -q "kohort: rank 0 forwarded 1 of $reason" <<<"$output" || fail "$output" "no line says: $reason"
 done
 "$@" env "LD_PRELOAD=$library" "$program" mistake 2>&1 | grep 'ranks disagree on the count'
 "$@" env "LD_PRELOAD=$library" KOHORT_TIMEOUT=soon "$program" 2>&1 | grep 'KOHORT_TIMEOUT is "soon"'

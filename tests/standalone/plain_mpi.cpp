@@ -1,38 +1,22 @@
 // An MPI program that knows nothing of Kohort, to run under libkohort_mpi.so. Calls that move data are compared with
 // MPI's own, through their profiling names, and reductions with a loop. It prints what the library should count.
 
-#include <mpi.h>
+#include "plain_mpi.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdio>
+#include <ctime>
 #include <fstream>
 #include <functional>
 #include <numeric>
-#include <string>
 #include <vector>
 
 namespace {
 
-int failures = 0;
-int to_serve = 0;
-int to_forward = 0;
-
-void expect(bool passed, const std::string& what) {
-  if (!passed) std::fprintf(stderr, "wrong: %s\n", what.c_str());
-  failures += passed ? 0 : 1;
-}
-
-struct Ranks {
-  MPI_Comm comm;
-  int rank = 0;
-  int size = 0;
-
-  explicit Ranks(MPI_Comm given) : comm(given) {
-    MPI_Comm_rank(comm, &rank);
-    MPI_Comm_size(comm, &size);
-  }
-};
+thread_local int sleeps = 0;
 
 /// Four ways to say "two integers".
 struct Pair {
@@ -91,7 +75,7 @@ void move_data(const Ranks& g, int n, int way, bool in_place) {
     call(true, &theirs[room / 2], &theirs[room + room / 2]);
     expect(ours == theirs, std::string(name) + " of " + std::to_string(n) + ", way " + std::to_string(way) +
                                (in_place ? ", in place" : ""));
-    ++to_serve;
+    g.count_call();
   };
   const auto everywhere = [&](int* buffer) { return in_place ? MPI_IN_PLACE : buffer; };
   const auto at_root = [&](int* buffer) { return g.rank == root ? everywhere(buffer) : buffer; };
@@ -122,67 +106,11 @@ void move_data(const Ranks& g, int n, int way, bool in_place) {
           from.byte_places.data(), from.types.data());
 }
 
-template <class T, class Fold>
-void reduce_data(const Ranks& g, MPI_Datatype type, MPI_Op op, Fold fold, bool served) {
-  const auto given = [](int rank, int i) { return static_cast<T>((i * 7 + rank * 13) % 23 - 11); };
-  const auto run = [&](const char* name, int length, int first, int count, int operands, bool in_place,
-                       const auto& call) {
-    std::vector<T> in(length + 1);
-    for (int i = 0; i < length; ++i) in[i] = given(g.rank, i);
-    std::vector<T> out = in_place ? in : std::vector<T>(length + 1, 99);
-    std::vector<T> expected = out;
-    call(in_place ? MPI_IN_PLACE : in.data(), out.data());
-    for (int i = 0; i < count && operands > 0; ++i) {
-      expected[i] = given(0, first + i);
-      for (int rank = 1; rank < operands; ++rank) expected[i] = fold(expected[i], given(rank, first + i));
-    }
-    // In place, a reduce-scatter may leave anything after the result.
-    const int compared = in_place && length != count ? count : length + 1;
-    expect(std::equal(out.begin(), out.begin() + compared, expected.begin()),
-           std::string(name) + " of " + typeid(T).name());
-    ++(served ? to_serve : to_forward);
-  };
-  for (const int n : {0, 3, 5000})
-    for (const bool in_place : {false, true}) {
-      const int root = g.size - 1;
-      std::vector<int> counts(g.size);
-      for (int rank = 0; rank < g.size; ++rank) counts[rank] = n * ((rank + 1) % 3);
-      const auto before = [&](int rank) { return std::accumulate(counts.begin(), counts.begin() + rank, 0); };
-      run("Allreduce", n, 0, n, g.size, in_place,
-          [&](void* in, T* out) { MPI_Allreduce(in, out, n, type, op, g.comm); });
-      run("Reduce", n, 0, n, g.rank == root ? g.size : 0, in_place && g.rank == root,
-          [&](void* in, T* out) { MPI_Reduce(in, g.rank == root ? out : nullptr, n, type, op, root, g.comm); });
-      if (!served) continue;
-      run("Scan", n, 0, n, g.rank + 1, in_place, [&](void* in, T* out) { MPI_Scan(in, out, n, type, op, g.comm); });
-      run("Exscan", n, 0, n, g.rank, in_place, [&](void* in, T* out) { MPI_Exscan(in, out, n, type, op, g.comm); });
-      run("Reduce_scatter_block", n * g.size, n * g.rank, n, g.size, in_place,
-          [&](void* in, T* out) { MPI_Reduce_scatter_block(in, out, n, type, op, g.comm); });
-      run("Reduce_scatter", before(g.size), before(g.rank), counts[g.rank], g.size, in_place,
-          [&](void* in, T* out) { MPI_Reduce_scatter(in, out, counts.data(), type, op, g.comm); });
-    }
-}
-
-template <class T>
-void reduce_type(const Ranks& g, MPI_Datatype type) {
-  reduce_data<T>(g, type, MPI_SUM, std::plus<T>(), true);
-  reduce_data<T>(g, type, MPI_MIN, [](T a, T b) { return std::min(a, b); }, true);
-  reduce_data<T>(g, type, MPI_MAX, [](T a, T b) { return std::max(a, b); }, true);
-  if constexpr (std::integral<T>) {
-    reduce_data<T>(g, type, MPI_BOR, std::bit_or<T>(), true);
-    reduce_data<T>(g, type, MPI_BAND, std::bit_and<T>(), true);
-  }
-}
-
 int shared_segments() {
   std::ifstream maps("/proc/self/maps");
   int count = 0;
   for (std::string line; std::getline(maps, line);) count += line.find("memfd:kohort") != std::string::npos ? 1 : 0;
   return count;
-}
-
-void barrier(MPI_Comm comm) {
-  MPI_Barrier(comm);
-  ++to_serve;
 }
 
 /// A send that is still pending must move on while its rank waits in a collective.
@@ -191,10 +119,113 @@ void overlap_with_messages(const Ranks& g) {
   MPI_Request request = MPI_REQUEST_NULL;
   if (g.rank == 0) MPI_Isend(large.data(), 1 << 18, MPI_INT, 1, 0, g.comm, &request);
   if (g.rank == 1) MPI_Recv(large.data(), 1 << 18, MPI_INT, 0, 0, g.comm, MPI_STATUS_IGNORE);
-  barrier(g.comm);
+  g.barrier();
   MPI_Wait(&request, MPI_STATUS_IGNORE);
   expect(large.back() == (g.rank == 1 ? 0 : g.rank), "a message around a barrier");
 }
+
+/// A rank that waits must go on serving one-sided calls at once, so it may not sleep however long it waits.
+void access_a_waiting_rank(const Ranks& g) {
+  int* counter = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, g.comm, static_cast<void*>(&counter), &window);
+  *counter = 0;
+  g.barrier();
+  if (g.rank == 0) {
+    usleep(100000);
+    MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window);
+    for (int expected = 0, one = 1, found = -1; expected < 5; ++expected) {
+      MPI_Fetch_and_op(&one, &found, MPI_INT, 1, 0, MPI_SUM, window);
+      MPI_Win_flush(1, window);
+      expect(found == expected, "a counter on a rank that waits");
+    }
+    MPI_Win_unlock(1, window);
+  }
+  const int before = sleeps;
+  g.barrier();
+  expect(sleeps == before, "a rank slept in a barrier");
+  MPI_Win_free(&window);
+}
+
+/// Ranks order a duplication and another communicator's first call differently.
+void connect_during_a_duplication(const Ranks& world) {
+  MPI_Comm fresh = MPI_COMM_NULL, copy = MPI_COMM_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Comm_dup(world.comm, &fresh);
+  if (world.rank == 0) MPI_Comm_idup(world.comm, &copy, &request);
+  Ranks(fresh).barrier();
+  if (world.rank != 0) MPI_Comm_idup(world.comm, &copy, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  move_data(Ranks(copy), 2, 1, false);
+  MPI_Comm_free(&copy);
+  MPI_Comm_free(&fresh);
+}
+
+/// MPICH has room for about 2,000, so the library may not take one for each.
+void keep_many_communicators(const Ranks& world, int count) {
+  std::vector<MPI_Comm> copies(count);
+  for (MPI_Comm& copy : copies) {
+    MPI_Comm_dup(world.comm, &copy);
+    Ranks(copy).barrier();
+  }
+  for (MPI_Comm& copy : copies) MPI_Comm_free(&copy);
+}
+
+/// Blocks of 4 MiB go to MPI. With counts, only that from the first rank to the last does.
+void move_long_blocks(const Ranks& g) {
+  constexpr int n = 1 << 20;
+  std::vector<int> in(n * g.size), out(n * g.size, -1), sent(g.size, 1), received(g.size, 1), places(g.size);
+  std::iota(in.begin(), in.end(), g.rank << 24);
+  for (int rank = 0; rank < g.size; ++rank) places[rank] = rank * n;
+  if (g.rank == 0) sent.back() = n;
+  if (g.rank == g.size - 1) received.front() = n;
+  MPI_Alltoallv(in.data(), sent.data(), places.data(), MPI_INT, out.data(), received.data(), places.data(), MPI_INT,
+                g.comm);
+  ++to_serve;
+  for (int rank = 0; rank < g.size; ++rank)
+    expect(out[rank * n + received[rank] - 1] == (rank << 24) + g.rank * n + received[rank] - 1, "a long Alltoallv");
+  MPI_Alltoall(in.data(), n, MPI_INT, out.data(), n, MPI_INT, g.comm);
+  expect(out.back() == ((g.size - 1) << 24) + (g.rank + 1) * n - 1, "a long Alltoall");
+  MPI_Allgather(in.data(), n, MPI_INT, out.data(), n, MPI_INT, g.comm);
+  expect(out.back() == ((g.size - 1) << 24) + n - 1, "a long Allgather");
+  to_forward += 2;
+}
+
+/// A request of MPI's is pending while a call is served.
+void mix_with_requests(const Ranks& g) {
+  int total = 1;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Iallreduce(MPI_IN_PLACE, &total, 1, MPI_INT, MPI_SUM, g.comm, &request);
+  ++to_forward;
+  if (g.rank == 0) MPI_Wait(&request, MPI_STATUS_IGNORE);
+  g.barrier();
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  expect(total == g.size, "a non-blocking sum");
+}
+
+#if MPI_VERSION >= 4
+/// The last rank makes the same calls with ordinary counts.
+void use_large_counts(const Ranks& g) {
+  const bool large = g.rank != g.size - 1;
+  MPI_Datatype two = MPI_DATATYPE_NULL;
+  MPI_Type_contiguous_c(2, MPI_INT, &two);
+  MPI_Type_commit(&two);
+  const int mine[] = {g.rank, -g.rank};
+  std::vector<int> all(2 * g.size), counts(g.size, 1), places(g.size);
+  std::iota(places.rbegin(), places.rend(), 0);
+  const std::vector<MPI_Count> large_counts(g.size, 1);
+  const std::vector<MPI_Aint> large_places(places.begin(), places.end());
+  if (large) MPI_Allgatherv_c(mine, 1, two, all.data(), large_counts.data(), large_places.data(), two, g.comm);
+  else MPI_Allgatherv(mine, 1, two, all.data(), counts.data(), places.data(), two, g.comm);
+  expect(all[0] == g.size - 1 && all[1] == 1 - g.size, "Allgatherv_c");
+  int total = 0;
+  if (large) MPI_Reduce_scatter_c(counts.data(), &total, large_counts.data(), MPI_INT, MPI_SUM, g.comm);
+  else MPI_Reduce_scatter(counts.data(), &total, counts.data(), MPI_INT, MPI_SUM, g.comm);
+  expect(total == g.size, "Reduce_scatter_c");
+  to_serve += 2;
+  MPI_Type_free(&two);
+}
+#endif
 
 /// The program's attribute is never copied behind its back, and its callback may make a call.
 void use_attributes(const Ranks& world) {
@@ -208,7 +239,7 @@ void use_attributes(const Ranks& world) {
   MPI_Comm part = MPI_COMM_NULL;
   MPI_Comm_split(world.comm, 0, 0, &part);
   MPI_Comm_set_attr(part, key, nullptr);
-  barrier(part);
+  Ranks(part).barrier();
   MPI_Comm_free(&part);
   MPI_Comm_free_keyval(&key);
 }
@@ -223,6 +254,7 @@ void move_a_huge_element(const Ranks& g) {
   std::vector<int> data(2 * half);
   if (g.rank == 0) std::iota(data.begin(), data.end(), 0);
   MPI_Bcast(data.data(), 1, type, 0, g.comm);
+  ++to_serve;
   expect(g.rank == 0 || (data[0] == half && data[half + 1] == 1 && data.back() == half - 1), "a huge element");
   MPI_Type_free(&type);
 }
@@ -236,6 +268,12 @@ void use_other_communicators(const Ranks& world) {
     move_data(Ranks(part), 5, round, false);
     MPI_Comm_free(&part);
   }
+  MPI_Comm lenient = MPI_COMM_NULL;  // on which lengths are announced
+  MPI_Comm_dup(world.comm, &lenient);
+  if (world.rank == 1) MPI_Comm_set_errhandler(lenient, MPI_ERRORS_RETURN);
+  for (int way = 0; way < 6; ++way) move_data(Ranks(lenient), way * way * 200, way, way % 3 == 1);
+  MPI_Comm_free(&lenient);
+  connect_during_a_duplication(world);
   expect(shared_segments() == segments, "memory of freed communicators");
 
   MPI_Comm half = MPI_COMM_NULL;
@@ -253,24 +291,31 @@ void use_other_communicators(const Ranks& world) {
 
 }  // namespace
 
+/// Takes the place of the C library's, for the preloaded library too.
+extern "C" int nanosleep(const timespec* duration, timespec* remaining) {
+  ++sleeps;
+  return static_cast<int>(syscall(SYS_nanosleep, duration, remaining));
+}
+
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   const Ranks world(MPI_COMM_WORLD);
   const std::string extra = argc > 1 ? argv[1] : "";
   if (extra == "mistake") MPI_Bcast(&argc, world.rank == 0 ? 1 : 2, MPI_BYTE, 0, world.comm);
   if (extra == "huge") move_a_huge_element(world);  // 4 GiB a rank
-  barrier(world.comm);
+  if (extra == "many") keep_many_communicators(world, 1500);
+  world.barrier();
+  access_a_waiting_rank(world);
+  mix_with_requests(world);
   overlap_with_messages(world);
   for (int way = 0; way < 16; ++way)
     for (const bool in_place : {false, true}) move_data(world, way % 5 == 4 ? 6000 : way % 5 * 3, way, in_place);
-  reduce_type<double>(world, MPI_DOUBLE);
-  reduce_type<float>(world, MPI_FLOAT);
-  reduce_type<int>(world, MPI_INT);
-  reduce_type<long long>(world, MPI_LONG_LONG);
-  reduce_type<unsigned>(world, MPI_UNSIGNED);
-  reduce_type<std::uint64_t>(world, MPI_UINT64_T);
-  reduce_data<double>(world, MPI_DOUBLE, MPI_PROD, std::multiplies<>(), false);
-  reduce_data<long double>(world, MPI_LONG_DOUBLE, MPI_SUM, std::plus<>(), false);
+  move_long_blocks(world);
+#if MPI_VERSION >= 4
+  use_large_counts(world);
+#endif
+  reduce_everything(world);
+  survive_mistakes(world);
   use_other_communicators(world);
   move_data(Ranks(MPI_COMM_SELF), 3, 7, false);
   std::printf("expected: rank %d served %d calls and forwarded %d\n", world.rank, to_serve, to_forward);
