@@ -5,7 +5,6 @@
 #include <climits>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "datatype.hpp"
 #include "session.hpp"
@@ -19,17 +18,25 @@ inline Datatype checked_type(MPI_Datatype type) {
   return Datatype::of(type);
 }
 
-/// Memory for the length of a call, which is on the stack if it is short.
+/// Memory for the length of a call, which is on the stack if it is little. Allocating would double a short call's time.
+template <class T = std::byte, std::size_t Few = 256>
 class Scratch {
  public:
-  explicit Scratch(std::size_t length)
-      : heap_(length > sizeof few_ ? std::make_unique_for_overwrite<std::byte[]>(length) : nullptr), length_(length) {}
-  [[nodiscard]] Bytes bytes() { return {heap_ ? heap_.get() : few_, length_}; }
+  explicit Scratch(std::size_t size = 0) { take(size); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  /// What it held is lost.
+  std::span<T> take(std::size_t size) {
+    if (size > Few) heap_ = std::make_unique_for_overwrite<T[]>(size);
+    return span_ = {size > Few ? heap_.get() : few_, size};
+  }
+  [[nodiscard]] const std::span<T>& span() const { return span_; }
 
  private:
-  alignas(std::max_align_t) std::byte few_[256];
-  std::unique_ptr<std::byte[]> heap_;
-  std::size_t length_;
+  alignas(std::max_align_t) T few_[Few];
+  std::unique_ptr<T[]> heap_;
+  std::span<T> span_;
 };
 
 /// `count` elements at an address, which is an integer because it may count from MPI_BOTTOM.
@@ -41,10 +48,12 @@ struct Run {
   [[nodiscard]] std::size_t bytes() const { return count * type.size; }
   [[nodiscard]] std::byte* data() const { return reinterpret_cast<std::byte*>(address); }
 
+  [[nodiscard]] bool is_dense() const { return type.dense || (count == 1 && type.dense_alone); }
+
   /// To or from the packed form.
   void convert(std::byte* packed, bool packing) const {
     if (bytes() == 0) return;
-    if (type.dense)
+    if (is_dense())
       return static_cast<void>(std::memcpy(packing ? packed : data(), packing ? data() : packed, bytes()));
     for (std::size_t done = 0, n = 0; done < count; done += n) {
       n = std::clamp<std::size_t>(INT_MAX / type.size, 1, count - done);
@@ -86,14 +95,15 @@ struct Run {
 class Side {
  public:
   /// One that this rank does not use.
-  Side() = default;
+  Side() {}  // NOLINT(modernize-use-equals-default): `Side()` would then clear the scratch memory
 
   /// `blocks` of `count` elements each, one after another.
-  Side(const void* buffer, MPI_Count count, MPI_Datatype type, int blocks = 1)
-      : whole_(Run{reinterpret_cast<std::intptr_t>(buffer), checked_count(count) * blocks, checked_type(type)}),
-        block_bytes_(count * whole_->type.size) {
+  Side(const void* buffer, MPI_Count count, MPI_Datatype type, int blocks = 1) {
     require(buffer != MPI_IN_PLACE);
-    if (whole_->type.dense) bytes_ = {whole_->data(), whole_->bytes()};
+    const Run& whole =
+        runs_.take(1)[0] = {reinterpret_cast<std::intptr_t>(buffer), checked_count(count) * blocks, checked_type(type)};
+    block_bytes_ = count * whole.type.size;
+    if (whole.is_dense()) bytes_ = {whole.data(), whole.bytes()};
     else stage();
   }
 
@@ -101,27 +111,28 @@ class Side {
   Side(const void* buffer, PerRank counts, PerRank displacements, MPI_Datatype type, int ranks) {
     require(buffer != MPI_IN_PLACE && counts && displacements);
     const Datatype described = checked_type(type);
-    runs_.reserve(ranks);
+    const std::span runs = runs_.take(ranks);
     for (int r = 0; r < ranks; ++r)
-      runs_.push_back({reinterpret_cast<std::intptr_t>(buffer) + displacements[r] * described.extent,
-                       checked_count(counts[r]), described});
+      runs[r] = {reinterpret_cast<std::intptr_t>(buffer) + displacements[r] * described.extent,
+                 checked_count(counts[r]), described};
     place_runs();
   }
 
   /// Each with a type of its own, at so many bytes from the buffer.
   Side(const void* buffer, PerRank counts, PerRank displacements, const MPI_Datatype* types, int ranks) {
     require(buffer != MPI_IN_PLACE && counts && displacements && types != nullptr);
-    runs_.reserve(ranks);
+    const std::span runs = runs_.take(ranks);
     for (int r = 0; r < ranks; ++r)
-      runs_.push_back({reinterpret_cast<std::intptr_t>(buffer) + displacements[r], checked_count(counts[r]),
-                       checked_type(counts[r] != 0 ? types[r] : MPI_BYTE)});
+      runs[r] = {reinterpret_cast<std::intptr_t>(buffer) + displacements[r], checked_count(counts[r]),
+                 checked_type(counts[r] != 0 ? types[r] : MPI_BYTE)};
     place_runs();
   }
 
   [[nodiscard]] Bytes bytes() const { return bytes_; }
   [[nodiscard]] auto blocks() const { return kohort::displaced(counts_, starts_); }
   [[nodiscard]] Bytes block(int rank) const {
-    return whole_ ? bytes_.subspan(rank * block_bytes_, block_bytes_) : bytes_.subspan(starts_[rank], counts_[rank]);
+    return counts_.empty() ? bytes_.subspan(rank * block_bytes_, block_bytes_)
+                           : bytes_.subspan(starts_[rank], counts_[rank]);
   }
 
   /// Leaves a block out of `blocks()`.
@@ -130,52 +141,57 @@ class Side {
   /// Makes the program's data appear in `bytes()`. MPI lets the blocks of the `other` side lie in the gaps of this
   /// side's.
   Bytes read(Bytes other = {}) {
-    const auto footprint = [](Bytes range) { return kohort::detail::Footprint::of(range.data(), range.size()); };
-    if (!copy_ && footprint(bytes_).meets(footprint(other))) stage();
-    convert(true);
+    const auto footprint = [](Bytes range) { return detail::Footprint::of(range.data(), range.size()); };
+    if (!staged_ && footprint(bytes_).meets(footprint(other))) stage();
+    if (staged_) convert(true);
     return bytes_;
   }
 
   /// The reverse.
-  void write() const { convert(false); }
+  void write() const {
+    if (staged_) convert(false);
+  }
 
  private:
+  static constexpr std::size_t few_ranks = 16;
+
   void place_runs() {
+    const std::span runs = runs_.span();
+    const std::span tables = tables_.take(2 * runs.size());
+    counts_ = tables.first(runs.size());
+    starts_ = tables.last(runs.size());
     std::intptr_t first = INTPTR_MAX;
     std::size_t length = 0;
-    counts_.reserve(runs_.size());
-    starts_.reserve(runs_.size());
-    for (const Run& run : runs_) {
-      counts_.push_back(run.bytes());
+    for (const Run& run : runs)
       if (run.bytes() > 0) first = std::min(first, run.address);
+    for (std::size_t r = 0; r < runs.size(); ++r) {
+      counts_[r] = runs[r].bytes();
+      starts_[r] = counts_[r] > 0 ? runs[r].address - first : 0;
+      length = std::max(length, starts_[r] + counts_[r]);
     }
-    for (const Run& run : runs_) {
-      starts_.push_back(run.bytes() > 0 ? run.address - first : 0);
-      length = std::max(length, starts_.back() + run.bytes());
-    }
-    if (std::any_of(runs_.begin(), runs_.end(), [](const Run& run) { return !run.type.dense; })) stage();
+    if (!std::ranges::all_of(runs, &Run::is_dense)) stage();
     else if (length > 0) bytes_ = {reinterpret_cast<std::byte*>(first), length};
   }
 
-  void stage() {
-    std::size_t length = whole_ ? whole_->bytes() : 0;
-    for (std::size_t r = 0; r < runs_.size(); ++r) starts_[r] = std::exchange(length, length + counts_[r]);
-    copy_ = std::make_unique_for_overwrite<std::byte[]>(length);
-    bytes_ = {copy_.get(), length};
+  [[gnu::noinline]] void stage() {
+    std::size_t length = counts_.empty() ? runs_.span()[0].bytes() : 0;
+    for (std::size_t r = 0; r < counts_.size(); ++r) starts_[r] = std::exchange(length, length + counts_[r]);
+    bytes_ = copy_.take(length);
+    staged_ = true;
   }
 
-  void convert(bool packing) const {
-    if (!copy_) return;
-    if (whole_) whole_->convert(copy_.get(), packing);
-    for (std::size_t r = 0; r < runs_.size(); ++r) runs_[r].convert(copy_.get() + starts_[r], packing);
+  [[gnu::noinline]] void convert(bool packing) const {
+    for (std::size_t r = 0; r < runs_.span().size(); ++r)
+      runs_.span()[r].convert(bytes_.data() + (starts_.empty() ? 0 : starts_[r]), packing);
   }
 
-  std::optional<Run> whole_;
+  Scratch<Run, few_ranks> runs_;  ///< One for all the blocks, if they have one length.
   std::size_t block_bytes_ = 0;
-  std::vector<Run> runs_;
-  std::vector<std::size_t> counts_;
-  std::vector<std::size_t> starts_;
-  std::unique_ptr<std::byte[]> copy_;
+  Scratch<std::size_t, 2 * few_ranks> tables_;
+  std::span<std::size_t> counts_;
+  std::span<std::size_t> starts_;
+  Scratch<> copy_;
+  bool staged_ = false;
   Bytes bytes_;
 };
 

@@ -26,7 +26,8 @@ struct Datatype {
   MPI_Datatype handle;
   std::size_t size;
   MPI_Aint extent;
-  bool dense;  ///< Its memory is its packed form.
+  bool dense;        ///< Its memory is its packed form.
+  bool dense_alone;  ///< That of one element is, as with MPI_DOUBLE_INT, whose padding comes last.
 
   /// `type` is not MPI_DATATYPE_NULL.
   static Datatype of(MPI_Datatype type) {
@@ -37,9 +38,13 @@ struct Datatype {
     MPI_Aint lower = 0, span = 0;
     PMPI_Type_size_x(type, &bytes);
     PMPI_Type_get_extent(type, &lower, &span);
+    const bool named = combiner_of(type) == MPI_COMBINER_NAMED;
+    MPI_Aint true_lower = 0, true_span = -1;
+    if (named) PMPI_Type_get_true_extent(type, &true_lower, &true_span);
     const Datatype described{type, static_cast<std::size_t>(bytes), span,
-                             lower == 0 && span == bytes && in_order(type)};
-    if (combiner_of(type) == MPI_COMBINER_NAMED) last_named = described;
+                             lower == 0 && span == bytes && (named || in_order(type)),
+                             true_lower == 0 && true_span == bytes};
+    if (named) last_named = described;
     return described;
   }
 

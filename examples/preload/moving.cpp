@@ -34,7 +34,7 @@ Bytes bytes_of(std::vector<std::size_t>& lengths) { return std::as_writable_byte
 template <std::invocable<Bytes> Call>
 void receive_into(Bytes room, std::size_t sent, const Call& call) {
   if (sent == room.size()) return call(room);
-  call(Scratch(sent).bytes());
+  call(Scratch<>(sent).span());
   throw WrongLength(room.size(), sent);
 }
 
@@ -42,7 +42,8 @@ void receive_into(Bytes room, std::size_t sent, const Call& call) {
 void gather_announced(Session& s, Bytes mine, const Side& all, int root) {
   std::size_t length = mine.size();
   gather_bytes(s, bytes_of(length), bytes_of(s.lengths), root);
-  const Blocks blocks = kohort::displaced(s.lengths, s.starts);
+  const std::span<std::size_t> lengths(s.lengths), starts(s.starts);
+  const Blocks blocks = kohort::displaced(lengths, starts);
   int wrong = -1;
   for (int r = 0; s.rank == root && r < s.size; ++r) {
     s.starts[r] = all.block(r).data() - all.bytes().data();
@@ -50,7 +51,7 @@ void gather_announced(Session& s, Bytes mine, const Side& all, int root) {
   }
   if (wrong < 0) return gather_blocks(s, mine, all.bytes(), blocks, root);
   std::exclusive_scan(s.lengths.begin(), s.lengths.end(), s.starts.begin(), std::size_t{0});
-  gather_blocks(s, mine, Scratch(s.starts.back() + s.lengths.back()).bytes(), blocks, root);
+  gather_blocks(s, mine, Scratch<>(s.starts.back() + s.lengths.back()).span(), blocks, root);
   throw WrongLength(all.block(wrong).size(), s.lengths[wrong]);
 }
 
@@ -145,9 +146,7 @@ Outcome transpose(const void* send, PerRank send_counts, PerRank send_places, Ty
   });
 }
 
-bool is_long(const Session& s, MPI_Count count, MPI_Datatype type) {
-  return checked_count(count) * checked_type(type).size >= s.long_block;
-}
+std::size_t length_of(MPI_Count count, MPI_Datatype type) { return checked_count(count) * checked_type(type).size; }
 
 }  // namespace
 
@@ -212,7 +211,7 @@ Outcome scatterv(const void* send, PerRank send_counts, PerRank send_places, MPI
 Outcome allgather(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive, MPI_Count count,
                   MPI_Datatype type, MPI_Comm comm) {
   return interpose(comm, Collective::all_gather, [&](Session& s) {
-    if (is_long(s, count, type)) return Reason::long_blocks;
+    if (length_of(count, type) >= s.long_gathered_block) return Reason::long_blocks;
     Side all(receive, count, type, s.size);
     collect(s, send, send_count, send_type, all, [&](Bytes mine) { kohort::all_gather(s.comm, mine, all.bytes()); });
     return Reason::none;
@@ -225,7 +224,7 @@ Outcome allgatherv(const void* send, MPI_Count send_count, MPI_Datatype send_typ
     require(static_cast<bool>(counts));
     std::size_t total = 0;
     for (int r = 0; r < s.size; ++r) total += checked_count(counts[r]);
-    if (total * checked_type(type).size / s.size >= s.long_block) return Reason::long_blocks;
+    if (total * checked_type(type).size / s.size >= s.long_gathered_block) return Reason::long_blocks;
     Side all(receive, counts, places, type, s.size);
     collect(s, send, send_count, send_type, all,
             [&](Bytes mine) { kohort::all_gather_v(s.comm, mine, all.bytes(), all.blocks()); });
@@ -237,7 +236,7 @@ Outcome alltoall(const void* send, MPI_Count send_count, MPI_Datatype send_type,
                  MPI_Datatype type, MPI_Comm comm) {
   return interpose(comm, Collective::all_to_all, [&](Session& s) {
     // In place, which all ranks then are, MPI must copy twice too.
-    if (send != MPI_IN_PLACE && is_long(s, count, type)) return Reason::long_blocks;
+    if (send != MPI_IN_PLACE && length_of(count, type) >= s.long_block) return Reason::long_blocks;
     Side out(receive, count, type, s.size);
     Side in = send == MPI_IN_PLACE ? Side() : Side(send, send_count, send_type, s.size);
     kohort::all_to_all(s.comm, send == MPI_IN_PLACE ? out.read() : in.read(out.bytes()), out.bytes());

@@ -47,24 +47,39 @@ struct Reduction {
   }
 };
 
-/// Runs a call that is one short piece for each peer, as a typed call would. False if it is not such a one.
+/// Runs a call that is one piece for each peer, as `run_short` does a typed one. False if it is not such a one.
+template <kohort::CollectiveTag Tag>
 bool run_short(detail::State& state, const detail::Operation& op) {
   detail::Channel& channel = *state.host;
   detail::Endpoint& endpoint = channel.endpoint;
   const std::size_t unit = op.in.element_bytes;
   const std::size_t block = op.call.width() * unit;
-  if (op.refusal || block > detail::short_message_bytes || std::max(block, unit) >= channel.settings.short_below ||
-      block >= channel.settings.obvious_below[static_cast<int>(op.collective)] || endpoint.rank_status->failed())
+  if (op.refusal || std::max(block, unit) >= channel.settings.short_below ||
+      block >= channel.settings.obvious_below[static_cast<int>(Tag::id)] || endpoint.rank_status->failed())
     return false;
-  if (endpoint.proxy_queue != nullptr &&
-      (!detail::suits_inline_relay(endpoint, block, true) || endpoint.collectives != nullptr))
+  const bool relayed = endpoint.proxy_queue != nullptr;
+  if (relayed && (!detail::is_relayed_short<Tag> || !detail::suits_inline_relay(endpoint, block, true) ||
+                  endpoint.collectives != nullptr))
     return false;
+  constexpr kohort::algorithm::OneShot one_shot;
+  if (detail::needs_of<Tag>(one_shot, {}).scratch * block > channel.memory.scratch_bytes) return false;
   const Signature signature =
       Signature(op.signature).set(Signature::algorithm(), detail::name_hash<kohort::algorithm::OneShot>);
   const std::uint64_t number = endpoint.history->begin(signature);
-  const detail::ShortCall call{op.call.width(), unit, op.call.root, op.in.data, op.out.data, op.reducer, op.fold};
-  if (!detail::aborting_on_throw(state, [&] { return channel.execute_short(channel, call, number, signature); }))
-    state.throw_failure();
+  const bool done = detail::aborting_on_throw(state, [&] {
+    if (relayed)
+      return channel.execute_short(channel, {op.call.width(), unit, 0, op.in.data, op.out.data, op.reducer, op.fold},
+                                   number, signature);
+    constexpr bool one_way = detail::OneOf<Tag, kohort::InclusiveScan, kohort::ExclusiveScan>;
+    detail::OnePieceExecutor<detail::Alone, detail::NearLink, detail::ErasedMoves, one_way> executor(
+        {channel, {endpoint, 0}, {number, signature}}, {{endpoint}, unit, op.reducer, op.fold}, op.in.data,
+        op.out.data);
+    one_shot.schedule(Tag{}, detail::even_call(Tag::id, {endpoint.rank, endpoint.size}, op.call.width(), op.call.root),
+                      executor);
+    if (!executor.failed()) endpoint.history->finish(number);
+    return !executor.failed();
+  });
+  if (!done) state.throw_failure();
   return true;
 }
 
@@ -87,7 +102,7 @@ void run(Session& s, const Reduction& r, Bytes in, Bytes out, int root = 0) {
     op.refusal = detail::lay_out_uneven(op, {s.rank, s.size}, root, false, {s.starts.data(), s.lengths.data()}, {});
   } else {
     op.refusal = detail::lay_out_even(op, {s.rank, s.size}, root, false);
-    if (run_short(state, op)) return;
+    if (run_short<Tag>(state, op)) return;
   }
   const kohort::Policy<> policy{};
   if (!op.refusal) op.refusal = detail::choose<Tag>(op, *state.host, policy, r.ordered, false, false, true);
@@ -104,10 +119,14 @@ Outcome combine(const void* send, void* receive, MPI_Count count, MPI_Datatype t
     constexpr bool rooted = std::same_as<Tag, kohort::Reduce>;
     const bool has_result = rooted ? is_root(s, root) : !std::same_as<Tag, kohort::ExclusiveScan> || s.rank != 0;
     require(!rooted || has_result || send != MPI_IN_PLACE);
+    // Between two ranks, an exclusive scan only moves a block.
+    if (std::same_as<Tag, kohort::ExclusiveScan> && s.size == 2 &&
+        checked_count(count) * r.element_bytes() >= s.long_block)
+      return Reason::long_blocks;
     Side in(send == MPI_IN_PLACE ? receive : send, count, type);
     const Side out = has_result ? Side(receive, count, type) : Side();
-    Scratch unused(has_result || rooted ? 0 : in.bytes().size());
-    run<Tag>(s, r, in.read(), has_result ? out.bytes() : unused.bytes(), root);
+    Scratch<> unused(has_result || rooted ? 0 : in.bytes().size());
+    run<Tag>(s, r, in.read(), has_result ? out.bytes() : unused.span(), root);
     out.write();
     return Reason::none;
   });
@@ -121,9 +140,9 @@ void scatter_results(Session& s, const Reduction& r, const void* send, void* rec
   const Side out(receive, count, r.user.type.handle);
   // MPI_IN_PLACE puts the result at the start of the input, which peers still need, and leaves the rest.
   const bool detours = first != 0 && !out.bytes().empty() && out.bytes().data() == in.bytes().data();
-  Scratch detour(detours ? out.bytes().size() : 0);
-  run<Tag>(s, r, in.read(), detours ? detour.bytes() : out.bytes());
-  std::ranges::copy(detour.bytes(), out.bytes().begin());
+  Scratch<> detour(detours ? out.bytes().size() : 0);
+  run<Tag>(s, r, in.read(), detours ? detour.span() : out.bytes());
+  std::ranges::copy(detour.span(), out.bytes().begin());
   out.write();
 }
 
@@ -169,11 +188,14 @@ Outcome reduce_scatter(const void* send, void* receive, PerRank counts, MPI_Data
     if (r.forwarded != Reason::none) return r.forwarded;
     require(static_cast<bool>(counts));
     std::size_t total = 0;
+    bool even = true;
     for (int rank = 0; rank < s.size; ++rank) {
       s.starts[rank] = total;
       total += s.lengths[rank] = checked_count(counts[rank]);
+      even = even && s.lengths[rank] == s.lengths[0];
     }
-    scatter_results<kohort::ReduceScatterV>(s, r, send, receive, total, s.starts[s.rank], counts[s.rank]);
+    (even ? scatter_results<kohort::ReduceScatter>
+          : scatter_results<kohort::ReduceScatterV>)(s, r, send, receive, total, s.starts[s.rank], counts[s.rank]);
     return Reason::none;
   });
 }

@@ -13,7 +13,9 @@ namespace {
 using kohort::Collective;
 using kohort::ErrorCode;
 
-constexpr std::size_t usual_long_block = std::size_t{1} << 20;
+// With idle buffers, one copy by MPI beats two by Kohort from about here on. An all-gather shares its first copy.
+constexpr std::size_t usual_long_block = std::size_t{128} << 10;
+constexpr std::size_t usual_long_gathered_block = std::size_t{2} << 20;
 
 /// It moves on whenever a communicator is freed, since MPI may then reuse the handle.
 std::atomic<std::uint64_t> generation{1};
@@ -92,8 +94,8 @@ bool outlives_errors(MPI_Comm comm) {
 
 /// What a rank brings to a session.
 struct Terms {
-  std::size_t long_block;
-  int first_tag;  ///< Negative if it has none left.
+  std::size_t long_block;  ///< 0 for the usual.
+  int first_tag;           ///< Negative if it has none left.
   int outlives_errors;
 };
 
@@ -107,16 +109,18 @@ void connect(Session& s, MPI_Comm comm, const std::vector<int>& in_world) {
   std::unique_ptr<detail::State> state;
   detail::Setup("mpi::connect", s.rank, votes, exchange).run([&](const detail::Exchange& everyone) {
     const detail::Variable<> long_block("KOHORT_FORWARD_BYTES");
-    const Terms mine{long_block ? long_block.bytes() : usual_long_block,
+    const Terms mine{long_block ? std::max<std::size_t>(long_block.bytes(), 1) : 0,
                      reserve_tags(WorldNetwork::tags_each).value_or(-1), outlives_errors(comm) ? 1 : 0};
     std::vector<int> first_tags;
-    s.long_block = mine.long_block;
+    std::size_t asked = 0;
     for (const Terms& terms : detail::exchange_all(everyone, s.size, mine)) {
       if (terms.first_tag < 0) throw kohort::Error(ErrorCode::unavailable, "a rank has used up MPI's tags");
       first_tags.push_back(terms.first_tag);
-      s.long_block = std::max<std::size_t>(std::min(s.long_block, terms.long_block), 1);
+      asked = std::max(asked, terms.long_block);
       s.announces_lengths = s.announces_lengths || terms.outlives_errors != 0;
     }
+    s.long_block = asked != 0 ? asked : usual_long_block;
+    s.long_gathered_block = asked != 0 ? asked : usual_long_gathered_block;
     s.lengths.resize(s.size);
     s.starts.resize(s.size);
     s.network = std::make_shared<WorldNetwork>(comm, s.rank, in_world, std::move(first_tags));
@@ -128,10 +132,7 @@ void connect(Session& s, MPI_Comm comm, const std::vector<int>& in_world) {
     s.services = std::make_unique<Sleepless>(*state);
   });
   state->locals.services = s.services.get();
-  // Short reductions without types go this way on one host too.
-  state->host->execute_short = detail::relayed_one_shot(
-      detail::TagList<kohort::AllReduce, kohort::Barrier, kohort::Broadcast, kohort::AllGather, kohort::Reduce,
-                      kohort::ReduceScatter, kohort::InclusiveScan, kohort::ExclusiveScan>{});
+  state->host->execute_short = detail::relayed_one_shot(detail::RelayedTags{});
   s.comm = detail::Access::make<Comm>(std::move(state));
 }
 

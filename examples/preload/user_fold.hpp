@@ -30,8 +30,8 @@ struct UserFold {
     // MPI puts a result in place of the right operand, so each is copied first: to two spares in turn, or to `to`.
     const auto [lowest, span] = footprint(count);
     const std::size_t pitch = detail::round_up(span, alignof(std::max_align_t));
-    Scratch spares(type.dense && last == 1 && to != operand(0) ? 0 : 2 * pitch);
-    const auto spare = [&, origin = reinterpret_cast<std::intptr_t>(spares.bytes().data()) - lowest](int k) {
+    Scratch<> spares(type.dense && last == 1 && to != operand(0) ? 0 : 2 * pitch);
+    const auto spare = [&, origin = reinterpret_cast<std::intptr_t>(spares.span().data()) - lowest](int k) {
       return Run{origin + static_cast<std::intptr_t>(k % 2 * pitch), count, type};
     };
     const auto packed = [&](std::byte* data) { return Run{reinterpret_cast<std::intptr_t>(data), count, type}; };

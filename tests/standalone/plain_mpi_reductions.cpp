@@ -147,7 +147,7 @@ struct Reduction {
   }
 
   void thoroughly() const {
-    for (const int n : {0, 3, 5000})
+    for (const int n : {0, 1, 40, 5000})
       for (const bool in_place : {false, true}) every_call(n, in_place);
   }
 };
@@ -161,7 +161,7 @@ void reduce_type(const Ranks& g, const Elements& e, const std::vector<MPI_Op>& o
     MPI_Type_get_name(type, name, &length);
     for (std::size_t k = 0; k < ops.size(); ++k) {
       const Reduction reduction{g, e, type, ops[k], std::string(name) + ", operator " + std::to_string(k)};
-      reduction.all_reduce(3, false);
+      reduction.all_reduce(k % 2 == 0 ? 3 : 1, false);
       reduction.all_reduce(301, true);
     }
   }
