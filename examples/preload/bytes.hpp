@@ -13,6 +13,10 @@ namespace preload {
 
 using Bytes = std::span<std::byte>;
 
+inline bool meet(Bytes a, Bytes b) {
+  return detail::Footprint::of(a.data(), a.size()).meets(detail::Footprint::of(b.data(), b.size()));
+}
+
 inline Datatype checked_type(MPI_Datatype type) {
   require(type != MPI_DATATYPE_NULL && type != MPI_Datatype{});
   return Datatype::of(type);
@@ -98,10 +102,12 @@ class Side {
   Side() {}  // NOLINT(modernize-use-equals-default): `Side()` would then clear the scratch memory
 
   /// `blocks` of `count` elements each, one after another.
-  Side(const void* buffer, MPI_Count count, MPI_Datatype type, int blocks = 1) {
+  Side(const void* buffer, MPI_Count count, MPI_Datatype type, int blocks = 1)
+      : Side(buffer, count, checked_type(type), blocks) {}
+  [[gnu::always_inline]] Side(const void* buffer, MPI_Count count, const Datatype& type, int blocks = 1) {
     require(buffer != MPI_IN_PLACE);
     const Run& whole =
-        runs_.take(1)[0] = {reinterpret_cast<std::intptr_t>(buffer), checked_count(count) * blocks, checked_type(type)};
+        runs_.take(1)[0] = {reinterpret_cast<std::intptr_t>(buffer), checked_count(count) * blocks, type};
     block_bytes_ = count * whole.type.size;
     if (whole.is_dense()) bytes_ = {whole.data(), whole.bytes()};
     else stage();
@@ -141,8 +147,7 @@ class Side {
   /// Makes the program's data appear in `bytes()`. MPI lets the blocks of the `other` side lie in the gaps of this
   /// side's.
   Bytes read(Bytes other = {}) {
-    const auto footprint = [](Bytes range) { return detail::Footprint::of(range.data(), range.size()); };
-    if (!staged_ && footprint(bytes_).meets(footprint(other))) stage();
+    if (!staged_ && meet(bytes_, other)) stage();
     if (staged_) convert(true);
     return bytes_;
   }

@@ -33,7 +33,11 @@ struct Datatype {
   static Datatype of(MPI_Datatype type) {
     // Asking MPI takes as long as a short call does, and a named type never changes.
     static thread_local Datatype last_named __attribute__((tls_model("initial-exec")));
-    if (last_named.size != 0 && last_named.handle == type) return last_named;
+    return last_named.size != 0 && last_named.handle == type ? last_named : ask(type, last_named);
+  }
+
+ private:
+  [[gnu::noinline]] static Datatype ask(MPI_Datatype type, Datatype& last_named) {
     MPI_Count bytes = 0;
     MPI_Aint lower = 0, span = 0;
     PMPI_Type_size_x(type, &bytes);
@@ -48,7 +52,6 @@ struct Datatype {
     return described;
   }
 
- private:
   /// A derived type with no gaps may still list its parts in another order.
   static bool in_order(MPI_Datatype type, bool borrowed = false) {
     const int combiner = combiner_of(type);

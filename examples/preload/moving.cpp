@@ -7,7 +7,7 @@
 #include <kohort/collective/gather.hpp>
 #include <kohort/collective/scatter.hpp>
 
-#include "bytes.hpp"
+#include "long_blocks.hpp"
 
 namespace preload {
 namespace {
@@ -81,55 +81,37 @@ void distribute(Session& s, Side& all, void* receive, MPI_Count count, MPI_Datat
   mine.write();
 }
 
-/// Only its two ends know how long a block of an all-to-all with counts is, so a long one is a message of MPI's.
-class LongBlocks {
- public:
-  /// Takes them out of both sides. A call in place, which has no `in`, has none.
-  LongBlocks(const Session& s, Side* in, Side& out) : session_(s) {
-    for (int turn = 1; in != nullptr && turn < s.size; ++turn) {
-      take(out, (s.rank + s.size - turn) % s.size, false);
-      take(*in, (s.rank + turn) % s.size, true);
-    }
-  }
+/// A scatter whose long blocks, the root's own too, go past Kohort. `all` has counts.
+void scatter_blocks(Session& s, Side& all, Bytes mine, int root) {
+  LongBlocks long_blocks(s);
+  const bool is_long = mine.size() >= s.long_block;
+  const Bytes own = s.rank == root && is_long ? all.block(root) : Bytes();
+  if (s.rank != root) long_blocks.take(mine, root, false);
+  for (int r = 0; s.rank == root && r < s.size; ++r)
+    if (r == root ? is_long : long_blocks.take(all.block(r), r, true)) all.omit(r);
+  kohort::scatter_v(s.comm, all.bytes(), is_long ? Bytes() : mine, all.blocks(), root);
+  long_blocks.exchange(own, mine);
+}
 
-  void exchange() const {
-    if (blocks_.empty()) return;
-    constexpr std::size_t most = std::size_t{1} << 30;
-    constexpr int tag = WorldNetwork::long_block_tag;
-    const WorldNetwork::Carrier carrier = session_.network->carrier();
-    std::vector<MPI_Request> requests;
-    for (const auto& [bytes, peer, sending] : blocks_)
-      for (std::size_t done = 0; done < bytes.size(); done += most) {
-        const Bytes part = bytes.subspan(done, std::min(most, bytes.size() - done));
-        requests.push_back(sending ? carrier.send(peer, tag, part) : carrier.receive(peer, tag, part));
-      }
-    int result = MPI_SUCCESS;
-    for (MPI_Request& request : requests)
-      if (const int code = PMPI_Wait(&request, MPI_STATUS_IGNORE); code != MPI_SUCCESS) result = code;
-    detail::check_mpi(result, "a long block's message");
-  }
-
- private:
-  struct Block {
-    Bytes bytes;
-    int peer;
-    bool sending;
-  };
-
-  void take(Side& side, int peer, bool sending) {
-    if (side.block(peer).size() < session_.long_block) return;
-    blocks_.push_back({side.block(peer), peer, sending});
-    side.omit(peer);
-  }
-
-  const Session& session_;
-  std::vector<Block> blocks_;
-};
+/// The same for even blocks, all of which are long. Kohort's call only checks that the ranks agree.
+void scatter_long_blocks(Session& s, const Side& all, Bytes mine, int root) {
+  LongBlocks long_blocks(s);
+  if (s.rank != root) long_blocks.take(mine, root, false);
+  for (int r = 0; s.rank == root && r < s.size; ++r)
+    if (r != root) long_blocks.take(all.block(r), r, true);
+  scatter_bytes(s, {}, {}, root);
+  long_blocks.exchange(s.rank == root ? all.block(root) : Bytes(), mine);
+}
 
 /// `in` is null for MPI_IN_PLACE.
 void transpose(Session& s, Side* in, Side& out) {
   const Bytes input = in == nullptr ? out.read() : in->read(out.bytes());
-  const LongBlocks long_blocks(s, in, out);
+  LongBlocks long_blocks(s);
+  for (int turn = 1; in != nullptr && turn < s.size; ++turn) {
+    if (const int from = (s.rank + s.size - turn) % s.size; long_blocks.take(out.block(from), from, false))
+      out.omit(from);
+    if (const int to = (s.rank + turn) % s.size; long_blocks.take(in->block(to), to, true)) in->omit(to);
+  }
   kohort::all_to_all_v(s.comm, input, (in == nullptr ? out : *in).blocks(), out.bytes(), out.blocks());
   long_blocks.exchange();
   out.write();
@@ -195,7 +177,10 @@ Outcome scatter(const void* send, MPI_Count send_count, MPI_Datatype send_type, 
                 MPI_Datatype type, int root, MPI_Comm comm) {
   return interpose(comm, Collective::scatter, [&](Session& s) {
     Side all = is_root(s, root) ? Side(send, send_count, send_type, s.size) : Side();
-    distribute(s, all, receive, count, type, root, [&](Bytes mine) { scatter_bytes(s, all.bytes(), mine, root); });
+    distribute(s, all, receive, count, type, root, [&](Bytes mine) {
+      if (mine.size() >= s.long_block) scatter_long_blocks(s, all, mine, root);
+      else scatter_bytes(s, all.bytes(), mine, root);
+    });
   });
 }
 
@@ -203,15 +188,14 @@ Outcome scatterv(const void* send, PerRank send_counts, PerRank send_places, MPI
                  MPI_Count count, MPI_Datatype type, int root, MPI_Comm comm) {
   return interpose(comm, Collective::scatter_v, [&](Session& s) {
     Side all = is_root(s, root) ? Side(send, send_counts, send_places, send_type, s.size) : Side();
-    distribute(s, all, receive, count, type, root,
-               [&](Bytes mine) { kohort::scatter_v(s.comm, all.bytes(), mine, all.blocks(), root); });
+    distribute(s, all, receive, count, type, root, [&](Bytes mine) { scatter_blocks(s, all, mine, root); });
   });
 }
 
 Outcome allgather(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive, MPI_Count count,
                   MPI_Datatype type, MPI_Comm comm) {
   return interpose(comm, Collective::all_gather, [&](Session& s) {
-    if (length_of(count, type) >= s.long_gathered_block) return Reason::long_blocks;
+    if (length_of(count, type) >= s.long_block) return Reason::long_blocks;
     Side all(receive, count, type, s.size);
     collect(s, send, send_count, send_type, all, [&](Bytes mine) { kohort::all_gather(s.comm, mine, all.bytes()); });
     return Reason::none;
@@ -224,7 +208,7 @@ Outcome allgatherv(const void* send, MPI_Count send_count, MPI_Datatype send_typ
     require(static_cast<bool>(counts));
     std::size_t total = 0;
     for (int r = 0; r < s.size; ++r) total += checked_count(counts[r]);
-    if (total * checked_type(type).size / s.size >= s.long_gathered_block) return Reason::long_blocks;
+    if (total * checked_type(type).size / s.size >= s.long_block) return Reason::long_blocks;
     Side all(receive, counts, places, type, s.size);
     collect(s, send, send_count, send_type, all,
             [&](Bytes mine) { kohort::all_gather_v(s.comm, mine, all.bytes(), all.blocks()); });

@@ -13,6 +13,12 @@ using detail::ReductionKind;
 using detail::Signature;
 using kohort::Collective;
 
+struct Found {
+  MPI_Datatype type{};
+  MPI_Op op{};
+  Fold fold;
+};
+
 /// A datatype and an operator, which MPI requires to match on all ranks.
 struct Reduction {
   UserFold user;
@@ -21,16 +27,27 @@ struct Reduction {
   Reason forwarded = Reason::none;
 
   Reduction(const Session& s, MPI_Datatype type, MPI_Op op) : user{checked_type(type), op} {
+    // Only handles that are never freed have a predefined fold.
+    static thread_local Found last __attribute__((tls_model("initial-exec")));
+    if (last.fold.function != nullptr && last.type == type && last.op == op) fold = last.fold;
+    else look_up(s, type, op, last);
+  }
+
+  [[gnu::noinline]] void look_up(const Session& s, MPI_Datatype type, MPI_Op op, Found& last) {
     if (const ReductionKind kind = kind_of(op); kind != ReductionKind::user) {
       fold = predefined_fold(type, element_bytes(), kind);
+      last = {type, op, fold};
       if (fold.function == nullptr) forwarded = Reason::unknown_reduction;
       return;
     }
     int commutes = 0;
     PMPI_Op_commutative(op, &commutes);
     ordered = commutes == 0;
+    const detail::State& state = detail::Access::state(s.comm);
+    // That algorithm may not fold in rank order.
+    if (ordered && !state.settings.options.algorithm.empty()) forwarded = Reason::named_algorithm;
     // An element must fit a slot, and no algorithm keeps more than two for each rank.
-    const detail::Channel& channel = *detail::Access::state(s.comm).host;
+    const detail::Channel& channel = *state.host;
     const std::size_t most = std::min(channel.endpoint.slot_bytes, channel.memory.scratch_bytes / 2 / s.size);
     if (element_bytes() == 0 || element_bytes() > most) forwarded = Reason::element_size;
   }
@@ -47,35 +64,39 @@ struct Reduction {
   }
 };
 
-/// Runs a call that is one piece for each peer, as `run_short` does a typed one. False if it is not such a one.
+/// Runs a call that is one piece for each peer, as Kohort does a typed one. False if it is not such a one. A block has
+/// `count` elements, and the buffers' sizes suit the call.
 template <kohort::CollectiveTag Tag>
-bool run_short(detail::State& state, const detail::Operation& op) {
+bool run_short(detail::State& state, const Reduction& r, Bytes in, Bytes out, std::size_t count, int root) {
   detail::Channel& channel = *state.host;
   detail::Endpoint& endpoint = channel.endpoint;
-  const std::size_t unit = op.in.element_bytes;
-  const std::size_t block = op.call.width() * unit;
-  if (op.refusal || std::max(block, unit) >= channel.settings.short_below ||
+  const std::size_t unit = r.element_bytes();
+  const std::size_t block = count * unit;
+  if (std::max(block, unit) >= channel.settings.short_below ||
       block >= channel.settings.obvious_below[static_cast<int>(Tag::id)] || endpoint.rank_status->failed())
     return false;
+  const std::size_t own_block = detail::form_of(Tag::id).in_blocks ? endpoint.rank * block : 0;
+  if (meet(in, out) && out.data() != in.data() + own_block) return false;  // the general path refuses it
   const bool relayed = endpoint.proxy_queue != nullptr;
   if (relayed && (!detail::is_relayed_short<Tag> || !detail::suits_inline_relay(endpoint, block, true) ||
                   endpoint.collectives != nullptr))
     return false;
   constexpr kohort::algorithm::OneShot one_shot;
   if (detail::needs_of<Tag>(one_shot, {}).scratch * block > channel.memory.scratch_bytes) return false;
-  const Signature signature =
-      Signature(op.signature).set(Signature::algorithm(), detail::name_hash<kohort::algorithm::OneShot>);
+  const Signature signature = r.signature(Tag::id)
+                                  .set(Signature::count(), count)
+                                  .set(Signature::root(), root)
+                                  .set(Signature::algorithm(), detail::name_hash<kohort::algorithm::OneShot>);
   const std::uint64_t number = endpoint.history->begin(signature);
-  const bool done = detail::aborting_on_throw(state, [&] {
+  const bool done = detail::aborting_on_throw(state, [&]() __attribute__((always_inline)) {
     if (relayed)
-      return channel.execute_short(channel, {op.call.width(), unit, 0, op.in.data, op.out.data, op.reducer, op.fold},
+      return channel.execute_short(channel, {count, unit, root, in.data(), out.data(), &r.user, r.fold.function},
                                    number, signature);
     constexpr bool one_way = detail::OneOf<Tag, kohort::InclusiveScan, kohort::ExclusiveScan>;
     detail::OnePieceExecutor<detail::Alone, detail::NearLink, detail::ErasedMoves, one_way> executor(
-        {channel, {endpoint, 0}, {number, signature}}, {{endpoint}, unit, op.reducer, op.fold}, op.in.data,
-        op.out.data);
-    one_shot.schedule(Tag{}, detail::even_call(Tag::id, {endpoint.rank, endpoint.size}, op.call.width(), op.call.root),
-                      executor);
+        {channel, {endpoint, 0}, {number, signature}}, {{endpoint}, unit, &r.user, r.fold.function}, in.data(),
+        out.data());
+    one_shot.schedule(Tag{}, detail::even_call(Tag::id, {endpoint.rank, endpoint.size}, count, root), executor);
     if (!executor.failed()) endpoint.history->finish(number);
     return !executor.failed();
   });
@@ -85,8 +106,10 @@ bool run_short(detail::State& state, const detail::Operation& op) {
 
 /// What `prepare` and `call_on_host` do for a typed call. A call with counts has them in the session.
 template <kohort::CollectiveTag Tag>
-void run(Session& s, const Reduction& r, Bytes in, Bytes out, int root = 0) {
+void run(Session& s, const Reduction& r, Bytes in, Bytes out, std::size_t count, int root = 0) {
   detail::State& state = detail::Access::state(s.comm);
+  if constexpr (!detail::form_of(Tag::id).uneven)
+    if (run_short<Tag>(state, r, in, out, count, root)) return;
   detail::Operation op;
   op.collective = Tag::id;
   op.signature = r.signature(Tag::id);
@@ -102,7 +125,6 @@ void run(Session& s, const Reduction& r, Bytes in, Bytes out, int root = 0) {
     op.refusal = detail::lay_out_uneven(op, {s.rank, s.size}, root, false, {s.starts.data(), s.lengths.data()}, {});
   } else {
     op.refusal = detail::lay_out_even(op, {s.rank, s.size}, root, false);
-    if (run_short<Tag>(state, op)) return;
   }
   const kohort::Policy<> policy{};
   if (!op.refusal) op.refusal = detail::choose<Tag>(op, *state.host, policy, r.ordered, false, false, true);
@@ -123,10 +145,10 @@ Outcome combine(const void* send, void* receive, MPI_Count count, MPI_Datatype t
     if (std::same_as<Tag, kohort::ExclusiveScan> && s.size == 2 &&
         checked_count(count) * r.element_bytes() >= s.long_block)
       return Reason::long_blocks;
-    Side in(send == MPI_IN_PLACE ? receive : send, count, type);
-    const Side out = has_result ? Side(receive, count, type) : Side();
+    Side in(send == MPI_IN_PLACE ? receive : send, count, r.user.type);
+    const Side out = has_result ? Side(receive, count, r.user.type) : Side();
     Scratch<> unused(has_result || rooted ? 0 : in.bytes().size());
-    run<Tag>(s, r, in.read(), has_result ? out.bytes() : unused.span(), root);
+    run<Tag>(s, r, in.read(), has_result ? out.bytes() : unused.span(), count, root);
     out.write();
     return Reason::none;
   });
@@ -136,12 +158,12 @@ Outcome combine(const void* send, void* receive, MPI_Count count, MPI_Datatype t
 template <kohort::CollectiveTag Tag>
 void scatter_results(Session& s, const Reduction& r, const void* send, void* receive, std::size_t total,
                      std::size_t first, MPI_Count count) {
-  Side in(send == MPI_IN_PLACE ? receive : send, static_cast<MPI_Count>(total), r.user.type.handle);
-  const Side out(receive, count, r.user.type.handle);
+  Side in(send == MPI_IN_PLACE ? receive : send, static_cast<MPI_Count>(total), r.user.type);
+  const Side out(receive, count, r.user.type);
   // MPI_IN_PLACE puts the result at the start of the input, which peers still need, and leaves the rest.
   const bool detours = first != 0 && !out.bytes().empty() && out.bytes().data() == in.bytes().data();
   Scratch<> detour(detours ? out.bytes().size() : 0);
-  run<Tag>(s, r, in.read(), detours ? detour.span() : out.bytes());
+  run<Tag>(s, r, in.read(), detours ? detour.span() : out.bytes(), count);
   std::ranges::copy(detour.span(), out.bytes().begin());
   out.write();
 }

@@ -13,9 +13,8 @@ namespace {
 using kohort::Collective;
 using kohort::ErrorCode;
 
-// With idle buffers, one copy by MPI beats two by Kohort from about here on. An all-gather shares its first copy.
+// With idle buffers, one copy by MPI beats two by Kohort from about here on.
 constexpr std::size_t usual_long_block = std::size_t{128} << 10;
-constexpr std::size_t usual_long_gathered_block = std::size_t{2} << 20;
 
 /// It moves on whenever a communicator is freed, since MPI may then reuse the handle.
 std::atomic<std::uint64_t> generation{1};
@@ -120,7 +119,6 @@ void connect(Session& s, MPI_Comm comm, const std::vector<int>& in_world) {
       s.announces_lengths = s.announces_lengths || terms.outlives_errors != 0;
     }
     s.long_block = asked != 0 ? asked : usual_long_block;
-    s.long_gathered_block = asked != 0 ? asked : usual_long_gathered_block;
     s.lengths.resize(s.size);
     s.starts.resize(s.size);
     s.network = std::make_shared<WorldNetwork>(comm, s.rank, in_world, std::move(first_tags));

@@ -17,9 +17,8 @@ struct Session {
   int size = 0;
   /// Some rank would outlive an error, so a rooted call's senders say first how much they send.
   bool announces_lengths = false;
-  std::size_t long_block = 0;           ///< From this many bytes on, MPI moves a block that goes to one rank,
-  std::size_t long_gathered_block = 0;  ///< and one that goes to all.
-  std::vector<std::size_t> lengths;     ///< Room for one from each rank, as is the next.
+  std::size_t long_block = 0;        ///< From this many bytes on, some calls leave a block to MPI.
+  std::vector<std::size_t> lengths;  ///< Room for one from each rank, as is the next.
   std::vector<std::size_t> starts;
   std::shared_ptr<WorldNetwork> network;
   std::unique_ptr<detail::Services> services;

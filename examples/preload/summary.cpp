@@ -36,6 +36,7 @@ const char* explain(Reason reason) {
     case Reason::invalid_argument: return "an invalid argument";
     case Reason::unknown_reduction: return "an operator that Kohort lacks for the datatype";
     case Reason::element_size: return "an element that is empty or too large";
+    case Reason::named_algorithm: return "an operator that does not commute, under KOHORT_ALGORITHM";
     case Reason::long_blocks: return "long blocks, which MPI copies only once";
     case Reason::not_blocking: return "a non-blocking or persistent call";
   }

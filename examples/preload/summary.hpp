@@ -19,6 +19,7 @@ enum class Reason : std::uint8_t {
   invalid_argument,
   unknown_reduction,
   element_size,
+  named_algorithm,
   long_blocks,
   not_blocking,
 };

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # check_preload.sh LIBRARY PROGRAM LAUNCH...: an unmodified MPI program is served, and its mistakes are named.
-# A PROGRAM whose name ends in "fortran" is plain_mpi.F90. PRELOAD_ARGUMENT goes to the other's first run.
+# A PROGRAM whose name ends in "fortran" is plain_mpi.F90. PRELOAD_ARGUMENT goes to the other's first run: "many"
+# keeps 1,500 communicators, which tests MPICH's limit, and "huge" moves an element of 2 GiB.
 set -eu
 library=$1 program=$2
 shift 2

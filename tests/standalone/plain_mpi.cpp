@@ -171,7 +171,7 @@ void keep_many_communicators(const Ranks& world, int count) {
   for (MPI_Comm& copy : copies) MPI_Comm_free(&copy);
 }
 
-/// Blocks of 4 MiB go to MPI. With counts, only that from the first rank to the last does.
+/// Blocks of 4 MiB go to MPI. In a call with counts, the short ones beside them do not.
 void move_long_blocks(const Ranks& g) {
   constexpr int n = 1 << 20;
   std::vector<int> in(n * g.size), out(n * g.size, -1), sent(g.size, 1), received(g.size, 1), places(g.size);
@@ -184,6 +184,14 @@ void move_long_blocks(const Ranks& g) {
   ++to_serve;
   for (int rank = 0; rank < g.size; ++rank)
     expect(out[rank * n + received[rank] - 1] == (rank << 24) + g.rank * n + received[rank] - 1, "a long Alltoallv");
+  const int last = g.size - 1;
+  std::vector<int> counts(g.size, 1);
+  counts.front() = counts.back() = n;
+  MPI_Scatterv(in.data(), counts.data(), places.data(), MPI_INT, out.data(), counts[g.rank], MPI_INT, last, g.comm);
+  expect(out[counts[g.rank] - 1] == (last << 24) + g.rank * n + counts[g.rank] - 1, "a long Scatterv");
+  MPI_Scatter(in.data(), n, MPI_INT, out.data(), n, MPI_INT, 0, g.comm);
+  expect(out[0] == g.rank * n && out[n - 1] == (g.rank + 1) * n - 1, "a long Scatter");
+  to_serve += 2;
   MPI_Alltoall(in.data(), n, MPI_INT, out.data(), n, MPI_INT, g.comm);
   expect(out.back() == ((g.size - 1) << 24) + (g.rank + 1) * n - 1, "a long Alltoall");
   MPI_Allgather(in.data(), n, MPI_INT, out.data(), n, MPI_INT, g.comm);
