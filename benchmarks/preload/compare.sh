@@ -3,11 +3,6 @@
 
 preload_sources=$root/benchmarks/preload
 
-# build_plain NAME [LIBRARY...]
-build_plain() {
-  mpicxx -std=c++20 -O3 -DOMPI_SKIP_MPICXX "$preload_sources/$1.cpp" -o "$build/bin/preload-$1" "${@:2}"
-}
-
 median() { sort -g | awk '{ times[NR] = $1 } END { print times[int((NR + 1) / 2)] }'; }
 
 # compare_program NAME COMMAND...: the command prints its seconds. Plain and preloaded runs alternate.
@@ -24,11 +19,11 @@ compare_program() {
 }
 
 compare_programs() {
-  need python3-mpi4py python3-numpy python3-petsc4py-real libfftw3-mpi-dev
-  build_plain fftw -lfftw3_mpi -lfftw3
-  # Debian's petsc4py is found through PETSC_DIR.
-  local petsc=(/usr/lib/petscdir/petsc*/*-real)
-  local python=(env "PETSC_DIR=${PETSC_DIR:-${petsc[-1]}}" OPENBLAS_NUM_THREADS=1 /usr/bin/python3 -B "$preload_sources/programs.py")
+  need python3-mpi4py python3-numpy python3-petsc4py-real libfftw3-dev libfftw3-mpi-dev
+  mpicc -O3 "$preload_sources/fftw.c" -o "$build/bin/preload-fftw" -lfftw3_mpi -lfftw3 -lm
+  # Debian keeps petsc4py beside its PETSc, and off Python's path.
+  local petsc=(/usr/lib/petscdir/petsc*/*-real/lib/python3/dist-packages)
+  local python=(env "PYTHONPATH=${petsc[-1]}" OPENBLAS_NUM_THREADS=1 /usr/bin/python3 -B "$preload_sources/programs.py")
   printf '%-16s %9s %9s %9s  %s\n' program 'MPI, s' 'Kohort, s' speed-up 'rank 0'
   compare_program 'mpi4py k-means' "${python[@]}" k_means
   compare_program 'PETSc CG' "${python[@]}" petsc_cg
@@ -48,7 +43,7 @@ compare_preloaded() {
     if [[ $part == programs ]]; then
       compare_programs
     else
-      build_plain collectives
+      mpicxx -std=c++20 -O3 -DOMPI_SKIP_MPICXX "$preload_sources/collectives.cpp" -o "$build/bin/preload-collectives"
       launch 2 env "$preload" "$build/bin/preload-collectives"
       launch 2 env "$preload" "$build/bin/preload-collectives" errors-return
     fi
