@@ -66,7 +66,7 @@ T folded(MPI_Op op, T a, T b) {
   } else if constexpr (is_logical<T>) {
     return {folded(op, a.truth, b.truth)};
   } else if constexpr (std::same_as<T, Affine>) {
-    return {a.scale * b.scale, a.gap, a.shift * b.scale + b.shift};
+    return {a.scale * b.scale, b.gap, a.shift * b.scale + b.shift};
   } else {
     if constexpr (std::integral<T> || std::same_as<T, Int128>) {
       const auto x = static_cast<Int128>(a), y = static_cast<Int128>(b);  // NOLINT(bugprone-signed-char-misuse)
