@@ -5,45 +5,42 @@
 #include <climits>
 #include <memory>
 #include <span>
-#include <vector>
 
+#include "datatype.hpp"
 #include "session.hpp"
 
 namespace preload {
 
 using Bytes = std::span<std::byte>;
 
-struct Datatype {
-  MPI_Datatype handle;
-  std::size_t size = 0;
-  MPI_Aint extent = 0;
-  bool dense = false;  ///< Its memory is its packed form.
+inline bool meet(Bytes a, Bytes b) {
+  return detail::Footprint::of(a.data(), a.size()).meets(detail::Footprint::of(b.data(), b.size()));
+}
 
-  explicit Datatype(MPI_Datatype type) : handle(type) {
-    if (type == MPI_DATATYPE_NULL) throw std::invalid_argument("kohort: a datatype is MPI_DATATYPE_NULL");
-    MPI_Count bytes = 0;
-    MPI_Aint lower = 0;
-    PMPI_Type_size_x(type, &bytes);
-    PMPI_Type_get_extent(type, &lower, &extent);
-    size = static_cast<std::size_t>(bytes);
-    dense = lower == 0 && extent == bytes && in_order(type);
+inline Datatype checked_type(MPI_Datatype type) {
+  require(type != MPI_DATATYPE_NULL && type != MPI_Datatype{});
+  return Datatype::of(type);
+}
+
+/// Memory for the length of a call, which is on the stack if it is little. Allocating would double a short call's time.
+template <class T = std::byte, std::size_t Few = 256>
+class Scratch {
+ public:
+  explicit Scratch(std::size_t size = 0) { take(size); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  /// What it held is lost.
+  std::span<T> take(std::size_t size) {
+    if (size > Few) heap_ = std::make_unique_for_overwrite<T[]>(size);
+    return span_ = {size > Few ? heap_.get() : few_, size};
   }
+  [[nodiscard]] const std::span<T>& span() const { return span_; }
 
  private:
-  /// A derived type with no gaps may still list its parts in another order.
-  static bool in_order(MPI_Datatype type, bool borrowed = false) {
-    int integers = 0, addresses = 0, types = 0, combiner = 0;
-    PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner);
-    if (combiner == MPI_COMBINER_NAMED) return true;
-    MPI_Datatype inner = MPI_DATATYPE_NULL;
-    MPI_Aint no_address = 0;
-    const bool repeats = combiner == MPI_COMBINER_CONTIGUOUS || combiner == MPI_COMBINER_DUP;
-    if (repeats) PMPI_Type_get_contents(type, integers, 0, 1, &integers, &no_address, &inner);
-    const bool parameterised = combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX ||
-                               combiner == MPI_COMBINER_F90_INTEGER;
-    if (borrowed && !parameterised) PMPI_Type_free(&type);
-    return repeats && in_order(inner, true);
-  }
+  alignas(std::max_align_t) T few_[Few];
+  std::unique_ptr<T[]> heap_;
+  std::span<T> span_;
 };
 
 /// `count` elements at an address, which is an integer because it may count from MPI_BOTTOM.
@@ -55,10 +52,12 @@ struct Run {
   [[nodiscard]] std::size_t bytes() const { return count * type.size; }
   [[nodiscard]] std::byte* data() const { return reinterpret_cast<std::byte*>(address); }
 
+  [[nodiscard]] bool is_dense() const { return type.dense || (count == 1 && type.dense_alone); }
+
   /// To or from the packed form.
   void convert(std::byte* packed, bool packing) const {
     if (bytes() == 0) return;
-    if (type.dense)
+    if (is_dense())
       return static_cast<void>(std::memcpy(packing ? packed : data(), packing ? data() : packed, bytes()));
     for (std::size_t done = 0, n = 0; done < count; done += n) {
       n = std::clamp<std::size_t>(INT_MAX / type.size, 1, count - done);
@@ -82,11 +81,17 @@ struct Run {
     PMPI_Type_contiguous(chunk, MPI_PACKED, &parts[0]);
     PMPI_Type_create_struct(2, counts, places, parts, &whole);
     PMPI_Type_commit(&whole);
-    const BareCopy self(MPI_COMM_SELF);
-    if (packing) PMPI_Sendrecv(element, 1, type.handle, 0, 0, packed, 1, whole, 0, 0, self.comm, MPI_STATUS_IGNORE);
-    else PMPI_Sendrecv(packed, 1, whole, 0, 0, element, 1, type.handle, 0, 0, self.comm, MPI_STATUS_IGNORE);
+    int self = 0;
+    MPI_Comm world = private_world();
+    PMPI_Comm_rank(world, &self);
+    const int tag = reserve_tags(1).value_or(-1);
+    const int result =
+        packing
+            ? PMPI_Sendrecv(element, 1, type.handle, self, tag, packed, 1, whole, self, tag, world, MPI_STATUS_IGNORE)
+            : PMPI_Sendrecv(packed, 1, whole, self, tag, element, 1, type.handle, self, tag, world, MPI_STATUS_IGNORE);
     PMPI_Type_free(&whole);
     PMPI_Type_free(&parts[0]);
+    detail::check_mpi(result, "MPI_Sendrecv");
   }
 };
 
@@ -94,86 +99,104 @@ struct Run {
 class Side {
  public:
   /// One that this rank does not use.
-  Side() = default;
+  Side() {}  // NOLINT(modernize-use-equals-default): `Side()` would then clear the scratch memory
 
   /// `blocks` of `count` elements each, one after another.
-  Side(const void* buffer, int count, MPI_Datatype type, int blocks = 1)
-      : whole_(Run{reinterpret_cast<std::intptr_t>(buffer), checked_count(count) * blocks, Datatype(type)}),
-        block_bytes_(count * whole_->type.size) {
-    if (whole_->type.dense) bytes_ = {whole_->data(), whole_->bytes()};
+  Side(const void* buffer, MPI_Count count, MPI_Datatype type, int blocks = 1)
+      : Side(buffer, count, checked_type(type), blocks) {}
+  [[gnu::always_inline]] Side(const void* buffer, MPI_Count count, const Datatype& type, int blocks = 1) {
+    require(buffer != MPI_IN_PLACE);
+    const Run& whole =
+        runs_.take(1)[0] = {reinterpret_cast<std::intptr_t>(buffer), checked_count(count) * blocks, type};
+    block_bytes_ = count * whole.type.size;
+    if (whole.is_dense()) bytes_ = {whole.data(), whole.bytes()};
     else stage();
   }
 
   /// A block for each rank, at so many elements from the buffer.
-  Side(const void* buffer, const int* counts, const int* displacements, MPI_Datatype type, int ranks) {
-    const Datatype described(type);
+  Side(const void* buffer, PerRank counts, PerRank displacements, MPI_Datatype type, int ranks) {
+    require(buffer != MPI_IN_PLACE && counts && displacements);
+    const Datatype described = checked_type(type);
+    const std::span runs = runs_.take(ranks);
     for (int r = 0; r < ranks; ++r)
-      runs_.push_back({reinterpret_cast<std::intptr_t>(buffer) + displacements[r] * described.extent,
-                       checked_count(counts[r]), described});
+      runs[r] = {reinterpret_cast<std::intptr_t>(buffer) + displacements[r] * described.extent,
+                 checked_count(counts[r]), described};
     place_runs();
   }
 
   /// Each with a type of its own, at so many bytes from the buffer.
-  Side(const void* buffer, const int* counts, const int* displacements, const MPI_Datatype* types, int ranks) {
+  Side(const void* buffer, PerRank counts, PerRank displacements, const MPI_Datatype* types, int ranks) {
+    require(buffer != MPI_IN_PLACE && counts && displacements && types != nullptr);
+    const std::span runs = runs_.take(ranks);
     for (int r = 0; r < ranks; ++r)
-      runs_.push_back({reinterpret_cast<std::intptr_t>(buffer) + displacements[r], checked_count(counts[r]),
-                       Datatype(counts[r] != 0 ? types[r] : MPI_BYTE)});
+      runs[r] = {reinterpret_cast<std::intptr_t>(buffer) + displacements[r], checked_count(counts[r]),
+                 checked_type(counts[r] != 0 ? types[r] : MPI_BYTE)};
     place_runs();
   }
 
   [[nodiscard]] Bytes bytes() const { return bytes_; }
   [[nodiscard]] auto blocks() const { return kohort::displaced(counts_, starts_); }
   [[nodiscard]] Bytes block(int rank) const {
-    return whole_ ? bytes_.subspan(rank * block_bytes_, block_bytes_) : bytes_.subspan(starts_[rank], counts_[rank]);
+    return counts_.empty() ? bytes_.subspan(rank * block_bytes_, block_bytes_)
+                           : bytes_.subspan(starts_[rank], counts_[rank]);
   }
+
+  /// Leaves a block out of `blocks()`.
+  void omit(int rank) { counts_[rank] = 0; }
 
   /// Makes the program's data appear in `bytes()`. MPI lets the blocks of the `other` side lie in the gaps of this
   /// side's.
   Bytes read(Bytes other = {}) {
-    const auto footprint = [](Bytes range) { return kohort::detail::Footprint::of(range.data(), range.size()); };
-    if (!copy_ && footprint(bytes_).meets(footprint(other))) stage();
-    convert(true);
+    if (!staged_ && meet(bytes_, other)) stage();
+    if (staged_) convert(true);
     return bytes_;
   }
 
   /// The reverse.
-  void write() const { convert(false); }
+  void write() const {
+    if (staged_) convert(false);
+  }
 
  private:
+  static constexpr std::size_t few_ranks = 16;
+
   void place_runs() {
+    const std::span runs = runs_.span();
+    const std::span tables = tables_.take(2 * runs.size());
+    counts_ = tables.first(runs.size());
+    starts_ = tables.last(runs.size());
     std::intptr_t first = INTPTR_MAX;
     std::size_t length = 0;
-    for (const Run& run : runs_) {
-      counts_.push_back(run.bytes());
+    for (const Run& run : runs)
       if (run.bytes() > 0) first = std::min(first, run.address);
+    for (std::size_t r = 0; r < runs.size(); ++r) {
+      counts_[r] = runs[r].bytes();
+      starts_[r] = counts_[r] > 0 ? runs[r].address - first : 0;
+      length = std::max(length, starts_[r] + counts_[r]);
     }
-    for (const Run& run : runs_) {
-      starts_.push_back(run.bytes() > 0 ? run.address - first : 0);
-      length = std::max(length, starts_.back() + run.bytes());
-    }
-    if (std::any_of(runs_.begin(), runs_.end(), [](const Run& run) { return !run.type.dense; })) stage();
+    if (!std::ranges::all_of(runs, &Run::is_dense)) stage();
     else if (length > 0) bytes_ = {reinterpret_cast<std::byte*>(first), length};
   }
 
-  void stage() {
-    std::size_t length = whole_ ? whole_->bytes() : 0;
-    for (std::size_t r = 0; r < runs_.size(); ++r) starts_[r] = std::exchange(length, length + counts_[r]);
-    copy_ = std::make_unique_for_overwrite<std::byte[]>(length);
-    bytes_ = {copy_.get(), length};
+  [[gnu::noinline]] void stage() {
+    std::size_t length = counts_.empty() ? runs_.span()[0].bytes() : 0;
+    for (std::size_t r = 0; r < counts_.size(); ++r) starts_[r] = std::exchange(length, length + counts_[r]);
+    bytes_ = copy_.take(length);
+    staged_ = true;
   }
 
-  void convert(bool packing) const {
-    if (!copy_) return;
-    if (whole_) whole_->convert(copy_.get(), packing);
-    for (std::size_t r = 0; r < runs_.size(); ++r) runs_[r].convert(copy_.get() + starts_[r], packing);
+  [[gnu::noinline]] void convert(bool packing) const {
+    for (std::size_t r = 0; r < runs_.span().size(); ++r)
+      runs_.span()[r].convert(bytes_.data() + (starts_.empty() ? 0 : starts_[r]), packing);
   }
 
-  std::optional<Run> whole_;
+  Scratch<Run, few_ranks> runs_;  ///< One for all the blocks, if they have one length.
   std::size_t block_bytes_ = 0;
-  std::vector<Run> runs_;
-  std::vector<std::size_t> counts_;
-  std::vector<std::size_t> starts_;
-  std::unique_ptr<std::byte[]> copy_;
+  Scratch<std::size_t, 2 * few_ranks> tables_;
+  std::span<std::size_t> counts_;
+  std::span<std::size_t> starts_;
+  Scratch<> copy_;
+  bool staged_ = false;
   Bytes bytes_;
 };
 
