@@ -235,6 +235,18 @@ TEST_CASE("A layer's request waits for no peer when it starts, and keeps its Vie
     const Grid<float> reuses_freed_memory("zeros", k, n);
     if (comm.rank() == 0) send(comm, token, 1);
     request.wait();
+
+    // A blocking call's counts must not become those of a request's tiles.
+    const Share mine = share_of(m, comm.rank(), 2);
+    const Grid<float> share("share", mine.count, n);
+    std::array<int, 3> all{};
+    if (comm.rank() == 1) sleep_ms(20);
+    request = linear_reduce_scatter(comm.async(), random_on_device<float>(m, k, comm.rank()),
+                                    random_on_device<float>(k, n, 50 + comm.rank()), share);
+    all_gather_v(comm, std::vector<int>(comm.rank() + 1, comm.rank() + 5), all, std::array{1, 2});
+    request.wait();
+    EXPECT((all == std::array{5, 6, 6}));
+    EXPECT_EQ(count_wrong(share, rows_of(sum_of_products(m, k, n, 2), mine), 1e-4), 0U);
     EXPECT_EQ(count_wrong(y, sum_of_products(m, k, n, 2), 1e-4), 0U);
 
     // With `ordered`, a row alone has the bits that it had among many.
@@ -278,6 +290,13 @@ TEST_CASE("Each group of rows meets its own weight and bias", "[fused]") {
             static_cast<void>(grouped_linear(all, starts, x, weights, y, bias(shifts)));
           });
     });
+    check([&](const Grid<float>& y) {
+      Plan plan(comm);
+      grouped_linear(plan, starts, x, std::vector{prepack(rows_of(stacked, {0, k})), list[1], list[2]}, y,
+                     bias(shifts));
+      const Grid<float> reuses_freed_memory("zeros", 16, 200);
+      plan.run();
+    });
     const Grid<float> y("y", m, n);
     EXPECT_ERROR(grouped_linear(to_device(std::array{0, 5, 4, 6}), x, list, y), invalid_argument, "grouped_linear",
                  "one is 4");
@@ -286,6 +305,29 @@ TEST_CASE("Each group of rows meets its own weight and bias", "[fused]") {
     EXPECT_ERROR(grouped_linear(to_device(std::array{0, 5}), x, list, y), invalid_argument,
                  "is [2], and should be [4]");
     EXPECT_ERROR(linear(x, list[0], y, bias(shifts)), invalid_argument, "the bias is [3, 130]");
+  });
+}
+
+TEST_CASE("A plan replaces an int8 input's scales with it", "[fused]") {
+  on_ranks({1}, [](Comm& comm) {
+    const Grid<std::int8_t> x("x", 2, 4), more("more", 9, 4), w("w", 4, 3);
+    const Grid<float> y("y", 2, 3), taller("taller", 9, 3);
+    const Line<float> scales("scales", 2), others = to_device(std::array{1.0F, 2.0F});
+    Kokkos::deep_copy(x, 1), Kokkos::deep_copy(w, 1);
+    Plan plan(comm);
+    linear(plan, dequantized(x, scales), w, y);
+    plan.run(replace(scales, others));
+    EXPECT_EQ(count_wrong(y, [](std::size_t i, std::size_t) { return 4 * wide(i + 1); }, 0), 0U);
+    EXPECT_ERROR(plan.run(replace(x, more), replace(y, taller)), invalid_argument, "the row scales");
+  });
+}
+
+TEST_CASE("An epilogue that throws in a request fails the communicator", "[fused]") {
+  on_ranks({1}, [](Comm& comm) {
+    const Grid<float> x("x", 1, 1), y("y", 1, 1);
+    const auto failing = [](float) -> float { throw Error(ErrorCode::unavailable, "the user's"); };
+    EXPECT_ERROR(linear(comm.async(), x, x, y, epilogue(failing)).wait(), unavailable, "the user's");
+    EXPECT_ERROR(barrier(comm), aborted, "rank 0");
   });
 }
 

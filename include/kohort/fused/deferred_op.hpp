@@ -72,7 +72,7 @@ class DeferredOp final : public DeferredCall {
       resumption_.emplace(fresh_);
       resume();
     } else {
-      queue_fused<Space>(op_, state_);
+      aborting_on_throw(state_, [&] { queue_fused<Space>(op_, state_); });
       const LaunchTicket last = state_.depart(signature_of(OpCode::message), 1, true);
       launch<Space>(state_, "kohort::fused", last, Nothing{});
       await_kernel(last.ticket);

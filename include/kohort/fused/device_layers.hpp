@@ -114,6 +114,7 @@ class DeviceLayer {
       : space_(space),
         layer_(layer),
         products_(Products::of(space)),
+        reserved_(products_.reserve()),
         by_library_(!ordered && !L::ordered && std::derived_from<typename L::Product, gemm::Automatic>) {}
 
   void queue_local() const {
@@ -228,6 +229,7 @@ class DeviceLayer {
   const Space& space_;
   const L& layer_;
   const Products& products_;
+  std::unique_lock<std::mutex> reserved_;
   bool by_library_;
 };
 

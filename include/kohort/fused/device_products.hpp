@@ -55,7 +55,8 @@ class DeviceProducts final : public Attachment {
     const DeviceGuard<Vendor> guard(device_);
     std::size_t bytes = buffers * buffer_bytes;
 #if defined(KOHORT_HAVE_CUBLASLT) && defined(__CUDACC__)
-    library_.emplace();
+    check_vendor<Vendor>(Vendor::beside_captures([&] { return library_.emplace(), typename Vendor::Code{}; }),
+                         "start cuBLASLt");
     bytes += CublasLt::workspace_bytes;
 #endif
     memory_ = GpuPlatform<Vendor>(device_).allocate(Residence::scratch, bytes);
@@ -73,6 +74,9 @@ class DeviceProducts final : public Attachment {
     static_cast<void>(Vendor::destroy(side_));
     memory_.reset();
   }
+
+  /// Held while a layer is queued, whose kernels hand tiles to each other in the buffers.
+  [[nodiscard]] std::unique_lock<std::mutex> reserve() const { return std::unique_lock(in_use_); }
 
   /// The instance's own.
   [[nodiscard]] Stream main() const { return main_; }
@@ -120,6 +124,7 @@ class DeviceProducts final : public Attachment {
  private:
   static constexpr std::size_t buffers = 3;
 
+  mutable std::mutex in_use_;
   int device_;
   Stream main_;
   Stream side_{};

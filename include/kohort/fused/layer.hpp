@@ -54,9 +54,16 @@ struct Layer {
                                                    std::size_t groups = 1) const {
     if (const ArgumentError wrong = w.check(depth)) return wrong;
     if (x.refusal) return x.refusal;
+    // A plan may have replaced the input or its scales.
+    if (const std::size_t scales = x.scale.table.rows * x.scale.table.columns;
+        In::coded && x.scale.table.data != nullptr && scales != 1 &&
+        (x.scale.table.rows != 1 || scales != x.values.rows))
+      return expect_shape(Role::row_scales, Shape::of(x.scale.table), Shape{2, {1, x.values.rows}});
     if (const ArgumentError wrong = finish.check(rows, width, groups)) return wrong;
     if (kept_parts > 0)
       if (const ArgumentError wrong = expect_rows(Role::gathered, kept, rows, depth)) return wrong;
+    if (kept_parts > 1 && kept_scales.rows > 1)
+      return expect_shape(Role::row_scales, Shape::of(kept_scales), Shape{1, {rows}});
     if (kept_parts > 1 && kept_scales.columns != rows)
       return expect_shape(Role::row_scales, Shape{1, {kept_scales.columns}}, Shape{1, {rows}});
     bool spoiled = finish.spoils(x.values) || finish.spoils(x.scale.table) || finish.spoils(kept) ||
@@ -73,6 +80,14 @@ struct Layer {
   template <class Visit>
   void for_each_rows(const Visit& visit) {
     visit(x.values), visit(kept), finish.for_each_rows(visit);
+    const auto visit_scales = [&](auto& scales) {
+      auto line = rows_in(scales);
+      visit(line);
+      scales = line.columns == 1 ? line.matrix().transposed() : line.matrix();
+      if (scales.columns == 1) scales.column_stride = 0;
+    };
+    if (!x.refusal) visit_scales(x.scale.table);
+    visit_scales(kept_scales);
   }
 
   /// `area` bounds the size of a result.

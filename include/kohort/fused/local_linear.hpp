@@ -43,12 +43,16 @@ KOKKOS_FUNCTION std::size_t count_of_weights(const W& all) {
   else return all.size();
 }
 
-/// A range is the caller's to keep.
 KOHORT_ANY_CALLEE
 template <GroupWeights W>
 KOKKOS_FUNCTION auto handle_of(const W& all) {
   if constexpr (Range<const W>) return std::span(all);
   else return all;
+}
+
+template <Range List>
+auto keep_list(const List& all) {
+  return make_pooled<std::pmr::vector<typename List::value_type>>(std::begin(all), std::end(all));
 }
 
 /// Group g is rows [starts(g), starts(g + 1)), with a weight of its own.
@@ -135,10 +139,18 @@ KOHORT_INLINE detail::LocalResultOf<C> grouped_linear([[maybe_unused]] C&& where
   using One = decltype(weight_in(weights, 0));
   if constexpr (LayerTypes<OpCode::linear, decltype(input_of(x)), One, Options...>::valid) {
     auto layer = layer_of(x, count_of_weights(weights) > 0 ? weight_in(weights, 0) : One{}, y, options...);
-    using Groups = RowGroups<ElementOf<S>, decltype(handle_of(weights))>;
-    return run_local(where,
-                     LocalLayer<decltype(layer), Groups>{layer, {matrix_of(starts).as_const(), handle_of(weights)}}, y,
-                     starts, x, handle_of(weights), options...);
+    const auto run = [&](const auto& list, const auto& kept) {
+      using Groups = RowGroups<ElementOf<S>, std::remove_cvref_t<decltype(list)>>;
+      return run_local(where, LocalLayer<decltype(layer), Groups>{layer, {matrix_of(starts).as_const(), list}}, y,
+                       starts, x, kept, options...);
+    };
+    if constexpr (DeferringCaller<C> && Range<const W>) {
+      static_assert(on_host<Y>, "kohort: a GPU cannot read a list of the host's; give its weights as a Kokkos::Array");
+      const auto kept = keep_list(weights);
+      return run(handle_of(*kept), kept);
+    } else {
+      return run(handle_of(weights), handle_of(weights));
+    }
   } else {
     return LocalResultOf<C>();
   }

@@ -89,7 +89,7 @@ class CallContext {
   template <class W>
   KOHORT_INLINE void aside(const W& work) {
 #if !KOHORT_DEVICE_PASS
-    if (resumption_ != nullptr) return resumption_->is_catching_up() ? void() : work();
+    if (resumption_ != nullptr) return resumption_->is_catching_up() ? void() : aborting_on_throw(*host_, work);
 #endif
     const std::size_t short_below = threads_.leads() ? channel_->settings.short_below : 0;
     occupy(true, 0);

@@ -15,9 +15,12 @@ template <class A>
 class InnerCall final : public DeferredCollective<> {
  public:
   InnerCall(State& state, Channel& channel, const A& a, const Label& label)
-      : DeferredCollective(state, channel), reducer_(a.reducer()), policy_(a.policy) {
-    prepare(op_, channel, a, reducer_, policy_, channel.memory.tables);
-    locate<A>(op_, channel.memory.tables);
+      : DeferredCollective(state, channel),
+        reducer_(a.reducer()),
+        policy_(a.policy),
+        tables_(A::form.uneven ? 4 * static_cast<std::size_t>(state.size) : 0, pool()) {
+    prepare(op_, channel, a, reducer_, policy_, tables_.data());
+    locate<A>(op_, tables_.data());
     label.apply(op_.signature);
   }
 
@@ -26,6 +29,7 @@ class InnerCall final : public DeferredCollective<> {
 
   typename A::Reducer reducer_;
   typename A::Policy policy_;
+  std::pmr::vector<std::size_t> tables_;  ///< A blocking call fills the channel's before it waits for requests.
 };
 
 class Resumption {
