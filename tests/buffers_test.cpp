@@ -412,7 +412,7 @@ TEST_CASE("ranges, values, rank-0 Views and large structs", "[any][buffers]") {
     EXPECT_EQ(pages[1].text[100000], 2);
     EXPECT_ERROR(all_reduce(
                      comm, pages, [](const Page& a, const Page&) { return a; }, Direct{}),
-                 invalid_argument, "100001 bytes", "staging_bytes");
+                 invalid_argument, "100001 bytes", "than any slot");
   });
 }
 
