@@ -140,9 +140,9 @@ class DeviceLayer {
     const auto multiply = [&](Stream stream, std::size_t tile) {
       const MatrixRef<float> sums = sums_of(tile);
       const auto w = layer_.w.part(tiler.columns_of(tile));
-      const int parts = sums.rows == rows ? 1 : tiler.owners;
-      for (std::size_t owner = 0, place = 0; owner < static_cast<std::size_t>(parts); ++owner) {
-        const Share band = parts == 1 ? Share{0, rows} : tiler.rows_of(tile, static_cast<int>(owner));
+      const bool whole = sums.rows == rows;
+      for (std::size_t owner = 0, place = 0; place < sums.rows; ++owner) {
+        const Share band = whole ? Share{0, rows} : tiler.rows_of(tile, static_cast<int>(owner));
         products_.multiply(space_, stream, by_library_, layer_.x.part(band), w,
                            sums.block(place, 0, band.count, sums.columns));
         place += band.count;
