@@ -44,6 +44,42 @@ TEST_CASE("ranks meet, whichever executor each takes", "[engine]") {
   });
 }
 
+TEST_CASE("ranks that keep pace refill each other's buffers, at any length and alignment", "[engine]") {
+  on_ranks({2}, [](Comm& comm) {
+    detail::Endpoint& endpoint = detail::Access::state(comm).host->endpoint;
+    endpoint.spins = 1 << 14;  // or ranks that share a core would not keep pace
+    Trials trials(comm, 16 << 20);
+    std::mt19937_64 shared(1), own(comm.rank());
+    for (int round = 0; round < 150; ++round) {
+      constexpr Collective exchanges[] = {Collective::all_reduce, Collective::reduce_scatter, Collective::all_gather,
+                                          Collective::all_to_all, Collective::all_gather_v};
+      trials.run({.collective = exchanges[round % 5],
+                  .count = 4096 * (2 + shared() % 24) + shared() % 3 * 17,
+                  .element = static_cast<Element>(shared() % 3),
+                  .in_place = own() % 3 == 0,
+                  .in_stride = own() % 8 == 0 ? 2 : 1,
+                  .misalignment = static_cast<int>(own() % 4),
+                  .salt = shared()});
+    }
+    // This fold refills nothing.
+    std::vector<int> data = counting(100000, comm.rank());
+    all_reduce(comm, data, [](int a, int b) { return std::max(a, b); });
+    EXPECT(data == counting(100000, 1));
+  });
+}
+
+TEST_CASE("the buffer that was kept last is sent in first", "[engine]") {
+  detail::SlotBuffers buffers;
+  for (const unsigned piece : {1, 2, 3}) {
+    detail::Header arrived{};
+    arrived.set_buffer(piece + 3);
+    buffers.keep(arrived, piece, 1);
+    CHECK(buffers.of(1) == detail::ring_depth + piece + 3);
+    CHECK(arrived.buffer() == detail::ring_depth + piece);
+  }
+  CHECK(buffers.of(2) + buffers.of(3) == 2 * detail::ring_depth + 4 + 5);
+}
+
 TEST_CASE("buffers that have changed hands survive a suspension", "[engine]") {
   on_ranks({2, 3}, [](Comm& comm) {
     Trials trials(comm);

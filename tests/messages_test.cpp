@@ -224,6 +224,23 @@ TEST_CASE("messages and collectives do not meet", "[any][messages][host-order]")
   });
 }
 
+TEST_CASE("a refused send can be made again, and a peer that waits in vain hears of it", "[messages]") {
+  on_ranks({2},
+           [](Comm& comm) {
+             std::vector<int> data{comm.rank()};
+             if (comm.rank() == 0) {
+               EXPECT_ERROR(send_recv(comm, data, 1, data, 2), invalid_argument, "peer is 2");
+               kohort::send(comm, data, 1);
+               EXPECT_ERROR(send_recv(comm, data, 1, data, 2), invalid_argument, "peer is 2");
+               sleep_ms(1500);
+             } else {
+               EXPECT_EQ(kohort::recv<int>(comm, 0), 0);
+               EXPECT_ERROR(kohort::recv(comm, data, 0), timeout, "rank 0 has refused a send or a receive");
+             }
+           },
+           {.timeout = std::chrono::milliseconds(500)});
+}
+
 TEST_CASE("bad messages", "[any][messages]") {
   on_ranks({2}, [](Comm& comm) {
     const Vector data = numbered(8, 1);

@@ -2,10 +2,10 @@
 // usage: kohort-bench-gpu-layers [JSON]
 
 #include <cublas_v2.h>
-#include <fmt/os.h>
 #include <fmt/ranges.h>
 
 #include <barrier>
+#include <cstdio>
 #include <kohort/fused.hpp>
 #include <thread>
 
@@ -136,9 +136,12 @@ int main(int argc, char** argv) try {
     results.push_back(fmt::format(R"({{"rows": {}, "cublas_us": {}, "separate_us": {}, "fused_us": {}, "wrong": {}}})",
                                   ranks[0].x.extent(0), times[0], times[1], times[2], !agree));
   }
-  if (argc == 2)
-    fmt::output_file(argv[1], fmt::file::WRONLY | fmt::file::CREATE | O_EXCL)
-        .print(R"({{"kohort_layers_version": 1, "results": [{}]}})", fmt::join(results, ", "));
+  if (argc == 2) {
+    std::FILE* const file = std::fopen(argv[1], "wx");
+    if (file != nullptr)
+      fmt::print(file, R"({{"kohort_layers_version": 1, "results": [{}]}})", fmt::join(results, ", "));
+    if (file == nullptr || std::fclose(file) != 0) throw fmt::system_error(errno, "{} cannot be written", argv[1]);
+  }
   return right ? 0 : 1;
 } catch (const std::exception& error) {
   fmt::print(stderr, "kohort-bench-gpu-layers: {}\n", error.what());

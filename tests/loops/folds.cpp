@@ -116,6 +116,34 @@ std::size_t wrong_folds(const Fold& fold, const void* reducer) {
   return wrong;
 }
 
+/// The same on a message and this rank's data, with a refill. A fold that declines one must leave the message alone.
+std::size_t wrong_refills(const Fold& fold, const void* reducer) {
+  constexpr std::size_t room = 1024;
+  alignas(64) static std::byte inputs[3][room], message[room], result[room], expected[room];
+  for (int k = 0; k < 3; ++k) fill_with_hard_values(inputs[k], room, fold.number_bytes, k);
+  std::size_t wrong = 0;
+  for (int turn = 0; turn < 16 && fold.kind != ReductionKind::user; ++turn) {
+    const std::size_t at = turn % 3 * fold.element_bytes, bytes = turn < 8 ? 512 : 816;
+    const int own = turn % 2;
+    std::memcpy(message, inputs[1 - own], room);
+    std::memcpy(result, inputs[own], room);
+    std::memcpy(expected, result, room);
+    const std::byte* const operands[] = {inputs[0], inputs[1]};
+    for (std::size_t i = at; i < at + bytes; i += fold.number_bytes) fold.expect(fold.kind, expected, operands, 2, i);
+    const std::byte* const arrived = message;
+    detail::Refill refill{inputs[2] + at};
+    fold.function(
+        reducer, result + at,
+        {&arrived, 1, at, ((turn & 2) != 0 ? result : inputs[own]) + at, own, ranks, (turn & 4) != 0, &refill}, 0,
+        bytes / fold.element_bytes);
+    wrong += differences(result, expected, room);
+    std::memcpy(expected, inputs[1 - own], room);
+    if (refill.done) std::memcpy(expected + at, inputs[2] + at, bytes);
+    wrong += differences(message, expected, room);
+  }
+  return wrong;
+}
+
 void add(Loops& loops, std::size_t bytes, const std::string& name, const Fold& fold, const void* reducer,
          const std::byte* values, int count) {
   static std::byte* const result = new_lines(most_bytes);
@@ -124,7 +152,7 @@ void add(Loops& loops, std::size_t bytes, const std::string& name, const Fold& f
                      const std::byte* const sources[] = {values, values + most_bytes, values, values + most_bytes};
                      fold.function(reducer, result, {sources, count, 0, nullptr, 0, ranks}, 0, n);
                    },
-                   [=] { return wrong_folds(fold, reducer); }});
+                   [=] { return wrong_folds(fold, reducer) + wrong_refills(fold, reducer); }});
 }
 
 template <class T, class Number = T, class Op>
@@ -177,11 +205,34 @@ void add_copy(Loops& loops, std::size_t bytes, const char* name, bool streaming)
                    }});
 }
 
+void add_refill(Loops& loops, std::size_t bytes) {
+  std::byte *const to = new_lines(most_bytes), *const message = new_lines(most_bytes),
+                   *const from = new_lines(most_bytes);
+  loops.push_back({"copy/refill", bytes, [=] { detail::copy_and_refill(to, message, from, bytes, false); },
+                   [=] {
+                     std::size_t wrong = 0;
+                     fill_randomly(from, most_bytes, 1);
+                     for (std::size_t offset = 0; offset < 64; offset += 3)
+                       for (const std::size_t n : {0, 63, 128, 200, 2900}) {
+                         fill_randomly(message, most_bytes, offset + 2);
+                         std::byte copied[most_bytes] = {}, refilled[most_bytes];
+                         std::copy_n(message, n, copied + offset);
+                         std::copy_n(message, most_bytes, refilled);
+                         std::copy_n(from + 3, n, refilled);
+                         std::fill_n(to, most_bytes, std::byte{0});
+                         detail::copy_and_refill(to + offset, message, from + 3, n, offset % 2 == 1);
+                         wrong += differences(to, copied, most_bytes) + differences(message, refilled, most_bytes);
+                       }
+                     return wrong;
+                   }});
+}
+
 }  // namespace
 
 void add_folds(Loops& loops, std::size_t bytes) {
   add_copy(loops, bytes, "copy/cached", false);
   add_copy(loops, bytes, "copy/streaming", true);
+  add_refill(loops, bytes);
   add_folds_of<float>(loops, bytes, "float");
   add_folds_of<double>(loops, bytes, "double");
   add_folds_of<Half>(loops, bytes, "half");

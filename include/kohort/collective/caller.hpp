@@ -90,11 +90,20 @@ template <ImmediateCaller C, class W>
 namespace detail {
 
 template <class C>
-struct Result {
+void admit_caller() {
   static_assert(!Unentered<C>,
                 "kohort: a call in a kernel is made by a team; launch on port.policy(), and pass port(team)");
+}
+
+template <class C>
+struct Result {
   using Type = std::conditional_t<KernelCaller<C> || std::same_as<C, CallContext>, Status,
                                   std::conditional_t<Is<C, Async>, Request, void>>;
+};
+/// The assertion is in a function, since clang would follow one in this class with "no matching function".
+template <Unentered C>
+struct Result<C> : std::integral_constant<void (*)(), &admit_caller<C>> {
+  using Type = void;
 };
 template <class C, class W>
 struct Result<Meanwhile<C, W>> : Result<C> {};

@@ -56,6 +56,7 @@ class LiveState final : public State {
     const auto turn = take_turn(signature, op_code_in(signature) != OpCode::message);
     const Fault fault = refuse(host->endpoint, signature, refusal);
     if (fault.call != 0) notices.tell_refusal(fault);
+    else if (op_code_in(signature) == OpCode::message) store_release(locals.rank_status->refused_message, 1U);
     throw error(fault);
   }
 

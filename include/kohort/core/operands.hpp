@@ -5,6 +5,12 @@
 
 namespace kohort::detail {
 
+/// Asks a fold of one message to overwrite that, as it goes, with as many bytes from elsewhere. It need not.
+struct Refill {
+  const std::byte* from;
+  bool done = false;
+};
+
 /// The arrays to fold, in order: messages from peers, with this rank's own data among them.
 struct Operands {
   const std::byte* const* messages = nullptr;
@@ -14,6 +20,7 @@ struct Operands {
   int own_position = 0;
   int finish_for_ranks = 0;  ///< Not 0 if the result is a complete total.
   bool streaming = false;    ///< The result is too large to stay in the cache.
+  Refill* refill = nullptr;
 
   [[nodiscard]] KOHORT_INLINE int size() const { return message_count + (own != nullptr ? 1 : 0); }
 

@@ -5,7 +5,7 @@
 #include <kohort/core/float_packs.hpp>
 #include <kohort/core/operands.hpp>
 #include <kohort/core/reductions.hpp>
-#include <kohort/platform/simd.hpp>
+#include <kohort/platform/refill.hpp>
 
 namespace kohort::detail {
 
@@ -145,18 +145,20 @@ class FoldStep {
 };
 
 /// Folds whole steps of the operands, from byte `first` on, into `to`. Streaming needs `to` at the start of a line.
-template <class T, ReductionKind Kind, VectorSet Isa>
+/// If it `Refills`, the operands are this rank's data and one message, and have a `Refill`.
+template <class T, ReductionKind Kind, VectorSet Isa, bool Refills>
 KOHORT_INLINE void fold_steps(std::byte* to, const Operands& operands, std::size_t first, std::size_t bytes,
                               bool streaming) {
   using Step = FoldStep<T, Kind, Isa>;
-  const int count = operands.size();
+  const int count = Refills ? 2 : operands.size();
   const int ranks = operands.finish_for_ranks;
   const std::byte* const a = operands.at<std::byte>(0) + first;
   const std::byte* const b = operands.at<std::byte>(count > 1 ? 1 : 0) + first;
+  [[maybe_unused]] std::byte* const message = const_cast<std::byte*>(operands.own_position == 0 ? b : a);
+  [[maybe_unused]] const std::byte* const next = Refills ? operands.refill->from + first : nullptr;
   // The work that waits for one line would keep the processor from reaching the next, so we ask early. Lines past the
   // end may be a peer's to write.
-  constexpr std::size_t ahead = 16 * cache_line;
-  const std::size_t fetching = bytes - lesser(bytes, ahead);
+  const std::size_t fetching = bytes - lesser(bytes, +fetch_distance);
   KOHORT_KEEP_ROLLED
   for (std::size_t i = cache_line; i < bytes - fetching; i += cache_line) {
     __builtin_prefetch(a + i);
@@ -167,24 +169,27 @@ KOHORT_INLINE void fold_steps(std::byte* to, const Operands& operands, std::size
     if (__builtin_expect(i < fetching, 1)) {
       KOHORT_UNROLL
       for (std::size_t line = 0; line < Step::bytes; line += cache_line) {
-        __builtin_prefetch(a + i + ahead + line);
-        __builtin_prefetch(b + i + ahead + line);
+        __builtin_prefetch(a + i + fetch_distance + line);
+        __builtin_prefetch(b + i + fetch_distance + line);
       }
     }
     Step step(a + i);
     if (__builtin_expect(count > 1, 1)) step.include(b + i);
     KOHORT_KEEP_ROLLED
     for (int k = 2; k < count; ++k) step.include(operands.at<std::byte>(k) + first + i);
+    if constexpr (Refills) refill_lines<Isa, Step::bytes>(message + i, next + i);
     step.finish(ranks);
     step.store(to + i, streaming);
   }
   if (streaming) Isa::end_streaming();
 }
 
-/// One instantiation of `fold_steps`.
+/// The instantiations of `fold_steps` for one instruction set.
 struct FoldLoop {
-  void (*run)(std::byte* to, const Operands& operands, std::size_t first, std::size_t bytes, bool streaming);
+  using Run = void(std::byte* to, const Operands& operands, std::size_t first, std::size_t bytes, bool streaming);
+  Run* run;
   std::size_t step;  ///< In bytes, and a power of two.
+  Run* refill = nullptr;
 };
 
 template <class T, ReductionKind Kind>
@@ -192,14 +197,16 @@ struct FoldLoops {
   /// The widest that has a whole step in `bytes`, or else the narrowest.
   static FoldLoop best([[maybe_unused]] std::size_t bytes) {
 #if KOHORT_X86
+    // Floats of 8 bits take longer to fold than to fetch, and would gain nothing by a refill.
+    constexpr bool refills = !NarrowFloat<T> || sizeof(T) > 1;
     // HiFloat8 is looked up a lane at a time, and all wider types are bound by memory.
     if constexpr (NarrowFloat<T> && !std::same_as<T, HiFloat8>)
       if (constexpr std::size_t step = FoldStep<T, Kind, isa::Avx512>::bytes;
           vector_level >= VectorLevel::avx512 && bytes >= step)
-        return {on_avx512, step};
+        return {on_avx512<false>, step, refills ? &on_avx512<refills> : nullptr};
     if (constexpr std::size_t step = FoldStep<T, Kind, isa::Avx2>::bytes;
         vector_level >= VectorLevel::avx2 && bytes >= step)
-      return {on_avx2, step};
+      return {on_avx2<false>, step, refills ? &on_avx2<refills> : nullptr};
 #endif
     return {on_portable, FoldStep<T, Kind, isa::Portable>::bytes};
   }
@@ -207,16 +214,18 @@ struct FoldLoops {
  private:
   __attribute__((flatten)) static void on_portable(std::byte* to, const Operands& operands, std::size_t first,
                                                    std::size_t bytes, bool streaming) {
-    fold_steps<T, Kind, isa::Portable>(to, operands, first, bytes, streaming);
+    fold_steps<T, Kind, isa::Portable, false>(to, operands, first, bytes, streaming);
   }
 #if KOHORT_X86
+  template <bool Refills>
   KOHORT_AVX2 __attribute__((flatten)) static void on_avx2(std::byte* to, const Operands& operands, std::size_t first,
                                                            std::size_t bytes, bool streaming) {
-    fold_steps<T, Kind, isa::Avx2>(to, operands, first, bytes, streaming);
+    fold_steps<T, Kind, isa::Avx2, Refills>(to, operands, first, bytes, streaming);
   }
+  template <bool Refills>
   KOHORT_AVX512 __attribute__((flatten)) static void on_avx512(std::byte* to, const Operands& operands,
                                                                std::size_t first, std::size_t bytes, bool streaming) {
-    fold_steps<T, Kind, isa::Avx512>(to, operands, first, bytes, streaming);
+    fold_steps<T, Kind, isa::Avx512, Refills>(to, operands, first, bytes, streaming);
   }
 #endif
 };
@@ -225,6 +234,7 @@ struct FoldLoops {
 /// loop. `to` may be an operand, so that step is folded first, and stored last.
 __attribute__((noinline)) inline void fold_ragged(FoldLoop loop, std::byte* to, const Operands& operands,
                                                   std::size_t begin, std::size_t end) {
+  const std::size_t first = begin;
   bool streaming = operands.streaming && end - begin >= 2 * greater(loop.step, cache_line);
   for (int k = 0; streaming && k < operands.size(); ++k) streaming = to != operands.at<std::byte>(k);
   if (const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(to + begin) % cache_line;
@@ -235,8 +245,14 @@ __attribute__((noinline)) inline void fold_ragged(FoldLoop loop, std::byte* to, 
   const std::size_t rest = (end - begin) & (loop.step - 1);
   alignas(cache_line) std::byte last[2 * cache_line];
   if (rest != 0) loop.run(last, operands, end - loop.step, loop.step, false);
-  loop.run(to + begin, operands, begin, end - begin - rest, streaming);
+  Refill* const refill = loop.refill != nullptr ? operands.refill : nullptr;
+  (refill != nullptr ? loop.refill : loop.run)(to + begin, operands, begin, end - begin - rest, streaming);
   copy_few_bytes(to + end - rest, last + loop.step - rest, rest);
+  if (refill == nullptr) return;
+  std::byte* const message = const_cast<std::byte*>(operands.messages[0]) + operands.message_offset;
+  copy_bytes(message + first, refill->from + first, begin - first);
+  copy_bytes(message + end - rest, refill->from + end - rest, rest);
+  refill->done = true;
 }
 
 /// Folds bytes [begin, end) of one or more operands. Returns false, with nothing done, if they are too few for vectors.
@@ -244,7 +260,7 @@ template <class T, ReductionKind Kind>
 bool fold_vectors(std::byte* to, const Operands& operands, std::size_t begin, std::size_t end) {
   const FoldLoop loop = FoldLoops<T, Kind>::best(end - begin);
   if (end - begin < loop.step) return false;
-  if (((end - begin) & (loop.step - 1)) == 0 && !operands.streaming)
+  if (((end - begin) & (loop.step - 1)) == 0 && !operands.streaming && operands.refill == nullptr)
     loop.run(to + begin, operands, begin, end - begin, false);
   else fold_ragged(loop, to, operands, begin, end);
   return true;

@@ -133,7 +133,7 @@ struct Connection {
     for (std::uint64_t piece = sent + 1; piece <= acknowledged + ring_depth; ++piece) {
       if (buffers.is_warm(piece)) continue;
       buffers.collect(piece, out.slot(piece));
-      return buffers.keep(next_in(), piece);
+      return buffers.keep(next_in(), piece, sent + 1);
     }
   }
 };

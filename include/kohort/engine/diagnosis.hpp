@@ -151,6 +151,8 @@ class Diagnosis {
       const int rank = locals_.local_peers[n].rank;
       const std::uint64_t last = endpoint_.local_histories[n]->started();
       if (call_id_.call == 0 ? rank != peer_ : last >= call_id_.call) continue;
+      if (call_id_.call == 0)
+        fault.theirs.set(Signature::refused(), load_acquire(locals_.local_peers[n].rank_status->refused_message));
       if (fault.absent_count++ >= Fault::max_absent) continue;
       Fault::Absent& absent = fault.absent[fault.absent_count - 1];
       absent = {.rank = rank, .last_call = last};

@@ -121,17 +121,46 @@ class ErasedMover {
 
   KOHORT_PATH_INLINE void combine(const Payload& into, const Payload& with, Extent piece,
                                   const Sources& sources) const {
-    const bool streaming = streams_ && into.store() == Store::out;
-    mover_.combine(into, with, piece,
-                   {.messages = arrived_ + sources.first,
-                    .message_count = sources.count,
-                    .own_position = sources.own_position,
-                    .finish_for_ranks = sources.finish_for_ranks,
-                    .streaming = is_past_the_cache(sources.length * buffers.unit_bytes)},
-                   streaming);
+    mover_.combine(into, with, piece, operands_of(sources), streams_ && into.store() == Store::out);
+  }
+
+  /// The same for one peer's piece, whose buffer this rank may overwrite. Where that is quicker, it leaves `next_piece`
+  /// of `next` there, and returns true. Both pieces have one length.
+  bool combine_and_refill(const Payload& into, const Payload& with, Extent piece, const Sources& sources,
+                          const Payload& next, Extent next_piece) const {
+    const bool has_own = with.store() != Store::none;
+    std::byte* const to = flat_piece(into, piece);
+    const std::byte* const own = has_own ? flat_piece(with, piece) : nullptr;
+    Refill refill{flat_piece(next, next_piece)};
+    if (to == nullptr || refill.from == nullptr || (has_own ? own == nullptr : sources.finish_for_ranks != 0))
+      return combine(into, with, piece, sources), false;
+    if (!has_own) {
+      copy_and_refill(to, const_cast<std::byte*>(arrived_[sources.first]), refill.from,
+                      piece.length * buffers.unit_bytes, streams_ && into.store() == Store::out);
+      return true;
+    }
+    Operands operands = operands_of(sources);
+    operands.own = own;
+    operands.refill = &refill;
+    buffers.fold(mover_.threads, to, operands, piece.length);
+    return refill.done;
   }
 
  private:
+  [[nodiscard]] KOHORT_PATH_INLINE Operands operands_of(const Sources& sources) const {
+    return {.messages = arrived_ + sources.first,
+            .message_count = sources.count,
+            .own_position = sources.own_position,
+            .finish_for_ranks = sources.finish_for_ranks,
+            .streaming = is_past_the_cache(sources.length * buffers.unit_bytes)};
+  }
+
+  /// Null unless the piece is one stretch of memory.
+  [[nodiscard]] std::byte* flat_piece(const Payload& message, Extent piece) const {
+    const Extent stretch = Walk(message, piece.begin).stretch();
+    return stretch.length >= piece.length ? buffers.address(message.store(), stretch.begin) : nullptr;
+  }
+
   Mover<ErasedHooks> mover_;
   const std::byte** arrived_;
   bool streams_;

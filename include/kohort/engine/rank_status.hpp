@@ -30,8 +30,9 @@ class alignas(2 * cache_line) RankStatus {
 
   std::uint64_t left;  ///< When it destroyed its communicator.
   std::uint32_t suspended;
-  std::uint32_t unmapped;  ///< It has let go of its local peers' device memory.
-  std::uint64_t set_ups;   ///< How many calls that set something up it has got through.
+  std::uint32_t unmapped;         ///< It has let go of its local peers' device memory.
+  std::uint32_t refused_message;  ///< The host has refused a send or a receive.
+  std::uint64_t set_ups;          ///< How many calls that set something up it has got through.
 
   /// Survivors meet here to shrink, since their links may hold the remains of a failed call. No survivor is more than
   /// one round ahead of another, so two notes are enough.

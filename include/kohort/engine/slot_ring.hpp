@@ -72,7 +72,7 @@ class SlotRing {
   static constexpr std::size_t adjacent_bytes = 256;
 
   SlotRing() = default;
-  /// Each buffer follows its header. Between GPUs, the count lies apart from the slots.
+  /// Headers and buffers alternate. Between GPUs, the count lies apart from the slots.
   KOHORT_INLINE SlotRing(std::byte* base, std::size_t slot_bytes, std::uint32_t* count = nullptr)
       : base_(base),
         buffers_(base + control_bytes + sizeof(Header)),
@@ -118,8 +118,10 @@ class SlotRing {
 
   [[nodiscard]] KOHORT_INLINE std::uint32_t& taken() const { return *taken_; }
 
+  /// In the host's shared memory, a reader's prefetcher would run on into the next slot, and take lines that the writer
+  /// has claimed. So slots that follow each other lie apart.
   [[nodiscard]] KOHORT_INLINE Header& slot(std::uint64_t sequence) const {
-    return *reinterpret_cast<Header*>(base_ + control_bytes + sequence % ring_depth * pitch_);
+    return *reinterpret_cast<Header*>(base_ + control_bytes + sequence * 5 % ring_depth * pitch_);
   }
 
   [[nodiscard]] KOHORT_INLINE std::byte* buffer(std::uint64_t sequence) const {

@@ -76,10 +76,12 @@ class InlineExecutor {
     std::size_t position = 0;  ///< Where the present round begins.
     int turn = 0;              ///< How many peers are done in that round.
     bool own_placed = false;
+    const std::byte* filled = nullptr;  ///< A buffer that holds this round's piece already.
 
     KOHORT_PATH_INLINE void next_round(std::size_t piece) {
       turn = 0;
       own_placed = false;
+      filled = nullptr;
       position += piece;
       active = position < end;
     }
@@ -102,7 +104,7 @@ class InlineExecutor {
       do {
         if (out.active && !send_round(step, out)) return;
         const bool due = !out.active || out.position > in.position + lead() * piece_;
-        if (in.active && due && !receive_round(step, in, finish)) return;
+        if (in.active && due && !receive_round(step, in, out, false, finish)) return;
       } while (out.active || in.active);
     } else if (!alternate(step, out, in, finish)) {
       return;
@@ -117,7 +119,7 @@ class InlineExecutor {
       bool moved = out.active && !(paced && in.active && out.position > in.position) && send_round(step, out);
       // A round is received only after it has been sent, which makes in-place steps safe.
       if (in.active && (!out.active || in.position < out.position || call_.independent) &&
-          receive_round(step, in, finish))
+          receive_round(step, in, out, paced, finish))
         moved = true, paced = keeps_pace(out.peers, in.peers);
       if (failed_) return false;
       if (moved) {
@@ -187,7 +189,9 @@ class InlineExecutor {
         Piece piece;
         static_cast<void>(describe(piece, message, out.position, call_.sent));
         note_traffic(piece.traffic, step, message, out);
-        link_.fill(step.to.group.global(member), piece, mover_.packing(message, part, slot));
+        const int peer = step.to.group.global(member);
+        if (slot.data == out.filled) link_.fill(peer, piece, [](bool) {});
+        else link_.fill(peer, piece, mover_.packing(message, part, slot));
       } else {
         mover_.packing(message, part, slot)(false);
       }
@@ -197,7 +201,7 @@ class InlineExecutor {
   }
 
   /// False if some peer's piece has not arrived, or the communicator failed.
-  KOHORT_PATH_INLINE bool receive_round(const Step& step, Flow& in, int finish) {
+  KOHORT_PATH_INLINE bool receive_round(const Step& step, Flow& in, Flow& out, bool paced, int finish) {
     const bool places = step.into.per_peer;
     if (places && step.with && !in.own_placed) {
       const Payload own(step.with, 0);
@@ -224,7 +228,7 @@ class InlineExecutor {
         for (int j = in.turn; j < in.turn + batch; ++j) {
           const Payload into(step.into, in.peers.against_turn(j));
           const Extent part = part_of(into.length(), in.position);
-          if (part.length > 0) mover_.combine(into, Payload(nothing, 0), part, {.first = j, .count = 1});
+          if (part.length > 0) combine(step, out, paced, into, Payload(nothing, 0), part, {.first = j, .count = 1});
         }
         threads_.sync();
         if (peer >= 0) intact = verbs().release(peer, piece);
@@ -236,7 +240,8 @@ class InlineExecutor {
       const Payload into(step.into, 0);
       const std::size_t length = into.length();
       if (const Extent part = part_of(length, in.position); part.length > 0)
-        mover_.combine(into, Payload(step.with, 0), part, {0, in.peers.count, in.peers.below, finish, length});
+        combine(step, out, paced, into, Payload(step.with, 0), part,
+                {0, in.peers.count, in.peers.below, finish, length});
       threads_.sync();
       KOHORT_ROLLED_ON_DEVICE
       for (int k = threads_.link_rank() < width() ? threads_.link_rank() : in.peers.count; k < in.peers.count;
@@ -248,6 +253,26 @@ class InlineExecutor {
     }
     in.next_round(piece_);
     return true;
+  }
+
+  /// Ranks that keep pace send each piece in the buffer of the last that arrived, so one pass can read that and refill
+  /// it. If the link then gives another buffer, that is filled as usual.
+  KOHORT_PATH_INLINE void combine([[maybe_unused]] const Step& step, [[maybe_unused]] Flow& out,
+                                  [[maybe_unused]] bool paced, const Payload& into, const Payload& with, Extent part,
+                                  const Sources& sources) const {
+    if constexpr (is_native && !KOHORT_DEVICE_PASS && requires { &Mover::combine_and_refill; }) {
+      out.filled = nullptr;
+      if (paced && out.active) {
+        const int peer = step.to.group.global(out.peers[0]);
+        const Payload next(step.send, out.peers[0]);
+        const Extent next_part = part_of(next.length(), out.position);
+        if (next_part.length == part.length && peer == awaited_ && !link_.is_far(peer) && link_.near.may_refill(peer)) {
+          if (mover_.combine_and_refill(into, with, part, sources, next, next_part)) out.filled = endpoint().sources[0];
+          return;
+        }
+      }
+    }
+    mover_.combine(into, with, part, sources);
   }
 
   /// The piece that the k-th peer has for this round. False if its message has ended.

@@ -101,8 +101,12 @@ class OnePieceExecutor {
     int k = my_first(from.count);
     KOHORT_ROLLED_ON_DEVICE
     for (; k < from.count; k += width()) {
-      const Slot slot = verbs_.wait(from[k], piece_of(chunk(step.into, from[k])));
+      const Chunk to = chunk(step.into, from[k]);
+      const Slot slot = verbs_.wait(from[k], piece_of(to));
       if (!slot) break;
+      // Its lines then travel while other peers are awaited and the fold is set up.
+      if (!KOHORT_DEVICE_PASS && Moves::folds && to.bytes > Header::inline_bytes)
+        fetch_lines(slot.data, lesser(to.bytes, +fetch_distance));
       moves_.hold(k, slot);
     }
     return Threads::vote(k >= from.count);

@@ -147,6 +147,8 @@ std::string describe_timeout(const Fault& f) {
                             : fmt::format("last call {}, {}", absent.last_call, op_code_name(absent.last)));
   }
   if (f.absent_count > Fault::max_absent) text += fmt::format(" and {} more", f.absent_count - Fault::max_absent);
+  if (f.theirs.get(Signature::refused()) != 0)
+    text += fmt::format("; rank {} has refused a send or a receive of its own, and may not have made it again", f.peer);
   if (f.found != 0)
     text += fmt::format("; team {} of rank {} is in a call, but team {} talks only to team {}", f.found - 1, f.peer,
                         f.team, f.team);

@@ -10,6 +10,8 @@
 namespace kohort::detail {
 
 inline constexpr std::size_t cache_line = 64;
+/// How far ahead of its loads a loop asks for lines.
+inline constexpr std::size_t fetch_distance = 16 * cache_line;
 
 #if KOHORT_X86
 
@@ -29,7 +31,6 @@ KOHORT_AVX2 inline void copy_line(std::byte* to, const std::byte* from) {
 
 /// Copies a line or more. Between two cores' caches this beats the `rep movsb` that memcpy turns to.
 KOHORT_AVX2 inline void copy_lines(std::byte* to, const std::byte* from, std::size_t bytes, bool streaming) {
-  constexpr std::size_t ahead = 16 * cache_line;
   const std::size_t last = bytes - cache_line;
   std::size_t i = -reinterpret_cast<std::uintptr_t>(to) % cache_line;
   if (i != 0) copy_line(to, from);
@@ -38,9 +39,9 @@ KOHORT_AVX2 inline void copy_lines(std::byte* to, const std::byte* from, std::si
     isa::Avx2::end_streaming();
     if (i == bytes) return;
   }
-  for (; i + ahead < last; i += cache_line) {
-    __builtin_prefetch(to + i + ahead, 1);
-    __builtin_prefetch(from + i + ahead);
+  for (; i + fetch_distance < last; i += cache_line) {
+    __builtin_prefetch(to + i + fetch_distance, 1);
+    __builtin_prefetch(from + i + fetch_distance);
     copy_line(to + i, from + i);
   }
   for (; i < last; i += cache_line) copy_line(to + i, from + i);

@@ -118,6 +118,12 @@ class SharedLink {
     return true;
   }
 
+  /// Whether the piece that has arrived is in a buffer that this rank may overwrite, and is likely to send in next.
+  [[nodiscard]] bool may_refill(int peer) const {
+    Connection& link = connection(peer);
+    return link.next_in().carriage() == Carriage::offered && link.placed == Placed::slot;
+  }
+
   /// Whether a peer has taken all that it was sent, and has sent nothing. One that exchanges sends before it takes.
   [[nodiscard]] bool only_receives(int peer) const {
     return connection(peer).has_taken(connection(peer).sent) && !connection(peer).has_arrived();

@@ -50,11 +50,13 @@ class SlotBuffers {
     if (!is_unanswered()) ++unanswered_;
   }
 
-  /// Exchanges the buffer of a piece that was offered for that of a slot that has been collected.
-  void keep(Header& arrived, std::uint64_t piece) {
+  /// Exchanges the buffer of a piece that was offered for that of a slot that has been collected. It then goes to the
+  /// `next` slot, which is that one or is warm, so the buffer that was read last is written first.
+  void keep(Header& arrived, std::uint64_t piece, std::uint64_t next) {
     const unsigned kept = opposite(arrived.buffer());
     arrived.set_buffer(opposite(of(piece)));
-    of_slot_[piece % ring_depth] = kept;
+    of_slot_[piece % ring_depth] = of(next);
+    of_slot_[next % ring_depth] = kept;
     warm_ |= bit(piece);
   }
 
