@@ -32,6 +32,7 @@ std::optional<Settings> parse_command_line(int argc, char** argv, bool speaks, i
   app.add_option("--engine", s.engine, "(automatic)")->check(CLI::IsMember({"automatic", "shared", "mpi"}));
   app.add_option("--buffers", s.buffers, "(ordinary)")->check(CLI::IsMember({"ordinary", "allocate"}));
   app.add_flag("--idle", s.idle, "Leave the buffers alone between calls, which no real program does");
+  app.add_flag("!--no-floor", s.floor, "Leave the bare loop out, which halves a run");
   app.add_option("--json", s.json, "Also write the results to this file");
   try {
     app.parse(argc, argv);

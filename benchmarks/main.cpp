@@ -104,7 +104,7 @@ int run(const Settings& s, bool speaks) {
   auto comm = kohort::mpi::connect(MPI_COMM_WORLD, {.engine = engine, .algorithm = s.algorithm});
   std::optional<Floor> floor;
   const Nccl nccl(comm.rank(), comm.size());
-  if (!on_device && comm.size() == 2 && kohort::explain(comm, kohort::Barrier{}, 0).engine == "shared")
+  if (s.floor && !on_device && comm.size() == 2 && kohort::explain(comm, kohort::Barrier{}, 0).engine == "shared")
     floor.emplace(comm.rank());
   Arena arena{.comm = &comm, .floor = floor ? &*floor : nullptr, .nccl = &nccl, .idle = s.idle};
   const Buffers buffers(arena, *std::max_element(s.sizes.begin(), s.sizes.end()) + comm.size() * c.element_bytes,

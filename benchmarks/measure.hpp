@@ -43,6 +43,7 @@ struct Measure {
   static double time(Arena& arena, Contestant who, int iterations) { return run(arena, who, iterations, !arena.idle); }
 
   static std::size_t verify(Arena& arena, Contestant who) {
+    if ((who == Contestant::floor && arena.floor == nullptr) || (who == Contestant::nccl && !nccl_has<Tag>)) return 0;
     const All all(arena);
     std::vector<T> input(all.input(arena.root).size());
     std::vector<T> output(all.output(arena.root).size(), T{-1});

@@ -56,7 +56,7 @@ compare_with_peers() {
     for peer in open-mpi-4 open-mpi-5 open-mpi-5-ucc mpich intel-mpi; do
       say "$collective beside $peer"
       local file=$root/build/peers/$collective.$peer.json
-      if (beside $peer "$collective" --sizes 8,256,4K,64K,1M,16M,64M --samples 7 -w 2 --json "$file" >/dev/null); then
+      if (beside $peer "$collective" --sizes 8,256,4K,64K,1M,16M,64M --samples 7 -w 2 --no-floor --json "$file" >/dev/null); then
         results+=("$file")
       else
         say "$peer did not run, and is left out"

@@ -20,6 +20,7 @@ struct Settings {
   int warmup = 5;
   int samples = 15;
   bool idle = false;
+  bool floor = true;
 };
 
 /// Empty if the program should end with `status`. Only the rank that `speaks` prints.

@@ -128,3 +128,11 @@ use_newest_tools() {
   command -v micromamba >/dev/null || die "the newest clang and fmt come from conda-forge, which needs micromamba"
   provide newest install_newest_tools || die "the newest clang and fmt cannot be had; see .deps/newest.log"
 }
+
+install_onednn() { micromamba create --yes --prefix "$1" --override-channels --channel conda-forge 'onednn>=3'; }
+
+# Puts the newest oneDNN in .deps/onednn3, for DNNL_ROOT.
+use_newest_onednn() {
+  command -v micromamba >/dev/null || die "the newest oneDNN comes from conda-forge, which needs micromamba"
+  provide onednn3 install_onednn || die "the newest oneDNN cannot be had; see .deps/onednn3.log"
+}

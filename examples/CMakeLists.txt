@@ -2,7 +2,7 @@
 add_compile_options("$<$<NOT:$<IN_LIST:$<TARGET_PROPERTY:NAME>,poisson;gpt2>>:-O0>")
 
 foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback
-    sparse_product particles transpose messages)
+    sparse_product particles transpose messages calls_tour policies_tour)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE kohort::kohort)
   if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
@@ -14,9 +14,16 @@ foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors
   endif()
 endforeach()
 
-foreach(name int8_layer mlp_block mixture_of_experts stencil)
+foreach(name int8_layer mlp_block mixture_of_experts stencil fused_tour)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE kohort::blas)
+  if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
+    continue()
+  elseif(name STREQUAL int8_layer)
+    target_precompile_headers(${name} PRIVATE <kohort/kohort.hpp>)
+  else()
+    target_precompile_headers(${name} REUSE_FROM int8_layer)
+  endif()
 endforeach()
 
 if(TARGET kohort::mpi)

@@ -53,7 +53,7 @@ function(kohort_test name label)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600 ENVIRONMENT "${environment}")
   # Only tests of one process may share the machine; some others assert how soon an error comes.
-  if(NOT name MATCHES "^(schedules|misuse|layers|snippets|protocol-model|numbers|checker)")
+  if(NOT name MATCHES "^(schedules|misuse|layers|snippets|figures|protocol-model|numbers|checker)")
     set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
   endif()
 endfunction()
@@ -212,7 +212,7 @@ endif()
 
 if(KOHORT_BUILD_EXAMPLES)
   foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback int8_layer mlp_block mixture_of_experts stencil
-      sparse_product particles transpose messages)
+      sparse_product particles transpose messages calls_tour policies_tour fused_tour)
     kohort_test(example-${name} example ${name})
     # Again with what Kokkos recommends, and none of the variables that the tests set.
     add_test(NAME example-${name}-bound COMMAND ${name})
@@ -248,6 +248,7 @@ kohort_test(misuse standalone ${here}/standalone/check_misuse.sh ${here}/standal
 
 kohort_test(layers source ${here}/standalone/check_layers.sh)
 kohort_test(snippets source ${here}/standalone/check_snippets.sh)
+kohort_test(figures source ${here}/standalone/check_figures.sh)
 find_program(SPIN spin)
 if(SPIN)
   kohort_test(protocol-model source ${here}/model/check.sh)

@@ -105,10 +105,10 @@ TEST_CASE("a rank among 256 on its host takes little address space and few mappi
     const int before = mappings();
     std::vector<Comm> all(count);
     for (Comm& comm : all) comm = first_rank_of(256, 256, nullptr);
-    expect_at_most("MiB of address space", static_cast<double>(status_bytes("VmSize:") - space) / count / mebibyte,
-                   2048);
+    expect_at_most("MiB of address space for a communicator of 256 ranks on a host",
+                   static_cast<double>(status_bytes("VmSize:") - space) / count / mebibyte, 2048);
     // vm.max_map_count is 65,530 by default. Placing ring headers on a NUMA node would add up to eight.
-    expect_at_most("mappings", static_cast<double>(mappings() - before) / count, 8);
+    expect_at_most("  its mappings", static_cast<double>(mappings() - before) / count, 8);
   });
   require_expectations_met();
 }
@@ -135,7 +135,8 @@ TEST_CASE("a GPU among 16,384 takes little memory for its remote peers", "[scale
                                    ranks > 8 ? network->relay(MirrorNetwork::Use::port) : nullptr, windows);
       return static_cast<double>(platform.bytes);
     };
-    expect_at_most("MiB of device and pinned memory", (bytes_for(16384) - bytes_for(8)) / mebibyte, 128);
+    expect_at_most("MiB of device and pinned memory for a GPU's 16,383 peers, with 16 teams",
+                   (bytes_for(16384) - bytes_for(8)) / mebibyte, 128);
   });
   require_expectations_met();
 }
@@ -156,8 +157,10 @@ TEST_CASE("an all-to-all on 4,096 hosts holds few slots", "[scale]") {
     }
     all_to_all(comm, out, algorithm::Direct{});
     EXPECT(in == out);
-    if (!sanitized) expect_at_most("MiB that it adds", static_cast<double>(resident_bytes() - before) / mebibyte, 64);
-    expect_at_most("messages under way", static_cast<double>(network->most_under_way), 512);
+    if (!sanitized)
+      expect_at_most("MiB that an all-to-all on 4,096 hosts adds to a rank",
+                     static_cast<double>(resident_bytes() - before) / mebibyte, 64);
+    expect_at_most("  its messages under way", static_cast<double>(network->most_under_way), 512);
   });
   require_expectations_met();
 }
@@ -175,7 +178,8 @@ TEST_CASE("a rank among 16,384 pays for the peers that it talks to", "[scale]") 
       return static_cast<double>(network->messages);
     };
 
-    expect_at_most("messages of a short sum", messages_of([&] { EXPECT_EQ(all_reduce(comm, 1, sum), ranks); }), log);
+    expect_at_most("messages of a rank's short sum on 16,384 hosts",
+                   messages_of([&] { EXPECT_EQ(all_reduce(comm, 1, sum), ranks); }), log);
     std::vector<std::size_t> counts(ranks);
     std::vector<int> in(26), out(26);
     std::iota(in.begin(), in.end(), 1);
@@ -185,15 +189,16 @@ TEST_CASE("a rank among 16,384 pays for the peers that it talks to", "[scale]") 
     EXPECT(in == out);
 
     network->mirror = [](int peer) { return ranks - peer; };
-    expect_at_most("messages of a barrier", messages_of([&] { barrier(comm); }), log);
+    expect_at_most("  of its barrier", messages_of([&] { barrier(comm); }), log);
     std::size_t steps = 0;
     EXPECT_EQ(messages_of([&] { barrier(comm, CountedBarrier{&steps}); }), ranks - 1.0);
-    expect_at_most("steps that a ring emits for each that it runs", static_cast<double>(steps) / (ranks - 1), 8);
-    if (!sanitized) expect_at_most("MiB that it holds", static_cast<double>(resident_bytes() - before) / mebibyte, 32);
+    expect_at_most("  steps that its ring emits for each that it runs", static_cast<double>(steps) / (ranks - 1), 8);
+    if (!sanitized)
+      expect_at_most("  MiB that it holds", static_cast<double>(resident_bytes() - before) / mebibyte, 32);
 
     EXPECT_ERROR(first_rank_of((1 << 21) + 1, 1, network), invalid_argument, "can have 2097152");
     EXPECT_ERROR(broadcast(comm, in, ranks), invalid_argument, "root");
-    expect_at_most("notices of a refusal", static_cast<double>(network->notices_sent.size()), 2 * log);
+    expect_at_most("  notices of its refusal", static_cast<double>(network->notices_sent.size()), 2 * log);
   });
   require_expectations_met();
 }
@@ -258,7 +263,7 @@ TEST_CASE("a long message goes to MPI in large parts", "[scale]") {
     kohort::recv(comm, out, 1);
     sending.wait();
     EXPECT(std::memcmp(in.data(), out.data(), in.size() * sizeof(int)) == 0);
-    expect_at_most("messages for 64 MiB", static_cast<double>(network->messages), 66);
+    expect_at_most("MPI messages for a send of 64 MiB", static_cast<double>(network->messages), 66);
   });
   require_expectations_met();
 }

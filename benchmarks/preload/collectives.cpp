@@ -77,25 +77,27 @@ int main(int argc, char** argv) {
       {"Scan", false, EITHER(Scan, in, out, n, type, MPI_SUM)},
       {"Exscan", false, EITHER(Exscan, in, out, n, type, MPI_SUM)}};
 
-  if (rank == 0)
-    std::printf("\n%-22s %10s %11s %11s %9s\n", errors_return ? "MPI_ERRORS_RETURN" : "collective", "block, B",
-                "MPI, us", "Kohort, us", "speed-up");
+  constexpr int sizes[] = {1, 32, 512, 2 << 10, 8 << 10, 32 << 10, 64 << 10, 128 << 10, 512 << 10, most};
+  if (rank == 0) {
+    std::printf("Speed-up over plain MPI%s, by the bytes of a block\n%-20s",
+                errors_return ? " under MPI_ERRORS_RETURN" : "", "");
+    for (const int size : sizes) std::printf("%6d%s", size < 128 ? 8 * size : size / 128, size < 128 ? " " : "K");
+  }
   for (const Collective& collective : collectives) {
     if (errors_return && !collective.announces) continue;
     const bool is_barrier = &collective == collectives;
-    for (const int size : {1, 32, 512, 2 << 10, 8 << 10, 32 << 10, 64 << 10, 128 << 10, 512 << 10, most}) {
+    if (rank == 0) std::printf("\n%-20s", collective.name);
+    for (const int size : sizes) {
       n = size;
       for (int r = 0; r < ranks; ++r) all_places[r] = r * (all_counts[r] = n);
       const int calls = std::clamp((1 << 20) / n, 2, 2000) * ranks;
       std::vector<double> times[2];
       for (int sample = 0; sample < 2 * samples; ++sample)
         times[sample % 2].push_back(time_calls(collective, sample % 2 == 0, calls, ranks));
-      const double plain = median(times[0]), ours = median(times[1]);
-      if (rank == 0)
-        std::printf("%-22s %10d %11.2f %11.2f %9.2f%s\n", collective.name, is_barrier ? 0 : 8 * n, plain, ours,
-                    plain / ours, plain / ours < 0.95 ? "  slower" : "");
+      if (rank == 0) std::printf("%7.2f", median(times[0]) / median(times[1]));
       if (is_barrier) break;
     }
   }
+  if (rank == 0) std::printf("\n");
   MPI_Finalize();
 }

@@ -42,11 +42,12 @@ def report_wires(command, tokens):
 
 def main():
     parser = argparse.ArgumentParser(prog="./run gpt2 [--ranks N]", description=__doc__)
-    parser.add_argument("prompt")
+    parser.add_argument("prompt", nargs="?", default="")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a folder, or a name on Hugging Face")
     parser.add_argument("--new", type=int, default=32, help="how many tokens to add")
     parser.add_argument("--wire", choices=["float"] + WIRES, default="float", help="the format in which sums travel")
     parser.add_argument("--wire-errors", action="store_true", help="report each format's error on the prompt instead")
+    parser.add_argument("--print-folder", action="store_true", help="only fetch the model, and print where it lies")
     parser.add_argument("--command", required=True, help="what starts the example, such as 'mpirun -np 2 gpt2'")
     options = parser.parse_args()
 
@@ -58,6 +59,8 @@ def main():
         tokenizer = tokenizers.Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8-sig")).compile()
     except Exception as error:  # neither library has one type for its errors
         sys.exit(f"cannot load the model {options.model}: {error}")
+    if options.print_folder:
+        return print(folder)
     tokens = tokenizer.encode(options.prompt).ids
     if len(tokens) < 1 + options.wire_errors:
         sys.exit("the prompt is too short")

@@ -3,6 +3,7 @@
 // Point-to-point messages. Each is a step of its own on the message lane, and all those of a batch progress
 // independently, so their order cannot deadlock.
 
+#include <kohort/call/misuse.hpp>
 #include <kohort/core/buffer.hpp>
 #include <kohort/execute/execution.hpp>
 #include <span>
@@ -16,7 +17,7 @@ namespace detail {
 
 template <class Element>
 KOHORT_INLINE Signature message_signature(std::size_t count) {
-  static_assert(Transferable<Element>, "kohort: elements must be trivially copyable");
+  static_assert(!is_meant<Element> || Transferable<Element>, "kohort: elements must be trivially copyable");
   return signature_of(OpCode::message)
       .set(Signature::count(), count)
       .set(Signature::type_kind(), kind_of<Element>())
