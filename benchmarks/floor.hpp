@@ -12,6 +12,7 @@
 #include <cstring>
 #include <kohort/engine/shared/spillway.hpp>
 #include <kohort/platform/caches.hpp>
+#include <kohort/platform/refill.hpp>
 #include <optional>
 #include <utility>
 
@@ -59,7 +60,8 @@ class Floor {
     new (out_) Ring{};
     held_ = out_->passed;
     awaited_ = in_->passed;
-    link_ = {.out = {out_->link, slot_bytes}, .in = {in_->link, slot_bytes}};
+    link_ = {.out = SlotRing::split(out_->headers, out_->buffers, slot_bytes),
+             .in = SlotRing::split(in_->headers, in_->buffers, slot_bytes)};
     spillway_.emplace(out_->spillway, sizeof out_->spillway);
     MPI_Barrier(MPI_COMM_WORLD);
   }
@@ -107,6 +109,8 @@ class Floor {
   void settle() { out_->taken.store(received_, std::memory_order_release); }
 
  private:
+  using SlotRing = kohort::detail::SlotRing;
+
   static constexpr std::size_t slot_bytes = std::size_t{32} << 10;
   static constexpr std::uint32_t depth = 8;
 
@@ -119,7 +123,8 @@ class Floor {
     std::atomic<std::uint32_t> taken;
     alignas(128) Slot slots[depth];
     alignas(128) std::byte passed[slot_bytes];
-    alignas(128) std::byte link[kohort::detail::SlotRing::footprint(slot_bytes)];
+    alignas(128) std::byte headers[SlotRing::headers_footprint(slot_bytes)];
+    alignas(128) std::byte buffers[SlotRing::buffers_footprint(slot_bytes)];
     alignas(128) std::byte spillway[kohort::detail::Spillway::size_within(~std::size_t{0})];
   };
 
@@ -129,9 +134,11 @@ class Floor {
     kohort::detail::copy_few_bytes(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
   }
 
-  /// A line at a time, with the prefetches and the non-temporal stores that the library's own fold has.
-  template <class T, class Op>
-  [[gnu::noinline]] static void fold(T* to, const T* a, const T* b, std::size_t n, Op op, bool streaming) {
+  /// A line at a time, with the prefetches and the non-temporal stores that the library's own fold has. If it
+  /// `Refills`, it overwrites `b` with `next`, and both are whole lines.
+  template <bool Refills = false, class T, class Op>
+  [[gnu::noinline]] static void fold(T* to, const T* a, const T* b, std::size_t n, Op op, bool streaming,
+                                     [[maybe_unused]] const std::byte* next = nullptr) {
     using namespace kohort::detail;
     with_best_vectors([=](auto set) KOHORT_INLINED {
       using P = Pack<T, decltype(set)>;
@@ -150,6 +157,9 @@ class Floor {
             if (streams) set.stream(to + i + k, result.native);
             else result.store(to + i + k);
           }
+          if constexpr (Refills)
+            refill_lines<decltype(set), cache_line>(reinterpret_cast<std::byte*>(const_cast<T*>(b + i)),
+                                                    next + i * sizeof(T));
         }
         if (streams) set.end_streaming();
       }
@@ -169,14 +179,21 @@ class Floor {
   /// Ranks that exchange need only two buffers, and no credits.
   template <class T, class Op>
   [[gnu::noinline]] void swap_buffers(const Exchange<T> x, Op op, bool streaming) {
+    bool filled = false;
     for (std::size_t i = 0, n = 0; i < x.count; i += n) {
       n = std::min(slot_bytes / sizeof(T), x.count - i);
-      copy(held_, x.send + i, n * sizeof(T));
+      if (!filled) copy(held_, x.send + i, n * sizeof(T));
       post(nullptr, 0);
       if (x.copy_to != nullptr) copy(x.copy_to + i, x.copy_from + i, n * sizeof(T), streaming);
       arrival(0);
       std::swap(held_, awaited_);
-      store(x.into + i, x.with != nullptr ? x.with + i : nullptr, reinterpret_cast<const T*>(held_), n, op, streaming);
+      const T* const arrived = reinterpret_cast<const T*>(held_);
+      const auto* const next = reinterpret_cast<const std::byte*>(x.send + i + n);
+      filled = i + 2 * n <= x.count;
+      if (!filled) store(x.into + i, x.with != nullptr ? x.with + i : nullptr, arrived, n, op, streaming);
+      else if (x.with != nullptr) fold<true>(x.into + i, x.with + i, arrived, n, op, streaming, next);
+      else
+        kohort::detail::copy_and_refill(reinterpret_cast<std::byte*>(x.into + i), held_, next, slot_bytes, streaming);
     }
   }
 

@@ -53,9 +53,9 @@ inline std::map<std::string, Suite>& suites() {
 }
 
 template <class T>
-void fill_normal(T&& buffer, int seed, float deviation = 1) {
+void fill_normal(T&& buffer, int seed) {
   std::minstd_rand random(seed + 1);
-  std::normal_distribution<float> normal(0, deviation);
+  std::normal_distribution<float> normal;
   for (std::size_t i = 0; i < buffer.size(); ++i) buffer.data()[i] = normal(random);
 }
 

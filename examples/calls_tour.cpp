@@ -1,4 +1,4 @@
-// Every collective, message and reduction on three ranks, each with its result.
+// The collectives, messages and calls on a communicator, on three ranks, each with its result.
 
 #include <kohort/collectives.hpp>
 #include <vector>
@@ -55,6 +55,10 @@ void reductions(Comm& comm) {
   const auto first = [](int left, int /*right*/) { return left; };
   expect(kohort::all_reduce(comm, r + 7, kohort::ordered(first)) == 7);
 
+  int squares = 0;
+  kohort::parallel_reduce(comm, Kokkos::RangePolicy<>(0, 4), KOKKOS_LAMBDA(int i, int& sum) { sum += i * i; }, squares);
+  expect(squares == 3 * 14);
+
   kohort::ExactSum exact;
   exact += r == 1 ? 1.0 : (r - 1) * 1e100;
   expect(kohort::all_reduce(comm, exact, kohort::sum).value() == 1.0);
@@ -71,12 +75,18 @@ void messages(Comm& comm) {
                                           kohort::send(comm.async(), mine, next)};
   int ended = 0;
   while (kohort::wait_any(requests)) ++ended;
+  expect(requests[0].test() && requests[1].test());
   expect(ended == 2 && theirs == Ints{previous});
 }
 
 void communicators(Comm& comm) {
   Comm odd_or_even = comm.split(comm.rank() % 2), copy = comm.dup();
   expect(odd_or_even.size() == (comm.rank() == 1 ? 1 : 2));
+
+  expect(copy.placement().hosts() == 1);
+
+  copy.set_space(Kokkos::DefaultExecutionSpace());
+  copy.close_port(copy.open_port(kohort::PortOptions{.teams = 2}));
 
   const auto shared = copy.allocate<float>("shared", 1000);
   kohort::all_reduce(copy, shared, kohort::sum);
@@ -111,6 +121,7 @@ void values_of_a_league(Comm& comm) {
         const auto all = league(team);
         const int teams = kohort::all_reduce(all, kohort::per_team(1), kohort::sum);
         const int ranks = kohort::all_reduce(all, kohort::per_rank(1), kohort::sum);
+        all.sync();
         const kohort::Status status = all.status();
         if (status) kohort::parallel_for(all, 1, [&](int) { count() = teams + ranks; });
       });

@@ -21,6 +21,20 @@ bool is_all(const Matrix<T>& matrix, std::type_identity_t<T> value) {
   return std::all_of(copy.data(), copy.data() + copy.size(), [&](T element) { return element == value; });
 }
 
+/// Stands for a library of the program's, which takes only products of one row.
+struct RowProduct : kohort::gemm::Portable {
+  using In = kohort::MatrixRef<const float>;
+
+  KOKKOS_FUNCTION static bool multiply(In x, In w, kohort::MatrixRef<float> out, bool add) {
+    if (x.rows != 1) return false;
+    for (std::size_t j = 0; j < w.columns; ++j) {
+      if (!add) out(0, j) = 0;
+      for (std::size_t k = 0; k < w.rows; ++k) out(0, j) += x(0, k) * w(k, j);
+    }
+    return true;
+  }
+};
+
 /// The whole layer is M x K by K x N, and each rank has half of some of those.
 void layers(Comm& comm) {
   constexpr int m = 4, k = 8, n = 6;
@@ -32,6 +46,10 @@ void layers(Comm& comm) {
   expect(is_all(y_rows, k));
   kohort::all_gather_linear(comm, my_rows, w, y, kohort::keep_gathered(x));
   expect(is_all(y, k) && is_all(x, 1));
+
+  const Matrix<> y_row("y_row", 1, n);
+  kohort::linear(filled(1, k, 2), w, y_row, RowProduct{});
+  expect(is_all(y_row, 2 * k));
 
   Comm alone = comm.split(comm.rank());  // the other axis of a 2 x 1 grid
   kohort::all_gather_linear_reduce_scatter(alone, comm, x, w, y_rows);
@@ -87,6 +105,9 @@ void quantized(Comm& comm) {
 
   kohort::all_reduce(comm, x, kohort::compressed(kohort::sum, Truncating{}));
   expect(is_all(x, 2 * 254));
+  kohort::all_reduce(comm, x, kohort::compressed<kohort::Half>(kohort::sum).between_hosts());
+  expect(is_all(x, 4 * 254));
+  expect(static_cast<float>(kohort::Float8E4M3::saturating(1000.0F)) == 448);
 }
 
 int main() {

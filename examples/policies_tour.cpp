@@ -18,6 +18,25 @@ struct RingWhenLarge {
   }
 };
 
+/// Each rank sends its data to each other in turn, and adds what it gets. A tree then gives all the same bits.
+struct RoundAndAgree {
+  static constexpr const char* name = "round_and_agree";
+
+  KOKKOS_FUNCTION static constexpr kohort::Needs needs(kohort::AllReduce, const kohort::Query&) {
+    return {.scratch = 1};
+  }
+
+  KOKKOS_FUNCTION void schedule(kohort::AllReduce, kohort::Call c, kohort::Steps& step) const {
+    const kohort::Group& g = c.group;
+    const kohort::Chunks original = c.scratch(c.in);  // since the output may be the input
+    step({.with = c.in, .into = original});
+    step({.with = c.in, .into = c.out});
+    for (int k = 1; k < g.size; ++k)
+      step({.to = g.next(k), .send = original, .from = g.prev(k), .with = c.out, .into = c.out});
+    kohort::emit(kohort::Broadcast{}, BinomialTree{}, c.part(g, c.out, c.out), step);
+  }
+};
+
 void tour(kohort::Communicator<>& comm) {
   const auto sum_by = [&](auto policy) {
     std::vector<float> data(1000, 1);
@@ -29,13 +48,14 @@ void tour(kohort::Communicator<>& comm) {
   sum_by(Policy<topology::Grid<2, 2>, TwoAxis<Ring, Ring>>{});
   sum_by(Policy<topology::Domains, LevelByLevel<Ring, Bruck>>{});
   sum_by(RingWhenLarge{});
+  sum_by(RoundAndAgree{});
 
   const kohort::Placement odd_and_even(std::vector{0, 1, 0, 1});
   sum_by(Policy<topology::Hierarchy, Pipelined<Ring, BinomialTree>>{topology::Hierarchy(odd_and_even)});
 
   const kohort::Explanation why = kohort::explain(comm, kohort::AllReduce{}, 1 << 20);
   if (comm.rank() == 0) fmt::print("{}\n", why.to_string());
-  expect(why.algorithm == "two_shot");
+  expect(why.algorithm == "two_shot" && kohort::name_of(why.query.collective) == std::string("all_reduce"));
 }
 
 int main() {

@@ -264,6 +264,7 @@ TEST_CASE("a long message goes to MPI in large parts", "[scale]") {
     sending.wait();
     EXPECT(std::memcmp(in.data(), out.data(), in.size() * sizeof(int)) == 0);
     expect_at_most("MPI messages for a send of 64 MiB", static_cast<double>(network->messages), 66);
+    EXPECT(network->longest <= 1 << 20);
   });
   require_expectations_met();
 }

@@ -82,7 +82,6 @@ bool run_short(detail::State& state, const Reduction& r, Bytes in, Bytes out, st
                   endpoint.collectives != nullptr))
     return false;
   constexpr kohort::algorithm::OneShot one_shot;
-  if (detail::needs_of<Tag>(one_shot, {}).scratch * block > channel.memory.scratch_bytes) return false;
   const Signature signature = r.signature(Tag::id)
                                   .set(Signature::count(), count)
                                   .set(Signature::root(), root)

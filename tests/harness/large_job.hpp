@@ -13,7 +13,6 @@ class MirrorNetwork final : public kohort::detail::Network {
  public:
   std::function<int(int)> mirror = [](int peer) { return peer; };
   std::size_t messages = 0;
-  std::size_t bytes_sent = 0;
   std::size_t longest = 0;
   std::size_t polls = 0;
   std::size_t most_under_way = 0;
@@ -64,7 +63,6 @@ class MirrorNetwork final : public kohort::detail::Network {
 
     [[nodiscard]] Ticket send(int peer, int tag, std::span<const std::byte> bytes) const {
       ++network->messages;
-      network->bytes_sent += bytes.size();
       network->longest = std::max(network->longest, bytes.size());
       return network->start(network->mirror(peer), tag, {{const_cast<std::byte*>(bytes.data()), bytes.size()}, true});
     }

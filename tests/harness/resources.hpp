@@ -65,7 +65,7 @@ inline std::size_t segment_bytes_mapped() {
 }
 
 /// Limits the size of files, which shared segments are, or lifts that limit.
-inline void refuse_shared_memory(bool refuse = true) {
+inline void refuse_shared_memory(bool refuse) {
   rlimit limit{};
   getrlimit(RLIMIT_FSIZE, &limit);
   limit.rlim_cur = refuse ? 100000 : limit.rlim_max;

@@ -107,6 +107,8 @@ inline offer(link, value, manner, credits) {
 inline take_offer(ring, opposite) {
   kept = memory[PAYLOAD(ring, received[ring] + 1)];
   issue(read, kept, truth[SLOT(ring, received[ring] + 1)]);
+  /* A refill, which comes before it is known whether the buffer is kept. */
+  issue(plain, kept, 0);
   acknowledge(opposite, memory[PIGGYBACK(ring, received[ring] + 1)]);
 #ifdef LATE_TRADE
   issue(CREDIT_ORDER, TAKEN(ring), (received[ring] + 1) % WRAP);

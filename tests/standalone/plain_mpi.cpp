@@ -177,6 +177,7 @@ void move_long_blocks(const Ranks& g) {
   std::vector<int> in(n * g.size), out(n * g.size, -1), sent(g.size, 1), received(g.size, 1), places(g.size);
   std::iota(in.begin(), in.end(), g.rank << 24);
   for (int rank = 0; rank < g.size; ++rank) places[rank] = rank * n;
+  sent[g.rank] = received[g.rank] = n;
   if (g.rank == 0) sent.back() = n;
   if (g.rank == g.size - 1) received.front() = n;
   MPI_Alltoallv(in.data(), sent.data(), places.data(), MPI_INT, out.data(), received.data(), places.data(), MPI_INT,
@@ -191,7 +192,10 @@ void move_long_blocks(const Ranks& g) {
   expect(out[counts[g.rank] - 1] == (last << 24) + g.rank * n + counts[g.rank] - 1, "a long Scatterv");
   MPI_Scatter(in.data(), n, MPI_INT, out.data(), n, MPI_INT, 0, g.comm);
   expect(out[0] == g.rank * n && out[n - 1] == (g.rank + 1) * n - 1, "a long Scatter");
-  to_serve += 2;
+  MPI_Gatherv(in.data(), counts[g.rank], MPI_INT, out.data(), counts.data(), places.data(), MPI_INT, last, g.comm);
+  for (int rank = 0; g.rank == last && rank < g.size; ++rank)
+    expect(out[rank * n + counts[rank] - 1] == (rank << 24) + counts[rank] - 1, "a long Gatherv");
+  to_serve += 3;
   MPI_Alltoall(in.data(), n, MPI_INT, out.data(), n, MPI_INT, g.comm);
   expect(out.back() == ((g.size - 1) << 24) + (g.rank + 1) * n - 1, "a long Alltoall");
   MPI_Allgather(in.data(), n, MPI_INT, out.data(), n, MPI_INT, g.comm);

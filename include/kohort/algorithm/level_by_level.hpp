@@ -9,9 +9,6 @@
 namespace kohort {
 namespace detail {
 
-template <class A>
-concept ByLevels = A::by_levels;
-
 /// An automatic selector, which leaves a composition free to run its level in another way.
 template <class A>
 concept ChoosesFreely = A::chooses_freely;

@@ -47,11 +47,9 @@ struct Chosen {
 
 template <class Tag, class A>
 KOHORT_PATH_INLINE Chosen chosen_of(const A& algorithm, const Query& query) {
-  Chosen chosen{needs_of<Tag>(algorithm, query), name_hash<A>, 0, KeepsOrder<A>, requires {A::by_levels;
-}
-};  // namespace kohort::detail
-if constexpr (requires { A::parts; }) chosen.parts = A::parts;
-return chosen;
+  Chosen chosen{needs_of<Tag>(algorithm, query), name_hash<A>, 0, KeepsOrder<A>, ByLevels<A>};
+  if constexpr (requires { A::parts; }) chosen.parts = A::parts;
+  return chosen;
 }
 
 /// `Stored` says whether the operation holds the algorithm; a selector's candidate is made on the spot.

@@ -72,6 +72,7 @@ class Bootstrap {
     if (parent_ != nullptr) info.new_window = random_word();
     std::ranges::transform(spares_, info.spare_windows, [](const auto& spare) { return spare.id.number; });
     info.multithreaded = s.network && s.network->multithreaded();
+    std::exception_ptr own_problem;
     try {
       s.settings = Settings<>(options, s.size, parent_ != nullptr ? &parent_->settings : nullptr);
       info.describe(s.settings);
@@ -79,10 +80,10 @@ class Bootstrap {
       state_->start_observing();
     } catch (const Error& error) {
       info.problem.set(error.what());
-      own_problem_ = std::current_exception();
+      own_problem = std::current_exception();
     }
     infos_ = exchange_all(exchange_, s.size, info);
-    if (own_problem_) std::rethrow_exception(own_problem_);
+    if (own_problem) std::rethrow_exception(own_problem);
     for (int r = 0; r < s.size; ++r)
       if (infos_[r].problem)
         throw Error(ErrorCode::invalid_setting, fmt::format("on rank {}, {}", r, infos_[r].problem.text));
@@ -206,7 +207,6 @@ class Bootstrap {
   std::unique_ptr<LiveState<>> state_ = std::make_unique<LiveState<>>();
   SpareWindows<>::Spares spares_;
   std::vector<PeerInfo> infos_;
-  std::exception_ptr own_problem_;
   bool sharing_ = false;
 };
 

@@ -6,7 +6,8 @@
 
 namespace kohort::detail {
 
-/// What a slot holds at most, and so the largest element of a reduction.
+/// What a slot holds at most, and so the largest element of a reduction. Larger slots gain nothing, and these fit a
+/// core's cache and MPI's eager limits.
 inline constexpr std::size_t largest_slot = std::size_t{32} << 10;
 
 enum class Cause : std::uint8_t {

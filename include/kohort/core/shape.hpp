@@ -21,7 +21,6 @@ enum class Role : std::uint8_t {
   sum,
   experts,
   token_weights,
-  counts,
   row_scales,
   normed,
   beta,

@@ -169,7 +169,7 @@ class MessageBatch {
     return {result.outcome == Outcome::blocked && moved ? Outcome::moved : result.outcome, result.peer};
   }
 
-  KOKKOS_FUNCTION void conclude(bool /*succeeded*/) const {
+  KOKKOS_FUNCTION void conclude() const {
 #if !KOHORT_DEVICE_PASS
     const Endpoint& endpoint = channel_->endpoint;
     if (channel_->settings.observed)
@@ -233,7 +233,7 @@ KOHORT_OUTLINE bool deliver(Channel& channel, Message* messages, int count, Thre
   const bool succeeded = drive(
       threads, channel.endpoint, [&] { return message_batch.advance(threads); },
       [&] { return message_batch.call_id(); }, work);
-  if (threads.leads()) message_batch.conclude(succeeded);
+  if (threads.leads()) message_batch.conclude();
   return succeeded;
 }
 

@@ -37,7 +37,6 @@ enum class NormKind : std::uint8_t { none, rms, layer };
 template <NormKind Kind, class Gamma = MatrixRef<float>, class Out = MatrixRef<float>, class Beta = MatrixRef<float>>
 struct Norm {
   static constexpr Role role = Role::gamma;
-  static constexpr NormKind kind = Kind;
   Gamma gamma{};
   Out out{};
   Beta beta{};

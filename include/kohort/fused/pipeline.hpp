@@ -26,15 +26,15 @@ struct Idle {
 
 /// Runs this team's share of `rounds`, which it takes in runs of `together`. `move(round, caller)` makes a round's
 /// one call. While that is under way, the last round is consumed, `during` sees this one, and the next is produced
-/// in the buffer that the last had. False if a call failed.
+/// in the buffer that the last had.
 template <class Produce, class Move, class Consume, class During = Idle>
-KOKKOS_FUNCTION bool pipeline(CallContext& context, std::size_t rounds, std::size_t together, const Produce& produce,
+KOKKOS_FUNCTION void pipeline(CallContext& context, std::size_t rounds, std::size_t together, const Produce& produce,
                               const Move& move, const Consume& consume, const During& during = {}) {
   const Part part = context.part();
   const auto round = [&](std::size_t turn) {
     return Round{(turn / together * part.count + part.index) * together + turn % together, static_cast<int>(turn % 2)};
   };
-  if (round(0).index >= rounds) return true;
+  if (round(0).index >= rounds) return;
   // One call of each function, so that each is compiled once.
   std::size_t turn = 0;
   bool begun = false;
@@ -49,9 +49,8 @@ KOKKOS_FUNCTION bool pipeline(CallContext& context, std::size_t rounds, std::siz
   const OutlinedWork<decltype(work)> outlined{work};
   context.aside([&] { outlined({}); });
   for (begun = true; rounds > round(turn).index; ++turn)
-    if (!move(round(turn), Meanwhile<CallContext, decltype(outlined)>{context, outlined})) return false;
+    if (!move(round(turn), Meanwhile<CallContext, decltype(outlined)>{context, outlined})) return;
   context.aside([&] { outlined({}); });
-  return true;
 }
 
 /// Cuts a matrix whose rows are shared among `owners` into tiles. A tile is a strip of columns of one band of every

@@ -116,10 +116,10 @@ class Bands {
 /// `source` is a producer, or a matrix that is read where it lies. With `whole_rows`, one team gets all the tiles of
 /// a band, from left to right.
 template <class T, class Source, class Consume, class Op, class P>
-KOKKOS_FUNCTION bool all_reduce_tiles(CallContext& context, const Tiler& tiler, bool whole_rows, const Source& source,
+KOKKOS_FUNCTION void all_reduce_tiles(CallContext& context, const Tiler& tiler, bool whole_rows, const Source& source,
                                       const Consume& consume, const Op& op, const P& policy) {
   const Bands<T> bands(context, tiler);
-  return pipeline(
+  pipeline(
       context, tiler.tiles(), whole_rows ? tiler.strips() : 1,
       [&]([[maybe_unused]] Round round, [[maybe_unused]] Progress progress) {
         if constexpr (!is_matrix_ref<Source>) hand_over(source, bands.tile(round, 0, progress));
@@ -136,11 +136,11 @@ KOKKOS_FUNCTION bool all_reduce_tiles(CallContext& context, const Tiler& tiler, 
 }
 
 template <class T, class Produce, class Consume, class Op, class P>
-KOKKOS_FUNCTION bool reduce_scatter_tiles(CallContext& context, const Tiler& tiler, bool whole_rows,
+KOKKOS_FUNCTION void reduce_scatter_tiles(CallContext& context, const Tiler& tiler, bool whole_rows,
                                           const Produce& produce, const Consume& consume, const Op& op,
                                           const P& policy) {
   const Bands<T, IsCompressed<Op>> bands(context, tiler);
-  return pipeline(
+  pipeline(
       context, tiler.tiles(), whole_rows ? tiler.strips() : 1,
       [&](Round round, Progress progress) {
         if constexpr (IsCompressed<Op>) bands.clear_padding(round);
@@ -157,14 +157,14 @@ KOKKOS_FUNCTION bool reduce_scatter_tiles(CallContext& context, const Tiler& til
 
 /// With `own_first`, this rank's band is consumed while the others travel. If not, adjacent bands come as one tile.
 template <class T, class Produce, class Consume, class P>
-KOKKOS_FUNCTION bool all_gather_tiles(CallContext& context, const Tiler& tiler, bool own_first, const Produce& produce,
+KOKKOS_FUNCTION void all_gather_tiles(CallContext& context, const Tiler& tiler, bool own_first, const Produce& produce,
                                       const Consume& consume, const P& policy) {
   const Bands<T> bands(context, tiler);
   const int rank = context.rank();
   const auto visit = [&](Round round, int first, int end, Progress progress) {
     bands.template visit<const T>(round, first, end, progress, consume);
   };
-  return pipeline(
+  pipeline(
       context, tiler.tiles(), 1,
       [&](Round round, Progress progress) { hand_over(produce, bands.tile(round, rank, progress)); },
       [&](Round round, const auto& caller) {

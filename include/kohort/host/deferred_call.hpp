@@ -280,8 +280,8 @@ class DeferredMessages final : public DeferredCall {
     else batch_.emplace(channel_, messages_.data(), count(), alone_);
   }
   Signal advance() override { return is_launched() ? landing(1) : batch_->advance(alone_); }
-  void conclude(bool succeeded) override {
-    if (batch_) batch_->conclude(succeeded);
+  void conclude(bool /*succeeded*/) override {
+    if (batch_) batch_->conclude();
   }
   [[nodiscard]] const CallId& call_id() const override { return batch_->call_id(); }
 

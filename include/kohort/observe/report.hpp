@@ -148,7 +148,7 @@ std::string describe_timeout(const Fault& f) {
   }
   if (f.absent_count > Fault::max_absent) text += fmt::format(" and {} more", f.absent_count - Fault::max_absent);
   if (f.theirs.get(Signature::refused()) != 0)
-    text += fmt::format("; rank {} has refused a send or a receive of its own, and may not have made it again", f.peer);
+    text += fmt::format("; rank {} has refused a send or a receive at some time, which may be the cause", f.peer);
   if (f.found != 0)
     text += fmt::format("; team {} of rank {} is in a call, but team {} talks only to team {}", f.found - 1, f.peer,
                         f.team, f.team);
@@ -255,7 +255,6 @@ std::string describe_wrong_shape(std::uint64_t expected, std::uint64_t found) {
                                           "the sum",
                                           "the expert indices",
                                           "the token weights",
-                                          "the counts",
                                           "the row scales",
                                           "the normalised output",
                                           "beta",

@@ -23,7 +23,7 @@ void provide_room([[maybe_unused]] State& state, [[maybe_unused]] P& pattern) {
   }
 }
 
-/// A team's call. The result is the leader's. `work` has no other call on this channel.
+/// A team's call. `work` has no other call on this channel.
 template <Engine E, Pattern P, Link L, class W>
 KOHORT_INLINE Status exchange_as_team(Channel& channel, ThreadGroup& threads, const L& link, P pattern,
                                       [[maybe_unused]] const W& work) {

@@ -65,6 +65,9 @@ namespace detail {
 template <class A>
 concept KeepsOrder = A::ordered;
 
+template <class A>
+concept ByLevels = A::by_levels;
+
 /// Whether an algorithm, or any candidate of a selector, can run a collective.
 template <class A, class Tag, bool InOrder = false>
 inline constexpr bool serves = Schedules<A, Tag> && (!InOrder || KeepsOrder<A>);

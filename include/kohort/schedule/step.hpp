@@ -47,8 +47,6 @@ struct StepWindow {
   int capacity = 0;
   int skip = 0;
   int seen = 0;
-
-  [[nodiscard]] KOKKOS_FUNCTION int size() const { return lesser(capacity, seen - skip); }
 };
 
 /// An inline executor on the host, without its type.

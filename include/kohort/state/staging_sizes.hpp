@@ -52,7 +52,6 @@ struct StagingSizes {
   }
 
  private:
-  /// Larger slots gain nothing, and these fit a core's cache and MPI's eager limits.
   static_assert(largest_slot <= Spillway::segment_bytes);
 
   static constexpr std::size_t slot_in_ring(std::size_t ring) {

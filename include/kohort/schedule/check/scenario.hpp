@@ -45,7 +45,6 @@ class Scenario {
 
   [[nodiscard]] Collective collective() const { return collective_; }
   [[nodiscard]] int ranks() const { return ranks_; }
-  [[nodiscard]] bool in_place() const { return in_place_; }
   [[nodiscard]] Buffers& buffers(int rank) { return buffers_[rank]; }
   [[nodiscard]] bool has_input(int rank) const {
     return (!form_.in_at_root && collective_ != Collective::broadcast) || rank == root_;
