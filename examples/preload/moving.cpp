@@ -33,7 +33,8 @@ using kohort::Collective;
   for (int r = 0; s.rank == root && r < s.size; ++r)
     if (r == root ? is_long : long_blocks.take(all.subspan(s.starts[r], s.lengths[r]), r, false)) s.lengths[r] = 0;
   kohort::gather_v(s.comm, is_long ? Bytes() : mine, all, kohort::displaced(s.lengths, s.starts), root);
-  long_blocks.exchange(own, place);
+  long_blocks.exchange();  // first, since the senders wait for it
+  if (own.data() != place.data()) std::ranges::copy(own, place.begin());
 }
 
 Bytes bytes_of(std::size_t& length) { return std::as_writable_bytes(std::span(&length, 1)); }
