@@ -22,19 +22,9 @@ using kohort::Collective;
 [[gnu::noinline]] void scatter_bytes(Session& s, Bytes all, Bytes mine, int root) {
   kohort::scatter(s.comm, all, mine, root);
 }
-
-/// The root has the blocks' places in the session. Long blocks go past Kohort, the root's own too.
-[[gnu::noinline]] void gather_blocks(Session& s, Bytes mine, Bytes all, int root) {
-  LongBlocks long_blocks(s);
-  const bool is_long = s.rank == root ? mine.size() >= s.long_block && mine.size() == s.lengths[root]
-                                      : long_blocks.take(mine, root, true);
-  const Bytes own = s.rank == root && is_long ? mine : Bytes();
-  const Bytes place = own.empty() ? own : all.subspan(s.starts[root], own.size());
-  for (int r = 0; s.rank == root && r < s.size; ++r)
-    if (r == root ? is_long : long_blocks.take(all.subspan(s.starts[r], s.lengths[r]), r, false)) s.lengths[r] = 0;
-  kohort::gather_v(s.comm, is_long ? Bytes() : mine, all, kohort::displaced(s.lengths, s.starts), root);
-  long_blocks.exchange();  // first, since the senders wait for it
-  if (own.data() != place.data()) std::ranges::copy(own, place.begin());
+using Blocks = decltype(Side().blocks());
+[[gnu::noinline]] void gather_blocks(Session& s, Bytes mine, Bytes all, const Blocks& blocks, int root) {
+  kohort::gather_v(s.comm, mine, all, blocks, root);
 }
 
 Bytes bytes_of(std::size_t& length) { return std::as_writable_bytes(std::span(&length, 1)); }
@@ -48,21 +38,21 @@ void receive_into(Bytes room, std::size_t sent, const Call& call) {
   throw WrongLength(room.size(), sent);
 }
 
-/// A gather of blocks of any lengths. If those are announced, the root learns first what each rank sends.
-void gather_uneven(Session& s, Bytes mine, const Side& all, int root) {
+/// A gather in which the root learns first what each rank sends.
+void gather_announced(Session& s, Bytes mine, const Side& all, int root) {
   std::size_t length = mine.size();
-  if (s.announces_lengths) gather_bytes(s, bytes_of(length), bytes_of(s.lengths), root);
+  gather_bytes(s, bytes_of(length), bytes_of(s.lengths), root);
+  const std::span<std::size_t> lengths(s.lengths), starts(s.starts);
+  const Blocks blocks = kohort::displaced(lengths, starts);
   int wrong = -1;
   for (int r = 0; s.rank == root && r < s.size; ++r) {
     s.starts[r] = all.block(r).data() - all.bytes().data();
-    if (!s.announces_lengths) s.lengths[r] = all.block(r).size();
     if (s.lengths[r] != all.block(r).size()) wrong = r;
   }
-  if (wrong < 0) return gather_blocks(s, mine, all.bytes(), root);
-  const WrongLength error(all.block(wrong).size(), s.lengths[wrong]);
+  if (wrong < 0) return gather_blocks(s, mine, all.bytes(), blocks, root);
   std::exclusive_scan(s.lengths.begin(), s.lengths.end(), s.starts.begin(), std::size_t{0});
-  gather_blocks(s, mine, Scratch<>(s.starts.back() + s.lengths.back()).span(), root);
-  throw WrongLength(error);
+  gather_blocks(s, mine, Scratch<>(s.starts.back() + s.lengths.back()).span(), blocks, root);
+  throw WrongLength(all.block(wrong).size(), s.lengths[wrong]);
 }
 
 /// `call(mine)` fills `all`. With MPI_IN_PLACE this rank's block is there already.
@@ -168,7 +158,7 @@ Outcome gather(const void* send, MPI_Count send_count, MPI_Datatype send_type, v
     require(is_root(s, root) || send != MPI_IN_PLACE);
     Side all = s.rank == root ? Side(receive, count, type, s.size) : Side();
     collect(s, send, send_count, send_type, all, [&](Bytes mine) {
-      if (s.announces_lengths) return gather_uneven(s, mine, all, root);
+      if (s.announces_lengths) return gather_announced(s, mine, all, root);
       // The root's own block shows what the others send.
       receive_into(all.bytes(), s.rank == root ? mine.size() * s.size : 0,
                    [&](Bytes room) { gather_bytes(s, mine, room, root); });
@@ -181,7 +171,10 @@ Outcome gatherv(const void* send, MPI_Count send_count, MPI_Datatype send_type, 
   return interpose(comm, Collective::gather_v, [&](Session& s) {
     require(is_root(s, root) || send != MPI_IN_PLACE);
     Side all = s.rank == root ? Side(receive, counts, places, type, s.size) : Side();
-    collect(s, send, send_count, send_type, all, [&](Bytes mine) { gather_uneven(s, mine, all, root); });
+    collect(s, send, send_count, send_type, all, [&](Bytes mine) {
+      if (s.announces_lengths) gather_announced(s, mine, all, root);
+      else gather_blocks(s, mine, all.bytes(), all.blocks(), root);
+    });
   });
 }
 
