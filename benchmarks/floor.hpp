@@ -143,7 +143,7 @@ class Floor {
     with_best_vectors([=](auto set) KOHORT_INLINED {
       using P = Pack<T, decltype(set)>;
       constexpr std::size_t line = cache_line / sizeof(T);
-      constexpr std::size_t ahead = 16 * line;
+      constexpr std::size_t ahead = fetch_distance / sizeof(T);
       std::size_t i = 0;
       if constexpr (VectorSet<decltype(set)>) {
         const bool streams = streaming && to != a && reinterpret_cast<std::uintptr_t>(to) % cache_line == 0;
