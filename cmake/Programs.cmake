@@ -5,6 +5,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${KOHORT_WARNINGS_AS_ERRORS}>:-Werror>)
+set(KOHORT_UNOPTIMIZED "" CACHE STRING "Targets to compile at -O0, for a build whose programs are checked and not timed")
+add_compile_options("$<$<IN_LIST:$<TARGET_PROPERTY:NAME>,${KOHORT_UNOPTIMIZED}>:-O0>")
 add_compile_definitions(${KOHORT_FMT_DEFINITIONS})
 
 # Kohort with Kokkos's headers and flags, and not its library: enough for calls on ranges and values.
