@@ -101,11 +101,12 @@ struct Layer {
   KOHORT_OUTLINE void apply(const Multiply& multiply, const In& input, std::size_t top, Share some, float* sums,
                             std::size_t area, Progress progress = {}, bool may_end = true) const {
     const std::size_t rows = input.values.rows;
-    const bool direct = !In::coded && finish.takes_products();
+    const bool direct = finish.takes_products();
     Tiler pieces{rows, some.count, 1};
+    const bool unbounded = direct && !In::coded;  // sums of integers need room of their own
     // Between hosts, smaller pieces leave less time between polls.
-    pieces.aim(direct && !(multiply.polls && progress) ? rows * some.count + 1 : area,
-               direct ? rows : lesser<std::size_t>(512, area / Tiler::granule));
+    pieces.aim(unbounded && !(multiply.polls && progress) ? rows * some.count + 1 : area,
+               unbounded ? rows : lesser<std::size_t>(512, area / Tiler::granule));
     pieces.keep_together(Finish::fan_in);
     for (std::size_t piece = 0; piece < pieces.tiles(); ++piece) {
       const Tile<float> part = tile_at(sums, pieces.rows_of(piece, 0), pieces.columns_of(piece), {});

@@ -5,13 +5,13 @@
 #include <kohort/core/matrix_ref.hpp>
 #include <kohort/fused/panels.hpp>
 #include <kohort/platform/blas.hpp>
-#include <kohort/platform/vector/pack.hpp>
+#include <kohort/platform/lazy.hpp>
+#include <kohort/platform/vector/dispatch.hpp>
 
 #if defined(KOHORT_HAVE_DNNL)
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <map>
 #include <memory>
 #include <string_view>
@@ -137,6 +137,42 @@ bool onednn_wants([[maybe_unused]] const MatrixRef<const X>& x, [[maybe_unused]]
   else return false;
 }
 
+/// oneDNN's kernels take an unsigned input. Returns dense rows of `x + 128`, which last until this thread's next call.
+KOHORT_LAZY
+const std::uint8_t* raise_to_unsigned(const MatrixRef<const std::int8_t>& x) {
+  thread_local std::vector<std::uint8_t> room;
+  room.resize(std::max(room.size(), x.rows * x.columns + cache_line));
+  std::uint8_t* const raised = room.data() + -reinterpret_cast<std::uintptr_t>(room.data()) % cache_line;
+  with_best_vectors([x, raised](auto set) KOHORT_INLINED {
+    using Words = Pack<std::uint32_t, decltype(set)>;
+    for (std::size_t i = 0; i < x.rows; ++i) {
+      const std::int8_t* const from = &x(i, 0);
+      std::uint8_t* const to = raised + i * x.columns;
+      std::size_t k = 0;
+      for (; k + sizeof(Words) <= x.columns; k += sizeof(Words)) (Words::load(from + k) ^ 0x80808080U).store(to + k);
+      KOHORT_KEEP_ROLLED
+      for (; k < x.columns; ++k) to[k] = static_cast<std::uint8_t>(from[k] + 128);
+    }
+  });
+  return raised;
+}
+
+/// Raising the input has added 128 times each column's sum.
+KOHORT_LAZY
+void subtract_raise(const MatrixRef<std::int32_t>& out, const std::int32_t* column_sums) {
+  with_best_vectors([out, column_sums](auto set) KOHORT_INLINED {
+    using Words = Pack<std::uint32_t, decltype(set)>;
+    for (std::size_t i = 0; i < out.rows; ++i) {
+      std::int32_t* const row = &out(i, 0);
+      std::size_t j = 0;
+      for (; j + Words::lanes <= out.columns; j += Words::lanes)
+        (Words::load(row + j) - (Words::load(column_sums + j) << 7)).store(row + j);
+      KOHORT_KEEP_ROLLED
+      for (; j < out.columns; ++j) row[j] -= 128 * column_sums[j];
+    }
+  });
+}
+
 /// `out = x w`, over all of K. False if oneDNN has no fast kernel for the shape.
 template <class X, class W, class Sum>
 bool onednn_multiply(const MatrixRef<const X>& x, const Panels<W>& w, const MatrixRef<Sum>& out) {
@@ -152,21 +188,8 @@ bool onednn_multiply(const MatrixRef<const X>& x, const Panels<W>& w, const Matr
                                                               dim(out.rows == 1 ? out.columns : out.row_stride)});
   if (product == nullptr) return false;
   if constexpr (bytes && std::same_as<X, W> && std::same_as<Sum, std::int32_t>) {
-    // Its kernels take an unsigned input. Adding 128 to ours adds 128 times each column's sum.
-    using Words = Pack<std::uint32_t, isa::Portable>;
-    thread_local std::vector<std::uint8_t> raised;
-    raised.resize(std::max(raised.size(), x.rows * x.columns + sizeof(Words)));
-    for (std::size_t i = 0; i < x.rows; ++i) std::memcpy(&raised[i * x.columns], &x(i, 0), x.columns);
-    for (std::size_t e = 0; e < x.rows * x.columns; e += sizeof(Words))
-      (Words::load(&raised[e]) ^ 0x80808080U).store(&raised[e]);
-    if (!(*product)(raised.data(), &w(0, 0), out.data)) return false;
-    const std::int32_t* const sums = w.column_sums + w.first_column;
-    for (std::size_t i = 0; i < out.rows; ++i) {
-      std::size_t j = 0;
-      for (; j + Words::lanes <= out.columns; j += Words::lanes)
-        (Words::load(&out(i, j)) - (Words::load(sums + j) << 7)).store(&out(i, j));
-      for (; j < out.columns; ++j) out(i, j) -= 128 * sums[j];
-    }
+    if (!(*product)(raise_to_unsigned(x), &w(0, 0), out.data)) return false;
+    subtract_raise(out, w.column_sums + w.first_column);
     return true;
   } else {
     return (*product)(x.data, &w(0, 0), out.data);
