@@ -1,6 +1,10 @@
 // The log, the trace, counters and Kokkos Tools.
 
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include <nlohmann/json.hpp>
 
@@ -18,6 +22,16 @@ void three_calls(Comm& comm) {
   all_reduce(comm, data, sum, Direct{});
   barrier(comm.async(), Direct{}).wait();
   in_kernel(port, [&](const Team& team) { EXPECT_EQ(broadcast(port(team), 4, 0, Direct{}), 4); });
+}
+
+/// From now on, as on a file system that has no locks.
+bool make_flock_fail() {
+  sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_flock, 0, 1),
+                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOLCK),
+                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  const sock_fprog program{std::size(steps), steps};
+  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 
 std::vector<std::string> regions;
@@ -63,6 +77,42 @@ TEST_CASE("KOHORT_TRACE is valid JSON, whatever the names", "[observing]") {
                "left alone");
   CHECK(folder.read("notes") == "precious");
   require_expectations_met();
+}
+
+TEST_CASE("a trace that one rank cannot lock is refused by all", "[observing]") {
+  const TemporaryFolder folder;
+  const UniqueId id = UniqueId::generate();
+  fork_each(2, [&](int rank) {
+    EXPECT(rank == 0 || make_flock_fail());
+    EXPECT_ERROR(test::connect(id, rank, 2, {.trace = folder.path("trace.json")}), invalid_setting, "cannot lock it");
+  });
+  require_expectations_met();
+}
+
+TEST_CASE("processes with one id have a track each", "[observing]") {
+  const TemporaryFolder folder;
+  constexpr int containers = 3;
+  // Each is the first process of a namespace. All live at once, or the system could give them one namespace's number.
+  const UniqueId id = UniqueId::generate();
+  const std::vector<int> statuses = fork_each(containers, [&](int rank) {
+    Comm outside = test::connect(id, rank, containers);
+    if (!all_reduce(outside, unshare(CLONE_NEWUSER | CLONE_NEWPID) == 0, logical_and, Direct{})) _exit(1);
+    fork_each(1, [&](int) {
+      EXPECT_EQ(getpid(), 1);
+      Comm alone = test::connect(UniqueId::generate(), 0, 1, {.trace = folder.path("trace.json")});
+      barrier(alone, Direct{});
+    });
+  });
+  if (WEXITSTATUS(statuses[0]) == 1) {
+    WARN("this system allows no namespaces");
+    return;
+  }
+  require_expectations_met();
+  std::set<int> processes;
+  const auto json = nlohmann::json::parse(folder.read("trace.json"));
+  for (const auto& event : json.at("traceEvents"))
+    if (event.at("ph") == "X") processes.insert(event.at("pid").get<int>());
+  CHECK(processes.size() == containers);
 }
 
 TEST_CASE("counters show a straggler", "[observing]") {

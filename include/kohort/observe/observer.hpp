@@ -72,7 +72,7 @@ class Observer {
   bool log_;
   std::unique_ptr<Trace<>> trace_;
   /// Processes of different hosts or containers may have one id, so the trace's number for this one includes its host.
-  std::uint64_t process_ = trace_ ? (host_key() + getpid()) % INT32_MAX + 1 : 0;
+  std::uint64_t process_ = trace_ ? mix(mix(0, host_key()), getpid()) % INT32_MAX + 1 : 0;
   int serial_ = next_trace_serial();
   std::set<int> named_;
   Nanoseconds flushed_ = 0;
