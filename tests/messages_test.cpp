@@ -19,6 +19,10 @@ std::vector<int> numbers(std::size_t count, int first) {
 Vector numbered(std::size_t count, int first) { return to_device(numbers(count, first)); }
 bool is_numbered(const Vector& data, int first) { return to_vector(data) == numbers(data.size(), first); }
 
+void exchange_from(bool from_a_team, Comm& comm, const Vector& in, int to, const Vector& out, int from) {
+  FROM(from_a_team, comm, send_recv(caller, in, to, out, from))
+}
+
 }  // namespace
 
 TEST_CASE("two ranks of three exchange their first messages", "[any][messages]") {
@@ -239,6 +243,67 @@ TEST_CASE("a refused send can be made again, and a peer that waits in vain hears
              }
            },
            {.timeout = std::chrono::milliseconds(500)});
+}
+
+TEST_CASE("with refusals_take_turns, messages that all refuse are passed over", "[any][messages]") {
+  on_ranks({3},
+           [](Comm& comm) {
+             const int next = (comm.rank() + 1) % 3, previous = (comm.rank() + 2) % 3;
+             const Vector data = numbered(8, comm.rank());
+             const Vector low(data.data(), 5), high(data.data() + 3, 5);
+             EXPECT_ERROR(send_recv(comm, low, next, high, previous), invalid_argument, "overlap");
+             EXPECT_ERROR(send_recv(comm.async(), low, next, high, previous).wait(), invalid_argument, "overlap");
+             EXPECT_ERROR(kohort::send(comm, data, 3), invalid_argument, "peer is 3");
+             EXPECT_ERROR(exchange_from(true, comm, low, next, high, previous), invalid_argument, "overlap");
+             EXPECT(is_numbered(data, comm.rank()));
+             send_recv(comm, data, next, previous);
+             EXPECT(is_numbered(data, previous));
+             barrier(comm);
+           },
+           {.refusals_take_turns = true});
+}
+
+TEST_CASE("with refusals_take_turns, a rank that leaves after a refusal disturbs nobody", "[any][messages]") {
+  on_ranks({3},
+           [](Comm& world) {
+             Comm comm = world.dup();
+             const Vector data = numbered(8, 0);
+             if (comm.rank() == 0) {
+               EXPECT_ERROR(send_recv(comm, data, 7, 1), invalid_argument, "peer is 7");
+               return;
+             }
+             if (comm.rank() == 1) sleep_ms(400);
+             EXPECT_EQ(send_recv(comm, comm.rank(), 3 - comm.rank(), 3 - comm.rank()), 3 - comm.rank());
+           },
+           {.refusals_take_turns = true});
+}
+
+TEST_CASE("with refusals_take_turns, the peer of a refused message hears at once", "[any][messages]") {
+  for (const bool from_a_team : {false, true})
+    for (const bool sends : {false, true})
+      on_ranks({2},
+               [&](Comm& comm) {
+                 const Vector data = numbered(300000, comm.rank());
+                 const Stopwatch watch;
+                 if (comm.rank() == 0) {
+                   const auto refuse_and_go_on = [&] {
+                     try {
+                       exchange_from(from_a_team, comm, data, sends ? 1 : 7, numbered(1, 0), sends ? 7 : 1);
+                     } catch (const Error& error) {
+                       if (error.code() != ErrorCode::invalid_argument) throw;
+                     }
+                     barrier(comm);
+                   };
+                   EXPECT_ERROR(refuse_and_go_on(), mismatch, "rank 0 refused this call");
+                 } else {
+                   EXPECT_ERROR(exchange_from(from_a_team, comm, numbered(300000, 0), sends ? no_rank : 0, data,
+                                              sends ? 0 : no_rank),
+                                mismatch, "rank 0 refused this call");
+                 }
+                 EXPECT(watch.seconds() < 5);
+                 EXPECT(is_numbered(data, comm.rank()));
+               },
+               {.timeout = std::chrono::seconds(20), .refusals_take_turns = true});
 }
 
 TEST_CASE("bad messages", "[any][messages]") {

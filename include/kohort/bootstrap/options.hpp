@@ -49,6 +49,8 @@ struct Options {
   std::optional<MachineModel> machine{};
   /// A thread advances requests while the program is outside Kohort. KOHORT_PROGRESS_THREAD.
   std::optional<bool> progress_thread{};
+  /// A refused send or receive takes its turn, as a refused collective does. KOHORT_REFUSALS_TAKE_TURNS.
+  std::optional<bool> refusals_take_turns{};
 };
 
 struct PortOptions {

@@ -33,6 +33,7 @@ struct Settings {
     o.ordered = Variable("KOHORT_ORDERED").flag() || o.ordered;
     o.check = Variable("KOHORT_CHECK").flag() || o.check;
     o.progress_thread = o.progress_thread.value_or(Variable("KOHORT_PROGRESS_THREAD").flag());
+    o.refusals_take_turns = o.refusals_take_turns.value_or(Variable("KOHORT_REFUSALS_TAKE_TURNS").flag());
     o.log = o.log.value_or(Variable("KOHORT_LOG").flag());
     fill_labels(o.hosts, "Options::hosts", "KOHORT_HOSTS", ranks);
     fill_labels(o.pods, "Options::pods", "KOHORT_PODS", ranks);

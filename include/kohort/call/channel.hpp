@@ -33,6 +33,7 @@ struct CallSettings {
   std::size_t short_below = 0;  ///< A block or a message of fewer bytes is one piece, and nothing watches it.
   bool check = false;
   bool observed = false;
+  bool refusals_take_turns = false;  ///< Those of messages.
 };
 
 /// The memory that a call works in.

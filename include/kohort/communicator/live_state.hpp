@@ -2,6 +2,7 @@
 
 #include <kohort/execute/flat_messages.hpp>
 #include <kohort/host/host_call.hpp>
+#include <kohort/host/request.hpp>
 #include <kohort/observe/observer.hpp>
 #include <kohort/observe/report.hpp>
 #include <kohort/state/state.hpp>
@@ -20,7 +21,8 @@ class LiveState final : public State {
   ~LiveState() override {
     if (host == nullptr) return;
     progress_thread.reset();
-    if (const std::lock_guard lock(progress_queue->mutex); progress_queue->has_tasks() || has_kernels()) abandon_call();
+    if (const std::lock_guard lock(progress_queue->mutex); progress_queue->has_needed_tasks() || has_kernels())
+      abandon_call();
     if (progress_queue->has_tasks())
       progress_queue->abandon_all(std::make_exception_ptr(
           Error(ErrorCode::invalid_state, "the communicator was destroyed before the request ended")));
@@ -53,11 +55,7 @@ class LiveState final : public State {
   }
 
   void throw_refusal(const Signature& signature, const ArgumentError& refusal) override {
-    const auto turn = take_turn(signature, op_code_in(signature) != OpCode::message);
-    const Fault fault = refuse(host->endpoint, signature, refusal);
-    if (fault.call != 0) notices.tell_refusal(fault);
-    else if (op_code_in(signature) == OpCode::message) store_release(locals.rank_status->refused_message, 1U);
-    throw error(fault);
+    throw error(record_refusal(signature, refusal));
   }
 
   void run(Channel& channel, const Operation& op, ErasedWork work) override {
@@ -76,7 +74,7 @@ class LiveState final : public State {
     const int count = static_cast<int>(messages.size());
     if (!refusal) refusal = check_messages(messages.data(), count, rank, size);
     if (!refusal) refusal = check_launch(messages);
-    if (refusal) throw_refusal(signature_of(OpCode::message), refusal);
+    if (refusal) refuse_messages(channel, messages, refusal);
     if (on_device(messages)) {
       launch_alone(signature_of(OpCode::message), [&] { launch(messages); });
       return has_work(work) ? work({}) : void();
@@ -223,6 +221,28 @@ class LiveState final : public State {
     if (locals.rank_status->failed()) throw_failure();
     if (host->suspended && op_code_in(signature) != OpCode::resume) throw rejection(signature, {Cause::suspended});
     return lock;
+  }
+
+  Fault record_refusal(const Signature& signature, const ArgumentError& refusal) {
+    const auto turn = take_turn(signature, op_code_in(signature) != OpCode::message);
+    const Fault fault = refuse(host->endpoint, signature, refusal);
+    if (fault.call != 0) notices.tell_refusal(fault);
+    else if (op_code_in(signature) == OpCode::message) store_release(locals.rank_status->refused_message, 1U);
+    return fault;
+  }
+
+  /// Their turn is taken by a request that nobody waits for, so that the error comes at once.
+  [[noreturn]] void refuse_messages(Channel& channel, std::span<Message> messages, const ArgumentError& refusal) {
+    const Fault fault = record_refusal(signature_of(OpCode::message), refusal);
+    // Without its engine, this rank has no way to the peer.
+    if (channel.settings.refusals_take_turns && code_of(refusal.cause) == ErrorCode::invalid_argument) {
+      mark_refused(messages.data(), static_cast<int>(messages.size()), rank, size);
+      const auto marks = make_pooled<DeferredMessages<>>(*this, channel, messages, nullptr, ArgumentError{});
+      const std::shared_ptr<DeferredCall> calls[] = {marks};
+      const std::lock_guard lock(progress_queue->mutex);
+      if (!marks->refusal) Access::task(Access::make<Request>(*this, std::span(calls)))->expendable = true;
+    }
+    throw error(fault);
   }
 
   template <class Call>

@@ -27,7 +27,8 @@ struct PeerInfo {
                                                  "hosts (KOHORT_HOSTS)",
                                                  "pods (KOHORT_PODS)",
                                                  "teams (KOHORT_TEAMS)",
-                                                 "machine (KOHORT_MACHINE)"};
+                                                 "machine (KOHORT_MACHINE)",
+                                                 "refusals_take_turns (KOHORT_REFUSALS_TAKE_TURNS)"};
   std::uint64_t shared[std::size(shared_names)] = {};
 
   template <class S>
@@ -47,7 +48,8 @@ struct PeerInfo {
                                     hash(o.hosts),
                                     hash(o.pods),
                                     static_cast<std::uint64_t>(o.teams),
-                                    hash_of_machine(o.machine.value_or(MachineModel{}))};
+                                    hash_of_machine(o.machine.value_or(MachineModel{})),
+                                    o.refusals_take_turns.value_or(false)};
     std::copy(std::begin(values), std::end(values), shared);
   }
 };

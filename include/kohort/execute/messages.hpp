@@ -103,6 +103,21 @@ KOHORT_OUTLINE ArgumentError check_messages(Message* messages, int count, int ra
   return {};
 }
 
+/// Makes of a refused batch the one that takes its turn: an empty message for each part, which matches only another
+/// such.
+KOHORT_OUTLINE void mark_refused(Message* messages, int count, int rank, int ranks) {
+  const auto other_or_none = [&](int peer) { return peer >= 0 && peer < ranks && peer != rank ? peer : no_rank; };
+  for (Message* message = messages; message != messages + count; ++message) {
+    message->sent.set_flat(nullptr, 0, 1);
+    message->received.set_flat(nullptr, 0, 1);
+    message->to = other_or_none(message->to);
+    message->from = other_or_none(message->from);
+    message->signature = signature_of(OpCode::message).set(Signature::refused(), 1);
+    message->launch = messages[0].launch;
+    message->overlap = Message::Overlap::none;
+  }
+}
+
 /// Runs a checked batch without blocking. Adjacent messages with the same peers go one after another, so a poll looks
 /// only at the first of them that has not ended. Every thread of a group has a copy of it and of the messages.
 class MessageBatch {

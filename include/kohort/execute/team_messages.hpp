@@ -31,13 +31,17 @@ KOKKOS_FUNCTION ErrorCode deliver_with_threads(Channel& channel, ThreadGroup& th
   threads.attach(channel.team.mailbox);
   const ArgumentError refusal = check_messages(messages, count, channel.endpoint.rank, channel.endpoint.size);
   const Signal ready = threads.agree([&] {
-    if (channel.endpoint.rank_status->failed() || refusal || check_port<E>(channel))
-      code = turn_away<E>(channel, signature_of(OpCode::message), refusal);
-    return Signal{code == ErrorCode::none ? Outcome::done : Outcome::failed};
+    const bool closed = channel.endpoint.rank_status->failed() || check_port<E>(channel);
+    if (closed || refusal) code = turn_away<E>(channel, signature_of(OpCode::message), refusal);
+    return Signal{closed || (refusal && !channel.settings.refusals_take_turns) ? Outcome::failed : Outcome::done};
   });
   if (ready.outcome != Outcome::done) return code;
-  const bool succeeded = deliver(channel, messages, count, threads, work);
-  return threads.leads() ? outcome_of(channel, succeeded) : ErrorCode::none;
+  if (refusal) mark_refused(messages, count, channel.endpoint.rank, channel.endpoint.size);
+  const bool succeeded =
+      refusal ? deliver(channel, messages, count, threads, NoWork{}) : deliver(channel, messages, count, threads, work);
+  if (!threads.leads()) return ErrorCode::none;
+  const ErrorCode outcome = outcome_of(channel, succeeded);
+  return refusal ? code : outcome;
 }
 
 template <Engine E, class Member>

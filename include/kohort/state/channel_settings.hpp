@@ -21,6 +21,7 @@ ChannelModel model_channel(const Membership& members, const Conditions& conditio
   settings.conditions.ordered = members.settings.options.ordered;
   settings.conditions.machine = members.settings.machine();
   settings.check = members.settings.options.check;
+  settings.refusals_take_turns = members.settings.options.refusals_take_turns.value_or(false);
   return channel;
 }
 

@@ -61,6 +61,7 @@ class Task {
   bool collective = false;  ///< It runs after all earlier collective tasks.
   bool uses_relay = false;  ///< It may call MPI or a user's transport.
   bool active = false;      ///< It is among those that each poll advances.
+  bool expendable = false;  ///< It uses no buffer, and nobody waits for it, so its communicator may end first.
   std::uint32_t ended = 0;
   std::atomic<int> handles = 0;  ///< Its requests, if it uses a range.
   std::exception_ptr error;
@@ -215,6 +216,13 @@ class ProgressQueue : public std::enable_shared_from_this<ProgressQueue<>> {
     const std::lock_guard lock(mutex);
     bool found = false;
     for_each_task([&](const Task& task) { found = found || task.has_message_in(range); });
+    return found;
+  }
+
+  /// Whether some task is not expendable. It needs the lock.
+  [[nodiscard]] bool has_needed_tasks() {
+    bool found = false;
+    for_each_task([&](const Task& task) { found = found || !task.expendable; });
     return found;
   }
 
