@@ -184,9 +184,10 @@ if(TARGET kohort::mpi)
     kohort_test(tune example ${CMAKE_CURRENT_SOURCE_DIR}/tuning/check.sh ${mpiexec} 2 $<TARGET_FILE:kohort-tune>)
   endif()
   if(TARGET kohort_preload)
-    add_executable(plain_mpi standalone/plain_mpi.cpp standalone/plain_mpi_reductions.cpp standalone/plain_mpi_errors.cpp)
+    add_executable(plain_mpi standalone/plain_mpi.cpp standalone/plain_mpi_reductions.cpp standalone/plain_mpi_errors.cpp
+      standalone/plain_mpi_requests.cpp)
     set_target_properties(plain_mpi PROPERTIES UNITY_BUILD ON ENABLE_EXPORTS ON)
-    target_link_libraries(plain_mpi PRIVATE MPI::MPI_CXX)
+    target_link_libraries(plain_mpi PRIVATE MPI::MPI_CXX Threads::Threads)
     target_compile_features(plain_mpi PRIVATE cxx_std_20)
     target_compile_options(plain_mpi PRIVATE -O0)
     kohort_test(preload example ${CMAKE_CURRENT_SOURCE_DIR}/standalone/check_preload.sh $<TARGET_FILE:kohort_preload>

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <functional>
+#include <string_view>
 #include <vector>
 
 namespace {
@@ -42,6 +43,13 @@ double median(std::vector<double> times) {
   [&](bool plain, [[maybe_unused]] int root) {                                     \
     (plain ? PMPI_##name : MPI_##name)(__VA_ARGS__ __VA_OPT__(, ) MPI_COMM_WORLD); \
   }
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define AWAITED(name, ...)                                                                   \
+  [&](bool plain, [[maybe_unused]] int root) {                                               \
+    MPI_Request request = MPI_REQUEST_NULL;                                                  \
+    (plain ? PMPI_##name : MPI_##name)(__VA_ARGS__ __VA_OPT__(, ) MPI_COMM_WORLD, &request); \
+    MPI_Wait(&request, MPI_STATUS_IGNORE);                                                   \
+  }
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
@@ -75,18 +83,29 @@ int main(int argc, char** argv) {
       {"Reduce_scatter_block", false, EITHER(Reduce_scatter_block, in, out, n, type, MPI_SUM)},
       {"Reduce_scatter", false, EITHER(Reduce_scatter, in, out, counts, type, MPI_SUM)},
       {"Scan", false, EITHER(Scan, in, out, n, type, MPI_SUM)},
-      {"Exscan", false, EITHER(Exscan, in, out, n, type, MPI_SUM)}};
+      {"Exscan", false, EITHER(Exscan, in, out, n, type, MPI_SUM)},
+      {"Ibarrier", false, AWAITED(Ibarrier)},
+      {"Ibcast", false, AWAITED(Ibcast, out, n, type, root)},
+      {"Igather", false, AWAITED(Igather, in, n, type, out, n, type, root)},
+      {"Iscatter", false, AWAITED(Iscatter, in, n, type, out, n, type, root)},
+      {"Iallgather", false, AWAITED(Iallgather, in, n, type, out, n, type)},
+      {"Ialltoall", false, AWAITED(Ialltoall, in, n, type, out, n, type)},
+      {"Iallreduce", false, AWAITED(Iallreduce, in, out, n, type, MPI_SUM)},
+      {"Ireduce", false, AWAITED(Ireduce, in, out, n, type, MPI_SUM, root)},
+      {"Ireduce_scatter_block", false, AWAITED(Ireduce_scatter_block, in, out, n, type, MPI_SUM)},
+      {"Iscan", false, AWAITED(Iscan, in, out, n, type, MPI_SUM)},
+      {"Iexscan", false, AWAITED(Iexscan, in, out, n, type, MPI_SUM)}};
 
   constexpr int sizes[] = {1, 32, 512, 2 << 10, 8 << 10, 32 << 10, 64 << 10, 128 << 10, 512 << 10, most};
   if (rank == 0) {
-    std::printf("Speed-up over plain MPI%s, by the bytes of a block\n%-20s",
+    std::printf("Speed-up over plain MPI%s, by the bytes of a block\n%-21s",
                 errors_return ? " under MPI_ERRORS_RETURN" : "", "");
     for (const int size : sizes) std::printf("%6d%s", size < 128 ? 8 * size : size / 128, size < 128 ? " " : "K");
   }
   for (const Collective& collective : collectives) {
     if (errors_return && !collective.announces) continue;
-    const bool is_barrier = &collective == collectives;
-    if (rank == 0) std::printf("\n%-20s", collective.name);
+    const bool is_barrier = std::string_view(collective.name).ends_with("arrier");
+    if (rank == 0) std::printf("\n%-21s", collective.name);
     for (const int size : sizes) {
       n = size;
       for (int r = 0; r < ranks; ++r) all_places[r] = r * (all_counts[r] = n);

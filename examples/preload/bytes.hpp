@@ -22,6 +22,10 @@ inline Datatype checked_type(MPI_Datatype type) {
   return Datatype::of(type);
 }
 
+inline std::size_t length_of(MPI_Count count, MPI_Datatype type) {
+  return checked_count(count) * checked_type(type).size;
+}
+
 /// Memory for the length of a call, which is on the stack if it is little. Allocating would double a short call's time.
 template <class T = std::byte, std::size_t Few = 256>
 class Scratch {

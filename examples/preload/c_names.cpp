@@ -3,8 +3,6 @@
 #include "calls.hpp"
 #include "world.hpp"
 
-#define KOHORT_UNWRAP(...) __VA_ARGS__
-
 // NOLINTBEGIN(bugprone-macro-parentheses): these are names and lists
 #define KOHORT_SERVE(Symbol, name, parameters, arguments)                                   \
   KOHORT_EXPORT int Symbol parameters {                                                     \
@@ -13,34 +11,38 @@
     return outcome.forwarded == preload::Reason::none ? outcome.code : P##Symbol arguments; \
   }
 
-// A request must move on inside every MPI call that waits, and Kohort's would not. So these are only counted.
-#define KOHORT_COUNT(Symbol, parameters, arguments)                                          \
-  KOHORT_EXPORT int Symbol parameters {                                                      \
-    if (preload::keeps_summary) preload::count_call(#Symbol, preload::Reason::not_blocking); \
-    return P##Symbol arguments;                                                              \
+#define KOHORT_FORWARD(Symbol, reason, parameters, arguments)                          \
+  KOHORT_EXPORT int Symbol parameters {                                                \
+    if (preload::keeps_summary) preload::count_call(#Symbol, preload::Reason::reason); \
+    return P##Symbol arguments;                                                        \
   }
 
 #if MPI_VERSION >= 4
-#define KOHORT_COUNT_PERSISTENT(Symbol, parameters, arguments)                           \
-  KOHORT_COUNT(Symbol, (KOHORT_UNWRAP parameters, MPI_Info info, MPI_Request * request), \
-               (KOHORT_UNWRAP arguments, info, request))
+#define KOHORT_PERSISTENT(Symbol, parameters, arguments)                                               \
+  KOHORT_FORWARD(Symbol, persistent, (KOHORT_UNWRAP parameters, MPI_Info info, MPI_Request * request), \
+                 (KOHORT_UNWRAP arguments, info, request))
 #else
-#define KOHORT_COUNT_PERSISTENT(Symbol, parameters, arguments)
+#define KOHORT_PERSISTENT(Symbol, parameters, arguments)
 #endif
 
-#define KOHORT_FORMS(suffix, Name, name, parameters, arguments)                        \
-  KOHORT_SERVE(MPI_##Name##suffix, name, parameters, arguments)                        \
-  KOHORT_COUNT(MPI_I##name##suffix, (KOHORT_UNWRAP parameters, MPI_Request * request), \
-               (KOHORT_UNWRAP arguments, request))                                     \
-  KOHORT_COUNT_PERSISTENT(MPI_##Name##_init##suffix, parameters, arguments)
-#define KOHORT_ORDINARY_FORMS(...) KOHORT_FORMS(, __VA_ARGS__)
-#define KOHORT_LARGE_FORMS(...) KOHORT_FORMS(_c, __VA_ARGS__)
+// `START` is KOHORT_SERVE or KOHORT_FORWARD, and `how` its second argument.
+#define KOHORT_FORMS(suffix, START, how, Name, name, parameters, arguments)          \
+  KOHORT_SERVE(MPI_##Name##suffix, name, parameters, arguments)                      \
+  START(MPI_I##name##suffix, how, (KOHORT_UNWRAP parameters, MPI_Request * request), \
+        (KOHORT_UNWRAP arguments, request))                                          \
+  KOHORT_PERSISTENT(MPI_##Name##_init##suffix, parameters, arguments)
+#define KOHORT_EVEN(Name, name, ...) KOHORT_FORMS(, KOHORT_SERVE, i##name, Name, name, __VA_ARGS__)
+#define KOHORT_UNEVEN(...) KOHORT_FORMS(, KOHORT_FORWARD, uneven_request, __VA_ARGS__)
+#define KOHORT_LARGE_EVEN(Name, name, ...) KOHORT_FORMS(_c, KOHORT_SERVE, i##name, Name, name, __VA_ARGS__)
+#define KOHORT_LARGE_UNEVEN(...) KOHORT_FORMS(_c, KOHORT_FORWARD, uneven_request, __VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
 
-KOHORT_ORDINARY_FORMS(Barrier, barrier, (MPI_Comm comm), (comm))
-KOHORT_COUNTED_CALLS(KOHORT_ORDINARY_FORMS, int, const int*, const int*)
+KOHORT_EVEN(Barrier, barrier, (MPI_Comm comm), (comm))
+KOHORT_EVEN_CALLS(KOHORT_EVEN, int)
+KOHORT_UNEVEN_CALLS(KOHORT_UNEVEN, int, const int*, const int*)
 #if MPI_VERSION >= 4
-KOHORT_COUNTED_CALLS(KOHORT_LARGE_FORMS, MPI_Count, const MPI_Count*, const MPI_Aint*)
+KOHORT_EVEN_CALLS(KOHORT_LARGE_EVEN, MPI_Count)
+KOHORT_UNEVEN_CALLS(KOHORT_LARGE_UNEVEN, MPI_Count, const MPI_Count*, const MPI_Aint*)
 #endif
 
 KOHORT_EXPORT int MPI_Init(int* argc, char*** argv) {

@@ -48,6 +48,15 @@ int release(int (*end)(MPI_Comm*), MPI_Fint* handle) {
   return code;
 }
 
+/// `begin(&request)` is a non-blocking call of C's.
+template <std::invocable<MPI_Request*> Begin>
+int with_request(MPI_Fint* handle, const Begin& begin) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  const int code = begin(&request);
+  if (code == MPI_SUCCESS) *handle = MPI_Request_c2f(request);
+  return code;
+}
+
 int start_plainly(const char* symbol) {
   return start(symbol, [] { return MPI_Init(nullptr, nullptr); });
 }
@@ -64,6 +73,8 @@ KOHORT_FORTRAN(finalize, (MPI_Fint * error), MPI_Finalize())
 KOHORT_FORTRAN(comm_free, (MPI_Fint * comm, MPI_Fint* error), release(MPI_Comm_free, comm))
 KOHORT_FORTRAN(comm_disconnect, (MPI_Fint * comm, MPI_Fint* error), release(MPI_Comm_disconnect, comm))
 KOHORT_FORTRAN(barrier, (const MPI_Fint* comm, MPI_Fint* error), MPI_Barrier(MPI_Comm_f2c(*comm)))
+KOHORT_FORTRAN(ibarrier, (const MPI_Fint* comm, MPI_Fint* handle, MPI_Fint* error),
+               with_request(handle, [&](MPI_Request* request) { return MPI_Ibarrier(MPI_Comm_f2c(*comm), request); }))
 
 #ifdef OPEN_MPI
 
@@ -87,6 +98,7 @@ struct Argument {
   operator MPI_Datatype() const { return MPI_Type_f2c(*this); }
   operator MPI_Op() const { return MPI_Op_f2c(*this); }
   operator MPI_Comm() const { return MPI_Comm_f2c(*this); }
+  operator MPI_Request*() const { return static_cast<MPI_Request*>(address); }  ///< It is C's already.
   operator const void*() const { return operator void*(); }
   operator void*() const {
     if (address == nullptr) return nullptr;
@@ -128,22 +140,27 @@ int alltoallw_of_handles(const void* send, const int* send_counts, const int* se
 #define KOHORT_ARGUMENTS_9 KOHORT_ARGUMENTS_8, i
 #define KOHORT_FORTRAN_CALL(name, function, arity) \
   KOHORT_FORTRAN(name, (KOHORT_PARAMETERS_##arity, MPI_Fint * error), call_c(function, KOHORT_ARGUMENTS_##arity))
+#define KOHORT_FORTRAN_CALLS(name, Name, arity)                                  \
+  KOHORT_FORTRAN_CALL(name, MPI_##Name, arity)                                   \
+  KOHORT_FORTRAN(                                                                \
+      i##name, (KOHORT_PARAMETERS_##arity, MPI_Fint * handle, MPI_Fint * error), \
+      with_request(handle, [&](void* request) { return call_c(MPI_I##name, KOHORT_ARGUMENTS_##arity, request); }))
 
-KOHORT_FORTRAN_CALL(bcast, MPI_Bcast, 5)
-KOHORT_FORTRAN_CALL(gather, MPI_Gather, 8)
+KOHORT_FORTRAN_CALLS(bcast, Bcast, 5)
+KOHORT_FORTRAN_CALLS(gather, Gather, 8)
 KOHORT_FORTRAN_CALL(gatherv, MPI_Gatherv, 9)
-KOHORT_FORTRAN_CALL(scatter, MPI_Scatter, 8)
+KOHORT_FORTRAN_CALLS(scatter, Scatter, 8)
 KOHORT_FORTRAN_CALL(scatterv, MPI_Scatterv, 9)
-KOHORT_FORTRAN_CALL(allgather, MPI_Allgather, 7)
+KOHORT_FORTRAN_CALLS(allgather, Allgather, 7)
 KOHORT_FORTRAN_CALL(allgatherv, MPI_Allgatherv, 8)
-KOHORT_FORTRAN_CALL(alltoall, MPI_Alltoall, 7)
+KOHORT_FORTRAN_CALLS(alltoall, Alltoall, 7)
 KOHORT_FORTRAN_CALL(alltoallv, MPI_Alltoallv, 9)
 KOHORT_FORTRAN_CALL(alltoallw, alltoallw_of_handles, 9)
-KOHORT_FORTRAN_CALL(reduce, MPI_Reduce, 7)
-KOHORT_FORTRAN_CALL(allreduce, MPI_Allreduce, 6)
-KOHORT_FORTRAN_CALL(scan, MPI_Scan, 6)
-KOHORT_FORTRAN_CALL(exscan, MPI_Exscan, 6)
-KOHORT_FORTRAN_CALL(reduce_scatter_block, MPI_Reduce_scatter_block, 6)
+KOHORT_FORTRAN_CALLS(reduce, Reduce, 7)
+KOHORT_FORTRAN_CALLS(allreduce, Allreduce, 6)
+KOHORT_FORTRAN_CALLS(scan, Scan, 6)
+KOHORT_FORTRAN_CALLS(exscan, Exscan, 6)
+KOHORT_FORTRAN_CALLS(reduce_scatter_block, Reduce_scatter_block, 6)
 KOHORT_FORTRAN_CALL(reduce_scatter, MPI_Reduce_scatter, 6)
 
 #endif

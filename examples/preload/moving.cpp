@@ -133,7 +133,10 @@ Outcome transpose(const void* send, PerRank send_counts, PerRank send_places, Ty
   });
 }
 
-std::size_t length_of(MPI_Count count, MPI_Datatype type) { return checked_count(count) * checked_type(type).size; }
+/// Whether a rooted call's block is long. Where lengths are announced, ranks may turn out to disagree on that.
+bool is_for_mpi(const Session& s, MPI_Count count, MPI_Datatype type) {
+  return !s.announces_lengths && length_of(count, type) >= s.long_block;
+}
 
 }  // namespace
 
@@ -144,11 +147,14 @@ Outcome barrier(MPI_Comm comm) {
 Outcome bcast(void* buffer, MPI_Count count, MPI_Datatype type, int root, MPI_Comm comm) {
   return interpose(comm, Collective::broadcast, [&](Session& s) {
     const bool sends = is_root(s, root);
+    // With more receivers, they share Kohort's first copy.
+    if (s.size == 2 && is_for_mpi(s, count, type)) return Reason::long_blocks;
     Side data(buffer, count, type);
     std::size_t sent = data.bytes().size();
     if (s.announces_lengths) broadcast_bytes(s, bytes_of(sent), root);
     receive_into(sends ? data.read() : data.bytes(), sent, [&](Bytes bytes) { broadcast_bytes(s, bytes, root); });
     if (!sends) data.write();
+    return Reason::none;
   });
 }
 
@@ -156,6 +162,7 @@ Outcome gather(const void* send, MPI_Count send_count, MPI_Datatype send_type, v
                MPI_Datatype type, int root, MPI_Comm comm) {
   return interpose(comm, Collective::gather, [&](Session& s) {
     require(is_root(s, root) || send != MPI_IN_PLACE);
+    if (s.rank == root ? is_for_mpi(s, count, type) : is_for_mpi(s, send_count, send_type)) return Reason::long_blocks;
     Side all = s.rank == root ? Side(receive, count, type, s.size) : Side();
     collect(s, send, send_count, send_type, all, [&](Bytes mine) {
       if (s.announces_lengths) return gather_announced(s, mine, all, root);
@@ -163,6 +170,7 @@ Outcome gather(const void* send, MPI_Count send_count, MPI_Datatype send_type, v
       receive_into(all.bytes(), s.rank == root ? mine.size() * s.size : 0,
                    [&](Bytes room) { gather_bytes(s, mine, room, root); });
     });
+    return Reason::none;
   });
 }
 

@@ -6,6 +6,7 @@
 #include <kohort/engine/mpi/collectives.hpp>
 #include <kohort/engine/relay/proxy_progress.hpp>
 
+#include "progress_hook.hpp"
 #include "world.hpp"
 
 namespace preload {
@@ -90,6 +91,7 @@ class WorldNetwork final : public detail::Network, public std::enable_shared_fro
   [[nodiscard]] bool takes_device_memory() const override { return false; }
 
   bool poll(bool /*in_kernel*/, detail::Fault& notice) override {
+    if (is_inside_hook()) return false;
     const int tag = own_first_tag_ + notice_tag;
     int found = 0;
     PMPI_Iprobe(MPI_ANY_SOURCE, tag, private_world(), &found, MPI_STATUS_IGNORE);

@@ -1,68 +1,14 @@
-// The reductions. One copy of each call serves every datatype and operator, with the size of an element as a number and
-// the fold behind a pointer.
+// The blocking reductions.
 
 #include <kohort/collective/all_reduce.hpp>
 
-#include "folds.hpp"
-#include "user_fold.hpp"
+#include "reduction.hpp"
 
 namespace preload {
 namespace {
 
-using detail::ReductionKind;
 using detail::Signature;
 using kohort::Collective;
-
-struct Found {
-  MPI_Datatype type{};
-  MPI_Op op{};
-  Fold fold;
-};
-
-/// A datatype and an operator, which MPI requires to match on all ranks.
-struct Reduction {
-  UserFold user;
-  Fold fold{UserFold::fold};
-  bool ordered = false;
-  Reason forwarded = Reason::none;
-
-  Reduction(const Session& s, MPI_Datatype type, MPI_Op op) : user{checked_type(type), op} {
-    // Only handles that are never freed have a predefined fold.
-    static thread_local Found last __attribute__((tls_model("initial-exec")));
-    if (last.fold.function != nullptr && last.type == type && last.op == op) fold = last.fold;
-    else look_up(s, type, op, last);
-  }
-
-  [[gnu::noinline]] void look_up(const Session& s, MPI_Datatype type, MPI_Op op, Found& last) {
-    if (const ReductionKind kind = kind_of(op); kind != ReductionKind::user) {
-      fold = predefined_fold(type, element_bytes(), kind);
-      last = {type, op, fold};
-      if (fold.function == nullptr) forwarded = Reason::unknown_reduction;
-      return;
-    }
-    int commutes = 0;
-    PMPI_Op_commutative(op, &commutes);
-    ordered = commutes == 0;
-    const detail::State& state = detail::Access::state(s.comm);
-    // That algorithm may not fold in rank order.
-    if (ordered && !state.settings.options.algorithm.empty()) forwarded = Reason::named_algorithm;
-    // An element must fit a slot, and no algorithm keeps more than two for each rank.
-    const detail::Channel& channel = *state.host;
-    const std::size_t most = std::min(channel.endpoint.slot_bytes, channel.memory.scratch_bytes / 2 / s.size);
-    if (element_bytes() == 0 || element_bytes() > most) forwarded = Reason::element_size;
-  }
-
-  [[nodiscard]] std::size_t element_bytes() const { return user.type.size; }
-
-  [[nodiscard]] Signature signature(Collective collective) const {
-    return Signature()
-        .set(Signature::op_code(), collective)
-        .set(Signature::type_kind(), fold.type)
-        .set(Signature::type_bytes(), element_bytes())
-        .set(Signature::reduction(), fold.kind)
-        .set(Signature::ordered(), ordered);
-  }
-};
 
 /// Runs a call that is one piece for each peer, as Kohort does a typed one. False if it is not such a one. A block has
 /// `count` elements, and the buffers' sizes suit the call.
@@ -103,30 +49,14 @@ bool run_short(detail::State& state, const Reduction& r, Bytes in, Bytes out, st
   return true;
 }
 
-/// What `prepare` and `call_on_host` do for a typed call. A call with counts has them in the session.
+/// What `call_on_host` does for a typed call.
 template <kohort::CollectiveTag Tag>
 void run(Session& s, const Reduction& r, Bytes in, Bytes out, std::size_t count, int root = 0) {
   detail::State& state = detail::Access::state(s.comm);
   if constexpr (!detail::form_of(Tag::id).uneven)
     if (run_short<Tag>(state, r, in, out, count, root)) return;
   detail::Operation op;
-  op.collective = Tag::id;
-  op.signature = r.signature(Tag::id);
-  op.reducer = &r.user;
-  op.fold = r.fold.function;
-  op.tables = nullptr;
-  op.launch = nullptr;
-  op.delegated = false;
-  op.coding.where = detail::Coded::never;
-  op.in.set_flat(in.data(), in.size() / r.element_bytes(), r.element_bytes());
-  op.out.set_flat(out.data(), out.size() / r.element_bytes(), r.element_bytes());
-  if constexpr (detail::form_of(Tag::id).uneven) {
-    op.refusal = detail::lay_out_uneven(op, {s.rank, s.size}, root, false, {s.starts.data(), s.lengths.data()}, {});
-  } else {
-    op.refusal = detail::lay_out_even(op, {s.rank, s.size}, root, false);
-  }
-  const kohort::Policy<> policy{};
-  if (!op.refusal) op.refusal = detail::choose<Tag>(op, *state.host, policy, r.ordered, false, false, true);
+  describe<Tag>(op, s, r, in, out, root);
   state.run(*state.host, op, {});
 }
 

@@ -32,7 +32,7 @@ thread_local MPI_Comm being_freed = MPI_COMM_NULL;
 
 int detach(MPI_Comm /*comm*/, int /*key*/, void* session, void* /*extra*/) {
   ++generation;
-  delete static_cast<Session*>(session);
+  delete static_cast<std::shared_ptr<Session>*>(session);
   return MPI_SUCCESS;
 }
 
@@ -95,7 +95,8 @@ bool outlives_errors(MPI_Comm comm) {
 struct Terms {
   std::size_t long_block;  ///< 0 for the usual.
   int first_tag;           ///< Negative if it has none left.
-  int outlives_errors;
+  bool outlives_errors;
+  bool has_progress_hook;
 };
 
 /// Ranks meet on the program's communicator, where they are in a collective call anyway.
@@ -109,14 +110,15 @@ void connect(Session& s, MPI_Comm comm, const std::vector<int>& in_world) {
   detail::Setup("mpi::connect", s.rank, votes, exchange).run([&](const detail::Exchange& everyone) {
     const detail::Variable<> long_block("KOHORT_FORWARD_BYTES");
     const Terms mine{long_block ? std::max<std::size_t>(long_block.bytes(), 1) : 0,
-                     reserve_tags(WorldNetwork::tags_each).value_or(-1), outlives_errors(comm) ? 1 : 0};
+                     reserve_tags(WorldNetwork::tags_each).value_or(-1), outlives_errors(comm), has_progress_hook()};
     std::vector<int> first_tags;
     std::size_t asked = 0;
     for (const Terms& terms : detail::exchange_all(everyone, s.size, mine)) {
       if (terms.first_tag < 0) throw kohort::Error(ErrorCode::unavailable, "a rank has used up MPI's tags");
       first_tags.push_back(terms.first_tag);
       asked = std::max(asked, terms.long_block);
-      s.announces_lengths = s.announces_lengths || terms.outlives_errors != 0;
+      s.announces_lengths = s.announces_lengths || terms.outlives_errors;
+      if (!terms.has_progress_hook) s.requests_forwarded = Reason::no_progress_hook;
     }
     s.long_block = asked != 0 ? asked : usual_long_block;
     s.lengths.resize(s.size);
@@ -129,6 +131,8 @@ void connect(Session& s, MPI_Comm comm, const std::vector<int>& in_world) {
     state = detail::Bootstrap(s.rank, s.size, everyone, s.network).run(options);
     s.services = std::make_unique<Sleepless>(*state);
   });
+  // MPI would have to carry the bytes from inside its own progress engine.
+  if (state->host->endpoint.relay != nullptr) s.requests_forwarded = Reason::between_hosts;
   state->locals.services = s.services.get();
   state->host->execute_short = detail::relayed_one_shot(detail::RelayedTags{});
   s.comm = detail::Access::make<Comm>(std::move(state));
@@ -153,18 +157,21 @@ Reason open(Session& s, MPI_Comm comm) {
   return Reason::none;
 }
 
-Session& find_or_open(MPI_Comm comm) {
+Session* attached_to(MPI_Comm comm) {
   if (private_world() == MPI_COMM_NULL || !detail::mpi_is_running()) throw Forward{Reason::no_world};
   require(comm != MPI_COMM_NULL);
   if (comm == being_freed) throw Forward{Reason::being_freed};
-  Session* attached = nullptr;
+  std::shared_ptr<Session>* attached = nullptr;
   int found = 0;
   require(PMPI_Comm_get_attr(comm, attribute_key(), static_cast<void*>(&attached), &found) == MPI_SUCCESS);
-  if (found != 0) return *attached;
-  auto session = std::make_unique<Session>();
+  return found != 0 ? attached->get() : nullptr;
+}
+
+[[gnu::noinline]] Session& attach(MPI_Comm comm) {
+  const auto session = std::make_shared<Session>();
   session->forwarded = open(*session, comm);
-  PMPI_Comm_set_attr(comm, attribute_key(), session.get());
-  return *session.release();
+  PMPI_Comm_set_attr(comm, attribute_key(), new std::shared_ptr(session));
+  return *session;
 }
 
 /// No rank can end such a call without all the others, so ranks that disagree all fail in it.
@@ -187,12 +194,6 @@ int class_of(const kohort::Error& error, const Session& session, Collective coll
   return counts_differ || fault.cause == detail::Cause::length ? MPI_ERR_TRUNCATE : MPI_ERR_OTHER;
 }
 
-Outcome report(MPI_Comm comm, const std::exception& error, int code) {
-  std::fprintf(stderr, "%s\n", error.what());
-  PMPI_Comm_call_errhandler(comm, code);
-  return {.code = code};
-}
-
 }  // namespace
 
 // A malformed value is reported when a communicator connects.
@@ -204,31 +205,61 @@ const bool keeps_summary = [] {
   }
 }();
 
-Session& session_of(MPI_Comm comm) {
+Session* find_session(MPI_Comm comm) {
   const std::uint64_t current = generation.load(std::memory_order_acquire);
-  if (recent.comm != comm || recent.generation != current) recent = {comm, &find_or_open(comm), current};
-  return *recent.session;
+  if (recent.comm != comm || recent.generation != current) {
+    Session* const session = attached_to(comm);
+    if (session == nullptr) return nullptr;
+    recent = {comm, session, current};
+  }
+  return recent.session;
+}
+
+Session& session_of(MPI_Comm comm) {
+  Session* const session = find_session(comm);
+  return session != nullptr ? *session : attach(comm);
+}
+
+void finish_requests(Session& session) {
+  const bool shares_core = detail::Access::state(session.comm).host->endpoint.spins == 0;
+  for (drive_mpi(); session.has_requests(); drive_mpi())
+    if (shares_core) sched_yield();
 }
 
 WrongLength::WrongLength(std::size_t room, std::size_t sent)
     : std::runtime_error(fmt::format("kohort: ranks disagree on the count: {} bytes were sent for {}", sent, room)),
       code(sent > room ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT) {}
 
-Outcome conclude_exception(MPI_Comm comm, Session* session, Collective collective) {
+int print_exception(const Session* session, Collective collective) {
+  const auto print = [](const std::exception& error, int code) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return code;
+  };
+  try {
+    throw;
+  } catch (const WrongLength& error) {
+    return print(error, error.code);
+  } catch (const kohort::Error& error) {
+    return print(error, session != nullptr ? class_of(error, *session, collective) : MPI_ERR_OTHER);
+  } catch (const std::exception& error) {
+    return print(error, MPI_ERR_OTHER);
+  }
+}
+
+Outcome conclude_exception(MPI_Comm comm, Session* session, Collective collective, bool blocking) {
   try {
     throw;
   } catch (const Forward& forward) {
     return {forward.reason};
-  } catch (const WrongLength& error) {
-    return report(comm, error, error.code);
   } catch (const kohort::Error& error) {
-    if (session == nullptr) return report(comm, error, MPI_ERR_OTHER);
     const bool disagreed = error.code() == ErrorCode::mismatch || error.code() == ErrorCode::invalid_argument;
-    if (disagreed && involves_everyone(collective)) session->forwarded = Reason::failed_before;
-    return report(comm, error, class_of(error, *session, collective));
-  } catch (const std::exception& error) {
-    return report(comm, error, MPI_ERR_OTHER);
+    if (session != nullptr && disagreed && blocking && involves_everyone(collective))
+      session->forwarded = Reason::failed_before;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is printed next
   }
+  const int code = print_exception(session, collective);
+  PMPI_Comm_call_errhandler(comm, code);
+  return {.code = code};
 }
 
 int free_with(int (*end)(MPI_Comm*), MPI_Comm* comm) {

@@ -38,7 +38,13 @@ const char* explain(Reason reason) {
     case Reason::element_size: return "an element that is empty or too large";
     case Reason::named_algorithm: return "an operator that does not commute, under KOHORT_ALGORITHM";
     case Reason::long_blocks: return "long blocks, which MPI copies only once";
-    case Reason::not_blocking: return "a non-blocking or persistent call";
+    case Reason::not_connected: return "a request before the communicator's first blocking collective";
+    case Reason::between_hosts: return "a request between hosts";
+    case Reason::no_progress_hook: return "a request, which this MPI has no way to advance";
+    case Reason::errors_return: return "a rooted request on a communicator whose errors return";
+    case Reason::own_operator: return "a request with the program's own operator";
+    case Reason::uneven_request: return "a request with a count for each rank";
+    case Reason::persistent: return "a persistent request";
   }
   return "";
 }

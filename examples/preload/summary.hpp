@@ -21,7 +21,13 @@ enum class Reason : std::uint8_t {
   element_size,
   named_algorithm,
   long_blocks,
-  not_blocking,
+  not_connected,
+  between_hosts,
+  no_progress_hook,
+  errors_return,
+  own_operator,
+  uneven_request,
+  persistent,
 };
 
 extern const bool keeps_summary;

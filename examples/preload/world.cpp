@@ -30,6 +30,8 @@ std::optional<int> reserve_tags(int count) {
   return first + count <= largest_tag ? std::optional(static_cast<int>(first)) : std::nullopt;
 }
 
+int unused_tag() { return largest_tag; }
+
 std::vector<int> ranks_in_world(MPI_Comm comm) {
   int size = 0;
   PMPI_Comm_size(comm, &size);

@@ -19,6 +19,9 @@ MPI_Comm private_world();
 /// The first of `count` tags on which only the caller will ever receive. None once they have run out.
 std::optional<int> reserve_tags(int count);
 
+/// One that is never reserved.
+int unused_tag();
+
 /// For each rank of an intracommunicator, its rank in the world, or MPI_UNDEFINED.
 std::vector<int> ranks_in_world(MPI_Comm comm);
 

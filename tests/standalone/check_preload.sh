@@ -19,6 +19,12 @@ served() {
     fail "$output"
 }
 
+# reported REASON...: each was given in the last run.
+reported() {
+  local reason
+  for reason; do grep -q "kohort: rank 0 forwarded [0-9]* of $reason" <<<"$output" || fail "$output" "no line says: $reason"; done
+}
+
 if [[ $program == *fortran ]]; then
   served ''
   served 0,1,0,1 older
@@ -30,10 +36,14 @@ fi
 [[ -z $(LD_BIND_NOW=1 LD_PRELOAD=$library /bin/true 2>&1) ]] || fail "it does not load into an ordinary program"
 
 served '' "${PRELOAD_ARGUMENT:-}"
+reported 'MPI_Ibarrier: a request before' "MPI_Iallreduce: a request with the program's" 'MPI_Ibcast: long blocks' \
+  'MPI_Iallgatherv: a request with a count'
+served '' threads
 served 0,1,0,1
-for reason in 'MPI_Allreduce: an intercommunicator' 'MPI_Alltoall: long blocks' 'MPI_Iallreduce: a non-blocking' \
-  'MPI_Allreduce: an element that' 'MPI_Allgather: an earlier call' 'MPI_Barrier: the communicator was being freed'; do
-  grep -q "kohort: rank 0 forwarded 1 of $reason" <<<"$output" || fail "$output" "no line says: $reason"
+reported 'MPI_Allreduce: an intercommunicator' 'MPI_Alltoall: long blocks' 'MPI_Ibarrier: a request between hosts' \
+  'MPI_Allreduce: an element that' 'MPI_Allgather: an earlier call' 'MPI_Barrier: the communicator was being freed'
+for mistake in mistake mistaken-request; do
+  ! output=$("$@" env "LD_PRELOAD=$library" "$program" $mistake 2>&1) || fail "$mistake did not end the program"
+  grep 'ranks disagree on the count' <<<"$output"
 done
-"$@" env "LD_PRELOAD=$library" "$program" mistake 2>&1 | grep 'ranks disagree on the count'
 "$@" env "LD_PRELOAD=$library" KOHORT_TIMEOUT=soon "$program" 2>&1 | grep 'KOHORT_TIMEOUT is "soon"'

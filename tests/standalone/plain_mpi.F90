@@ -3,7 +3,7 @@
 #ifndef CHECKS
 module tally
   implicit none
-  integer :: failures = 0, to_serve = 0
+  integer :: failures = 0, to_serve = 0, requests = 0
 contains
   ! Each check follows one call that is to be served.
   subroutine expect(passed, what)
@@ -72,12 +72,12 @@ subroutine start_with_module()
   call MPI_Init_thread(MPI_THREAD_FUNNELED, provided, error)
 end subroutine
 
-! With any argument, MPI starts through the older binding.
+! An argument says that there are two hosts, and has MPI start through the older binding.
 program plain_mpi
   use tally
   use mpi_f08
   implicit none
-  integer :: rank
+  integer :: rank, forwarded = 0
   if (command_argument_count() > 0) then
     call start_with_module()
   else
@@ -88,7 +88,8 @@ program plain_mpi
   call with_module()
   call with_f08()
   call with_own_operator()
-  print '(a, i0, a, i0, a)', 'expected: rank ', rank, ' served ', to_serve, ' calls and forwarded 0'
+  if (command_argument_count() > 0) forwarded = requests
+  print '(3(a, i0))', 'expected: rank ', rank, ' served ', to_serve - forwarded, ' calls and forwarded ', forwarded
   flush (6)
   call MPI_Finalize()
   if (failures > 0) error stop
@@ -99,7 +100,8 @@ end program
   HANDLE(MPI_Comm) :: comm
   HANDLE(MPI_Datatype) :: absolute, types(8)
   integer :: rank, n, error, i, one(1), ranks(8), all_of(8), ones(8), places(8), reversed(8)
-  integer, volatile :: far(1)
+  HANDLE(MPI_Request) :: started(3)
+  integer, volatile :: far(1), total(1), gathered(8)
   integer(MPI_ADDRESS_KIND) :: address(1)
   logical :: truth(2)
   double precision :: located(2)
@@ -146,6 +148,16 @@ end program
   call expect(all(all_of(:n) == reversed(:n)), 'Alltoallv')
   call MPI_Alltoallw(ranks, ones, 4 * places, types, all_of, ones, 4 * places, types, comm ERROR)
   call expect(all(all_of(:n) == places(:n)), 'Alltoallw')
+
+  total = 1
+  call MPI_Ibarrier(comm, started(1) ERROR)
+  call MPI_Iallreduce(MPI_IN_PLACE, total, 1, MPI_INTEGER, MPI_SUM, comm, started(2) ERROR)
+  call MPI_Igather(ranks, 1, MPI_INTEGER, gathered, 1, MPI_INTEGER, 1, comm, started(3) ERROR)
+  call MPI_Waitall(3, started, MPI_STATUSES_IGNORE ERROR)
+  requests = requests + 3
+  call expect(started(1) == MPI_REQUEST_NULL, 'Ibarrier')
+  call expect(total(1) == n, 'Iallreduce')
+  call expect(rank /= 1 .or. all(gathered(:n) == places(:n)), 'Igather')
 
   truth = [rank == 1, .false.]
   call MPI_Allreduce(MPI_IN_PLACE, truth, 2, MPI_LOGICAL, MPI_LOR, comm ERROR)

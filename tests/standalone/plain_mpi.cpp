@@ -60,6 +60,13 @@ struct Blocks {
 #define COMPARE(name, ...)                                                               \
   compare(#name, [&](bool theirs, [[maybe_unused]] int* in, [[maybe_unused]] int* out) { \
     (theirs ? PMPI_##name : MPI_##name)(__VA_ARGS__, g.comm);                            \
+    if (!theirs) g.count_call();                                                         \
+  })
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define COMPARE_EITHER(Name, name, ...)                                                  \
+  compare(#Name, [&](bool theirs, [[maybe_unused]] int* in, [[maybe_unused]] int* out) { \
+    if (theirs) PMPI_##Name(__VA_ARGS__, g.comm);                                        \
+    else EITHER_WAY(g, Name, name, __VA_ARGS__);                                         \
   })
 
 void move_data(const Ranks& g, int n, int way, bool in_place) {
@@ -74,16 +81,18 @@ void move_data(const Ranks& g, int n, int way, bool in_place) {
     call(false, &ours[room / 2], &ours[room + room / 2]);
     call(true, &theirs[room / 2], &theirs[room + room / 2]);
     expect(ours == theirs, std::string(name) + " of " + std::to_string(n) + ", way " + std::to_string(way) +
-                               (in_place ? ", in place" : ""));
-    g.count_call();
+                               (in_place ? ", in place" : "") + (g.by_requests ? ", as a request" : ""));
   };
   const auto everywhere = [&](int* buffer) { return in_place ? MPI_IN_PLACE : buffer; };
   const auto at_root = [&](int* buffer) { return g.rank == root ? everywhere(buffer) : buffer; };
-  COMPARE(Bcast, out, n * r.count, r.type, root);
-  COMPARE(Gather, at_root(in), n * s.count, s.type, g.rank == root ? out : nullptr, n * r.count, r.type, root);
-  COMPARE(Scatter, g.rank == root ? in : nullptr, n * s.count, s.type, at_root(out), n * r.count, r.type, root);
-  COMPARE(Allgather, everywhere(in), n * s.count, s.type, out, n * r.count, r.type);
-  COMPARE(Alltoall, everywhere(in), n * s.count, s.type, out, n * r.count, r.type);
+  COMPARE_EITHER(Bcast, bcast, out, n * r.count, r.type, root);
+  COMPARE_EITHER(Gather, gather, at_root(in), n * s.count, s.type, g.rank == root ? out : nullptr, n * r.count, r.type,
+                 root);
+  COMPARE_EITHER(Scatter, scatter, g.rank == root ? in : nullptr, n * s.count, s.type, at_root(out), n * r.count,
+                 r.type, root);
+  COMPARE_EITHER(Allgather, allgather, everywhere(in), n * s.count, s.type, out, n * r.count, r.type);
+  COMPARE_EITHER(Alltoall, alltoall, everywhere(in), n * s.count, s.type, out, n * r.count, r.type);
+  if (g.by_requests) return;
 
   const auto by_owner = [&](int owner) { return owner + way; };
   const Blocks sent(s, n, g.size, by_owner, 0);
@@ -143,6 +152,12 @@ void access_a_waiting_rank(const Ranks& g) {
   }
   const int before = sleeps;
   g.barrier();
+  if (g.rank == 0) usleep(100000);
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Ibarrier(g.comm, &request);
+  count_requests(1);
+  g.barrier();
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
   expect(sleeps == before, "a rank slept in a barrier");
   MPI_Win_free(&window);
 }
@@ -200,19 +215,9 @@ void move_long_blocks(const Ranks& g) {
   expect(out.back() == ((g.size - 1) << 24) + (g.rank + 1) * n - 1, "a long Alltoall");
   MPI_Allgather(in.data(), n, MPI_INT, out.data(), n, MPI_INT, g.comm);
   expect(out.back() == ((g.size - 1) << 24) + n - 1, "a long Allgather");
-  to_forward += 2;
-}
-
-/// A request of MPI's is pending while a call is served.
-void mix_with_requests(const Ranks& g) {
-  int total = 1;
-  MPI_Request request = MPI_REQUEST_NULL;
-  MPI_Iallreduce(MPI_IN_PLACE, &total, 1, MPI_INT, MPI_SUM, g.comm, &request);
-  ++to_forward;
-  if (g.rank == 0) MPI_Wait(&request, MPI_STATUS_IGNORE);
-  g.barrier();
-  MPI_Wait(&request, MPI_STATUS_IGNORE);
-  expect(total == g.size, "a non-blocking sum");
+  MPI_Gather(in.data(), n, MPI_INT, g.rank == 0 ? out.data() : nullptr, g.rank == 0 ? n : 0, MPI_INT, 0, g.comm);
+  expect(g.rank != 0 || out[n] == 1 << 24, "a long Gather");
+  to_forward += 3;
 }
 
 #if MPI_VERSION >= 4
@@ -293,12 +298,33 @@ void use_other_communicators(const Ranks& world) {
   MPI_Comm_split(world.comm, world.rank % 2, 0, &half);
   MPI_Intercomm_create(half, 0, world.comm, 1 - world.rank % 2, 0, &between);
   const int side = world.rank % 2;
+  std::vector<int> block(1 << 15, world.rank);
+  MPI_Bcast(block.data(), 1 << 15, MPI_INT, 0, half);
+  ++to_forward;
+  expect(block.back() == side, "a long Bcast between two ranks");
   int other = -1;
   MPI_Allreduce(&side, &other, 1, MPI_INT, MPI_MAX, between);
   ++to_forward;
   expect(other == 1 - side, "an intercommunicator");
   MPI_Comm_free(&between);
   MPI_Comm_free(&half);
+}
+
+void make_every_call(const Ranks& world) {
+  access_a_waiting_rank(world);
+  overlap_with_messages(world);
+  for (int way = 0; way < 16; ++way)
+    for (const bool in_place : {false, true})
+      for (const bool by_requests : {false, true})
+        move_data(Ranks(world.comm, by_requests), way % 5 == 4 ? 6000 : way % 5 * 3, way, in_place);
+  move_long_blocks(world);
+#if MPI_VERSION >= 4
+  use_large_counts(world);
+#endif
+  reduce_everything(world);
+  survive_mistakes(world);
+  use_other_communicators(world);
+  move_data(Ranks(MPI_COMM_SELF), 3, 7, false);
 }
 
 }  // namespace
@@ -310,26 +336,20 @@ extern "C" int nanosleep(const timespec* duration, timespec* remaining) {
 }
 
 int main(int argc, char** argv) {
-  MPI_Init(&argc, &argv);
-  const Ranks world(MPI_COMM_WORLD);
   const std::string extra = argc > 1 ? argv[1] : "";
+  if (int provided = 0; extra == "threads") MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+  else MPI_Init(&argc, &argv);
+  const Ranks world(MPI_COMM_WORLD);
   if (extra == "mistake") MPI_Bcast(&argc, world.rank == 0 ? 1 : 2, MPI_BYTE, 0, world.comm);
   if (extra == "huge") move_a_huge_element(world);  // 4 GiB a rank
   if (extra == "many") keep_many_communicators(world, 1500);
   world.barrier();
-  access_a_waiting_rank(world);
-  mix_with_requests(world);
-  overlap_with_messages(world);
-  for (int way = 0; way < 16; ++way)
-    for (const bool in_place : {false, true}) move_data(world, way % 5 == 4 ? 6000 : way % 5 * 3, way, in_place);
-  move_long_blocks(world);
-#if MPI_VERSION >= 4
-  use_large_counts(world);
-#endif
-  reduce_everything(world);
-  survive_mistakes(world);
-  use_other_communicators(world);
-  move_data(Ranks(MPI_COMM_SELF), 3, 7, false);
+  if (MPI_Request request = MPI_REQUEST_NULL; extra == "mistaken-request") {
+    MPI_Ibcast(&argc, world.rank == 0 ? 1 : 2, MPI_BYTE, 0, world.comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  }
+  use_requests(world);
+  if (extra != "threads") make_every_call(world);
   std::printf("expected: rank %d served %d calls and forwarded %d\n", world.rank, to_serve, to_forward);
   MPI_Finalize();
   return failures == 0 ? 0 : 1;

@@ -114,7 +114,6 @@ struct Reduction {
     std::vector<char> out = input(in_place ? g.rank : 99, 0, length + 1);
     std::vector<char> expected = out;
     call(in_place ? MPI_IN_PLACE : in.data(), out.data());
-    ++to_serve;
     for (int rank = 0; rank < operands; ++rank) {
       const std::vector<char> operand = input(rank, first, count);
       if (rank == 0) std::copy(operand.begin(), operand.end(), expected.begin());
@@ -127,7 +126,7 @@ struct Reduction {
 
   void all_reduce(int n, bool in_place) const {
     check("Allreduce", n, 0, n, g.size, in_place,
-          [&](void* in, void* out) { MPI_Allreduce(in, out, n, type, op, g.comm); });
+          [&](void* in, void* out) { EITHER_WAY(g, Allreduce, allreduce, in, out, n, type, op); });
   }
 
   void every_call(int n, bool in_place) const {
@@ -136,12 +135,18 @@ struct Reduction {
     for (int rank = 0; rank < g.size; ++rank) counts[rank] = n * ((rank + 1) % 3);
     const auto before = [&](int rank) { return std::accumulate(counts.begin(), counts.begin() + rank, 0); };
     all_reduce(n, in_place);
-    check("Reduce", n, 0, n, g.rank == root ? g.size : 0, in_place && g.rank == root,
-          [&](void* in, void* out) { MPI_Reduce(in, g.rank == root ? out : nullptr, n, type, op, root, g.comm); });
-    check("Scan", n, 0, n, g.rank + 1, in_place, [&](void* in, void* out) { MPI_Scan(in, out, n, type, op, g.comm); });
-    check("Exscan", n, 0, n, g.rank, in_place, [&](void* in, void* out) { MPI_Exscan(in, out, n, type, op, g.comm); });
-    check("Reduce_scatter_block", n * g.size, n * g.rank, n, g.size, in_place,
-          [&](void* in, void* out) { MPI_Reduce_scatter_block(in, out, n, type, op, g.comm); });
+    check("Reduce", n, 0, n, g.rank == root ? g.size : 0, in_place && g.rank == root, [&](void* in, void* out) {
+      EITHER_WAY(g, Reduce, reduce, in, g.rank == root ? out : nullptr, n, type, op, root);
+    });
+    check("Scan", n, 0, n, g.rank + 1, in_place,
+          [&](void* in, void* out) { EITHER_WAY(g, Scan, scan, in, out, n, type, op); });
+    check("Exscan", n, 0, n, g.rank, in_place,
+          [&](void* in, void* out) { EITHER_WAY(g, Exscan, exscan, in, out, n, type, op); });
+    check("Reduce_scatter_block", n * g.size, n * g.rank, n, g.size, in_place, [&](void* in, void* out) {
+      EITHER_WAY(g, Reduce_scatter_block, reduce_scatter_block, in, out, n, type, op);
+    });
+    if (g.by_requests) return;
+    ++to_serve;
     check("Reduce_scatter", before(g.size), before(g.rank), counts[g.rank], g.size, in_place,
           [&](void* in, void* out) { MPI_Reduce_scatter(in, out, counts.data(), type, op, g.comm); });
   }
@@ -212,10 +217,12 @@ void reduce_predefined(const Ranks& g) {
   reduce_type(g, elements<Located<float, float>>, located, {MPI_2REAL});
   reduce_type(g, elements<Located<double, double>>, located, {MPI_2DOUBLE_PRECISION});
 
-  Reduction{g, elements<double>, MPI_DOUBLE, MPI_SUM, "a sum of doubles"}.thoroughly();
-  Reduction{g, elements<std::uint8_t>, MPI_UINT8_T, MPI_MIN, "a minimum of bytes"}.thoroughly();
-  Reduction{g, elements<std::complex<float>>, MPI_COMPLEX, MPI_SUM, "a complex sum"}.thoroughly();
-  Reduction{g, elements<Located<double, int>>, MPI_DOUBLE_INT, MPI_MAXLOC, "a located maximum"}.thoroughly();
+  for (const Ranks& way : {g, Ranks(g.comm, true)}) {
+    Reduction{way, elements<double>, MPI_DOUBLE, MPI_SUM, "a sum of doubles"}.thoroughly();
+    Reduction{way, elements<std::uint8_t>, MPI_UINT8_T, MPI_MIN, "a minimum of bytes"}.thoroughly();
+    Reduction{way, elements<std::complex<float>>, MPI_COMPLEX, MPI_SUM, "a complex sum"}.thoroughly();
+    Reduction{way, elements<Located<double, int>>, MPI_DOUBLE_INT, MPI_MAXLOC, "a located maximum"}.thoroughly();
+  }
 }
 
 template <class T>
