@@ -27,8 +27,8 @@ class SplitCall {
     constexpr int most_ranks = 64;  // past which an all-to-all has several steps
     // With a pool, a free slot does not promise a free buffer.
     return channel.endpoint.pool == nullptr && channel.endpoint.size <= most_ranks &&
-           block_bytes <= detail::short_message_bytes && block_bytes < channel.settings.short_below &&
-           block_bytes < channel.settings.obvious_below[static_cast<int>(collective)];
+           block_bytes <= detail::short_message_bytes && block_bytes <= channel.endpoint.slot_bytes &&
+           !channel.settings.check && block_bytes < channel.settings.obvious_below[static_cast<int>(collective)];
   }
 
   /// True once it has ended.
@@ -36,7 +36,7 @@ class SplitCall {
   bool advance(detail::State& state, const PackedCall& call) {
     detail::Endpoint& endpoint = state.host->endpoint;
     if (endpoint.rank_status->failed()) state.throw_failure();
-    if (id_.call == 0) begin(endpoint, Tag::id, call);
+    if (id_.call == 0) begin(*state.host, Tag::id, call);
     const auto halves = [&](const kohort::Step& step) {
       detail::OnePieceExecutor<detail::Alone, detail::NearLink, detail::ErasedMoves> executor(
           {*state.host, {endpoint, 0}, id_}, {{endpoint}, call.element_bytes, &call, call.fold.function},
@@ -58,13 +58,14 @@ class SplitCall {
       return false;
     }
     endpoint.history->finish(id_.call);
+    if (state.host->settings.observed) state.observe(endpoint, id_, kohort::algorithm::OneShot::name, began_);
     return true;
   }
 
  private:
   static constexpr unsigned polls_between_looks = 64;
 
-  void begin(const detail::Endpoint& endpoint, kohort::Collective collective, const PackedCall& call) {
+  void begin(const detail::Channel& channel, kohort::Collective collective, const PackedCall& call) {
     using detail::Signature;
     id_.signature.set(Signature::op_code(), collective)
         .set(Signature::type_kind(), call.fold.type)
@@ -72,7 +73,8 @@ class SplitCall {
         .set(Signature::reduction(), call.fold.kind)
         .set(Signature::count(), call.count)
         .set(Signature::root(), call.root);
-    id_.call = endpoint.history->begin(id_.signature);
+    id_.call = channel.endpoint.history->begin(id_.signature);
+    if (channel.settings.observed) began_ = detail::now();
   }
 
   /// If one is not, it is awaited.
@@ -85,6 +87,7 @@ class SplitCall {
   }
 
   detail::CallId id_;
+  detail::Nanoseconds began_ = 0;
   detail::Waiter waiter_;
   unsigned polls_ = 0;
   int awaited_ = -1;

@@ -39,6 +39,13 @@ served '' "${PRELOAD_ARGUMENT:-}"
 reported 'MPI_Ibarrier: a request before' "MPI_Iallreduce: a request with the program's" 'MPI_Ibcast: long blocks' \
   'MPI_Iallgatherv: a request with a count'
 served '' threads
+# Ranks need not agree on a trace.
+trace=$(mktemp)
+trap 'rm -f "$trace"' EXIT
+# shellcheck disable=SC2016
+"${launch[@]}" bash -c '[[ ${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-0}} != 0 ]] || export KOHORT_TRACE=$0; exec "$@"' "$trace" \
+  env "LD_PRELOAD=$library" "$program" threads >/dev/null
+grep -q '"name":"all_reduce"' "$trace" || fail "the trace has no all_reduce"
 served 0,1,0,1
 reported 'MPI_Allreduce: an intercommunicator' 'MPI_Alltoall: long blocks' 'MPI_Ibarrier: a request between hosts' \
   'MPI_Allreduce: an element that' 'MPI_Allgather: an earlier call' 'MPI_Barrier: the communicator was being freed'
