@@ -161,3 +161,43 @@ TEST_CASE("parts of one host borrow their parent's MPI communicator, and can sti
     EXPECT_EQ(all_reduce(half, rank, sum), rank < 2 ? 1 : 5);
   });
 }
+
+namespace {
+
+/// Every operation has ended as soon as it begins, and moves nothing.
+struct InstantTransport {
+  using Ticket = int;
+  static Ticket send(int /*peer*/, int /*tag*/, std::span<const std::byte> /*bytes*/) { return 0; }
+  static Ticket receive(int /*peer*/, int /*tag*/, std::span<std::byte> /*room*/) { return 0; }
+  static bool done(Ticket& /*ticket*/) { return true; }
+  static bool cancel(Ticket& /*ticket*/) { return true; }
+  static void withdraw(Ticket& /*ticket*/) {}
+  static bool is_usable() { return true; }
+};
+
+}  // namespace
+
+TEST_CASE("a rank sends pieces on a slow link, even once its peer does too", "[mpi]") {
+  InstantTransport transport;
+  detail::CarriedMessages messages(transport, 0);
+  const auto memory = std::make_unique_for_overwrite<std::byte[]>(std::size_t{1} << 30);  // never touched
+  const auto receive_four = [&](std::size_t bytes, int milliseconds) {
+    for (int i = 0; i < 4; ++i) {
+      messages.receive(0, 1, bytes, bytes, memory.get());
+      sleep_ms(milliseconds);
+      messages.release(0, 1, {{}, bytes, 0, bytes, {}});
+    }
+  };
+  CHECK(messages.is_worthwhile());
+  receive_four(1000, 1);
+  CHECK(!messages.is_worthwhile());
+  while (!messages.is_worthwhile()) sleep_ms(10);
+  for (int i = 0; i < 4; ++i) {
+    CHECK(messages.is_worthwhile());
+    messages.send(0, 1, {memory.get(), 1000}, 1000);
+    while (!messages.finish_sending(0, 1)) messages.advance();
+  }
+  CHECK(!messages.is_worthwhile());
+  receive_four(std::size_t{1} << 30, 0);
+  CHECK(messages.is_worthwhile());
+}

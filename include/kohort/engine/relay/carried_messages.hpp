@@ -32,6 +32,8 @@ class CarriedMessages final : public LongMessages {
   [[nodiscard]] bool is_worthwhile() const override { return rest_until_ == 0 || now() >= rest_until_; }
 
   void send(int lane, int peer, std::span<const std::byte> message, std::size_t part_bytes) override {
+    // A peer that is resting sends nothing to judge by, so the last verdict stands once it has had a sample of its own.
+    if (rest_until_ != 0 && ++probes_ == sample_messages) rest();
     // The transport only reads it.
     start({.lane = lane, .peer = peer, .sending = true, .bytes = message.size(), .part_bytes = part_bytes},
           const_cast<std::byte*>(message.data()));
@@ -121,6 +123,7 @@ class CarriedMessages final : public LongMessages {
   using Ticket = typename T::Ticket;
   static constexpr std::size_t window = 4;
   static constexpr std::size_t staged_parts = 2;
+  static constexpr int sample_messages = 4;
   static constexpr Nanoseconds patience = 100 * millisecond;
 
   /// One message in one direction. The counts are of parts, of which the seal is one more.
@@ -196,9 +199,16 @@ class CarriedMessages final : public LongMessages {
   void note_arrival(std::size_t bytes, Nanoseconds took) {
     sample_.bytes += bytes;
     sample_.time += took;
-    if (++sample_.messages < 4) return;
-    rest_until_ = sample_.time > 2 * sample_.bytes ? now() + lesser(100 * sample_.time, 60 * second) : 0;
+    if (++sample_.messages < sample_messages) return;
+    rest_time_ = lesser(100 * sample_.time, 60 * second);
+    if (sample_.time > 2 * sample_.bytes) rest();
+    else rest_until_ = 0;
     sample_ = {};
+  }
+
+  void rest() {
+    rest_until_ = now() + rest_time_;
+    probes_ = 0;
   }
 
   void issue(Flow& one) {
@@ -232,7 +242,9 @@ class CarriedMessages final : public LongMessages {
     int messages = 0;
   };
   Sample sample_;
-  Nanoseconds rest_until_ = 0;
+  Nanoseconds rest_time_ = 0;
+  Nanoseconds rest_until_ = 0;  ///< 0 unless the last sample was slow.
+  int probes_ = 0;              ///< Messages sent since the rest ended.
   bool recalled_ = false;
 };
 
