@@ -32,7 +32,7 @@ void product_case(Setting& setting, const char* type, const LayerShape& s) {
                      },
                      with(kohort::transposed(w)), with(kohort::prepack(kohort::transposed(w)))});
   setting.check(type, y, expected, 1e-4);
-  setting.print("{:>10}{:>20}{:>24}{:>10.0f}{:>10.2f}{:>11.2f}\n", type, fmt::format("{} x {} x {}", s.m, s.k, s.n),
+  setting.print("{:>10}{:>20}{:>29}{:>10.0f}{:>10.2f}{:>11.2f}\n", type, fmt::format("{} x {} x {}", s.m, s.k, s.n),
                 baseline.kernel() + (native ? "" : ", float"), 2e-3 * static_cast<double>(s.m * s.k * s.n) / times[0],
                 times[0] / times[1], times[0] / times[2]);
 }
@@ -40,7 +40,7 @@ void product_case(Setting& setting, const char* type, const LayerShape& s) {
 void product_suite(Setting& setting) {
   setting.print("kohort::linear's rate as a share of oneDNN {}.{}'s, whose own is in 10^9 operations a second\n",
                 dnnl_version()->major, dnnl_version()->minor);
-  setting.print("{:>10}{:>20}{:>24}{:>10}{:>10}{:>11}\n", "type", "M x K x N", "its kernel", "its rate", "N x K",
+  setting.print("{:>10}{:>20}{:>29}{:>10}{:>10}{:>11}\n", "type", "M x K x N", "its kernel", "its rate", "N x K",
                 "prepacked");
   const auto shapes = shapes_of(setting, {{1, 1024, 2816}, {6, 1024, 2816}, {48, 1024, 2816}, {300, 1024, 2816}});
   for (const LayerShape& shape : shapes) product_case<float>(setting, "float", shape);
