@@ -34,7 +34,7 @@ add_library(test_session OBJECT harness/session.cpp harness/expect.cpp)
 target_link_libraries(test_session PRIVATE Catch2::Catch2 fmt::fmt)
 target_include_directories(test_session PRIVATE ../include)
 target_compile_features(test_session PRIVATE cxx_std_20)
-target_compile_options(test_session PRIVATE -O0)
+target_compile_options(test_session PRIVATE -O0 -fno-sanitize=all)
 
 test_objects(test_trials OPTIMIZED harness/device_memory.cpp harness/trial.cpp harness/trial_on_host.cpp harness/trial_elsewhere.cpp)
 # These touch Views only in kernels and through copies, so they use whatever the default memory space is.
@@ -100,6 +100,7 @@ target_link_libraries(kohort-tests PRIVATE
 
 # The engine, requests, messages and failures: what the sanitizers run. It is a third of the build.
 test_objects(core_tests lost_peers_test.cpp messages_test.cpp requests_test.cpp stress_test.cpp)
+set_target_properties(core_tests PROPERTIES UNITY_BUILD ON)
 add_executable(kohort-core-tests)
 target_link_libraries(kohort-core-tests PRIVATE test_spawning test_trials core_tests test_session)
 set_target_properties(core_tests kohort-core-tests PROPERTIES EXCLUDE_FROM_ALL ON)
