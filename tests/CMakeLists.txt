@@ -39,7 +39,7 @@ target_compile_options(test_session PRIVATE -O0 -fno-sanitize=all)
 test_objects(test_trials OPTIMIZED harness/device_memory.cpp harness/trial.cpp harness/trial_on_host.cpp harness/trial_elsewhere.cpp)
 # These touch Views only in kernels and through copies, so they use whatever the default memory space is.
 test_objects(tests_for_any_memory
-  buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
+  along_test.cpp buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
   reproducibility_test.cpp requests_test.cpp teams_test.cpp quantized/quantized_test.cpp fused/experts_test.cpp
   fused/tiles_test.cpp fused/whole_layers_test.cpp
   solver/league_test.cpp solver/halo_test.cpp solver/migrate_test.cpp)
@@ -72,9 +72,9 @@ endif()
 test_objects(test_spawning OPTIMIZED harness/spawn_main.cpp)
 test_objects(tests_of_arithmetic OPTIMIZED algorithms_test.cpp checker_test.cpp numbers_test.cpp fused/product_test.cpp)
 test_objects(tests_on_one_host
-  connect_test.cpp engine_test.cpp environment_test.cpp lost_peers_test.cpp
+  connect_test.cpp engine_test.cpp environment_test.cpp lost_peers_test.cpp recovery_test.cpp strides_test.cpp
   links_test.cpp observing_test.cpp policies_test.cpp rank_table_test.cpp stress_test.cpp quantized/formats_test.cpp
-  misuse_test.cpp device_parts_test.cpp domains_test.cpp scale_test.cpp tuning/tuning_test.cpp)
+  misuse_test.cpp device_parts_test.cpp domains_test.cpp scale_test.cpp large_hosts_test.cpp tuning/tuning_test.cpp)
 
 # Most of a file's time goes on templates that all of them use, so several are compiled as one.
 set_target_properties(tests_for_any_memory tests_on_one_host PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
@@ -82,12 +82,13 @@ function(compile_together group)
   list(TRANSFORM ARGN APPEND _test.cpp)
   set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${group})
 endfunction()
-compile_together(calls buffers collectives disagreement messages)
+compile_together(calls along buffers collectives disagreement messages)
 compile_together(results reductions reproducibility requests teams)
 compile_together(solver solver/league solver/halo solver/migrate)
 compile_together(fused fused/experts fused/tiles fused/whole_layers)
-compile_together(engine connect engine environment links scale misuse)
-compile_together(settings observing policies rank_table stress device_parts domains)
+compile_together(engine connect engine environment links scale large_hosts misuse)
+compile_together(settings observing policies rank_table stress device_parts domains strides)
+compile_together(failures lost_peers recovery)
 
 add_library(test_hidden_library SHARED harness/hidden_library.cpp)
 target_link_libraries(test_hidden_library PRIVATE kohort_without_kokkos_library)
@@ -99,7 +100,7 @@ target_link_libraries(kohort-tests PRIVATE
   test_hidden_library)
 
 # The engine, requests, messages and failures: what the sanitizers run. It is a third of the build.
-test_objects(core_tests lost_peers_test.cpp messages_test.cpp requests_test.cpp stress_test.cpp)
+test_objects(core_tests lost_peers_test.cpp recovery_test.cpp messages_test.cpp requests_test.cpp stress_test.cpp)
 set_target_properties(core_tests PROPERTIES UNITY_BUILD ON)
 add_executable(kohort-core-tests)
 target_link_libraries(kohort-core-tests PRIVATE test_spawning test_trials core_tests test_session)
