@@ -116,6 +116,16 @@ struct BadRoot {
   }
 };
 
+struct SendRecv {
+  Array<int> out, in;
+  int to, from;
+
+  template <class C>
+  KOKKOS_FUNCTION void operator()(C&& caller) const {
+    kohort::send_recv(caller, out, to, in, from);
+  }
+};
+
 struct Sum {
   Array<std::int64_t> data;
 
@@ -321,6 +331,32 @@ TEST_CASE("A refusal is reported once, and the communicator goes on", "[failures
         EXPECT_ERROR(sum_of(comm, 3), mismatch, "rank 1 refused");
       },
       two_teams);
+}
+
+TEST_CASE("With refusals_take_turns, refused messages are passed over, or their peer hears", "[failures]") {
+  for (const Origin& origin : {Origin{.name = "the host"}, a_team})
+    on_ranks({2},
+             [&](Comm& comm) {
+               const auto port = comm.open_port();
+               const int other = 1 - comm.rank();
+               const Array<int> out = ramp<int>(5000, comm.rank()), in = ramp<int>(5000, 77);
+               const SendRecv overlapping{{out.data(), 5}, {out.data() + 3, 5}, other, other};
+               EXPECT_ERROR(call_from(origin, comm, port, overlapping), invalid_argument, "overlap");
+               call_from(origin, comm, port, SendRecv{out, in, other, other});
+               EXPECT_NONE(origin, off_ramp(in, other));
+
+               const auto refuse_on_rank_0 = [&] {
+                 try {
+                   call_from(origin, comm, port, comm.rank() == 0 ? overlapping : SendRecv{out, in, other, other});
+                 } catch (const kohort::Error& error) {
+                   if (error.code() != kohort::ErrorCode::invalid_argument) throw;
+                 }
+                 sum_of(comm, 3);
+               };
+               EXPECT_ERROR(refuse_on_rank_0(), mismatch, "rank 0 refused this call");
+               EXPECT_NONE(origin, off_ramp(in, other));
+             },
+             {.teams = 1, .refusals_take_turns = true});
 }
 
 TEST_CASE("A kernel's failure names the rank and the cause", "[failures]") {

@@ -30,6 +30,7 @@ ResultOf<C> post_on_host(C& caller, std::span<Message> messages, [[maybe_unused]
     State& state = enter<Buffers...>(Access::communicator(caller));
     Channel& channel = channel_for<E>(state, no_engine);
     const auto deferred = make_pooled<DeferredMessages<>>(state, channel, messages, keep_views(), no_engine);
+    // This throws, after the refused messages have taken their turn as a blocking call's would.
     if (Is<C, Async> && deferred->refusal) state.deliver(channel, messages, deferred->refusal, {});
     deferred->borrows = borrows;
     return defer<Buffers...>(caller, state, deferred, signature_of(OpCode::message), deferred->refusal);
