@@ -15,8 +15,8 @@ int main(int argc, char** argv) {
   ptrdiff_t planes = 0, first = 0;
   const ptrdiff_t room = fftw_mpi_local_size_3d(n, n, n, MPI_COMM_WORLD, &planes, &first);
   fftw_complex *const space = fftw_alloc_complex(room), *const waves = fftw_alloc_complex(room);
-  // Plans that are estimated are the same with and without the library.
-  const unsigned flags = FFTW_ESTIMATE | FFTW_DESTROY_INPUT;
+  // FFTW's default: it times its ways to transpose, and keeps the fastest. An estimated plan makes no collective call.
+  const unsigned flags = FFTW_MEASURE | FFTW_DESTROY_INPUT;
   fftw_plan there = fftw_mpi_plan_dft_3d(n, n, n, space, waves, MPI_COMM_WORLD, FFTW_FORWARD, flags);
   fftw_plan back = fftw_mpi_plan_dft_3d(n, n, n, waves, space, MPI_COMM_WORLD, FFTW_BACKWARD, flags);
   const ptrdiff_t points = planes * n * n;
