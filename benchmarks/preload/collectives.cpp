@@ -96,7 +96,7 @@ int main(int argc, char** argv) {
       {"Iscan", false, AWAITED(Iscan, in, out, n, type, MPI_SUM)},
       {"Iexscan", false, AWAITED(Iexscan, in, out, n, type, MPI_SUM)}};
 
-  constexpr int sizes[] = {1, 32, 512, 2 << 10, 8 << 10, 32 << 10, 64 << 10, 128 << 10, 512 << 10, most};
+  constexpr int sizes[] = {1, 32, 512, 2 << 10, 8 << 10, 16 << 10, 32 << 10, 128 << 10, 512 << 10, most};
   if (rank == 0) {
     std::printf("Speed-up over plain MPI%s, by the bytes of a block\n%-21s",
                 errors_return ? " under MPI_ERRORS_RETURN" : "", "");

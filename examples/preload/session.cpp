@@ -13,8 +13,8 @@ namespace {
 using kohort::Collective;
 using kohort::ErrorCode;
 
-// With idle buffers, one copy by MPI beats two by Kohort from about here on.
-constexpr std::size_t usual_long_block = std::size_t{128} << 10;
+// With idle buffers, one copy by MPI beats two by Kohort from about here on. With busy ones it does so later.
+constexpr std::size_t usual_long_block = std::size_t{192} << 10;
 
 /// It moves on whenever a communicator is freed, since MPI may then reuse the handle.
 std::atomic<std::uint64_t> generation{1};

@@ -298,8 +298,8 @@ void use_other_communicators(const Ranks& world) {
   MPI_Comm_split(world.comm, world.rank % 2, 0, &half);
   MPI_Intercomm_create(half, 0, world.comm, 1 - world.rank % 2, 0, &between);
   const int side = world.rank % 2;
-  std::vector<int> block(1 << 15, world.rank);
-  MPI_Bcast(block.data(), 1 << 15, MPI_INT, 0, half);
+  std::vector<int> block(1 << 16, world.rank);
+  MPI_Bcast(block.data(), 1 << 16, MPI_INT, 0, half);
   ++to_forward;
   expect(block.back() == side, "a long Bcast between two ranks");
   int other = -1;

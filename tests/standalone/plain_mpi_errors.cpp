@@ -81,7 +81,7 @@ void survive_mistakes(const Ranks& world) {
   MPI_Comm_dup(world.comm, &comm);
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   // The latter is the shortest block that travels as a message of MPI's.
-  for (const int n : {1, 1 << 15}) truncate_rooted_calls(Ranks(comm), n);
+  for (const int n : {1, 1 << 16}) truncate_rooted_calls(Ranks(comm), n);
   give_invalid_arguments(Ranks(comm));
   truncate_an_all_gather(Ranks(comm));
   MPI_Comm_free(&comm);

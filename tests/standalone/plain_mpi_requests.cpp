@@ -119,12 +119,12 @@ void leave_some_to_mpi(const Ranks& g) {
   MPI_Op keep_right = MPI_OP_NULL;
   MPI_Op_create([](void*, void*, int*, MPI_Datatype*) {}, 0, &keep_right);
   int last = g.rank;
-  std::vector<int> ones(g.size, 1), places(g.size), ranks(g.size), large(1 << 15, g.rank);
+  std::vector<int> ones(g.size, 1), places(g.size), ranks(g.size), large(1 << 16, g.rank);
   std::iota(places.begin(), places.end(), 0);
   std::array<MPI_Request, 3> requests{};
   MPI_Iallreduce(MPI_IN_PLACE, &last, 1, MPI_INT, keep_right, g.comm, requests.data());
   MPI_Iallgatherv(&g.rank, 1, MPI_INT, ranks.data(), ones.data(), places.data(), MPI_INT, g.comm, &requests[1]);
-  MPI_Ibcast(large.data(), 1 << 15, MPI_INT, 1, g.comm, &requests[2]);
+  MPI_Ibcast(large.data(), 1 << 16, MPI_INT, 1, g.comm, &requests[2]);
   to_forward += 3;
   MPI_Waitall(3, requests.data(), MPI_STATUSES_IGNORE);
   MPI_Op_free(&keep_right);
