@@ -26,6 +26,10 @@ inline std::size_t length_of(MPI_Count count, MPI_Datatype type) {
   return checked_count(count) * checked_type(type).size;
 }
 
+inline bool is_long(const Session& session, MPI_Count count, MPI_Datatype type) {
+  return length_of(count, type) >= session.long_block;
+}
+
 /// Memory for the length of a call, which is on the stack if it is little. Allocating would double a short call's time.
 template <class T = std::byte, std::size_t Few = 256>
 class Scratch {

@@ -5,6 +5,7 @@
 #include <mpi.h>
 
 #include <kohort/core/fold.hpp>
+#include <kohort/core/signature.hpp>
 
 namespace preload {
 
@@ -13,6 +14,15 @@ struct Fold {
   kohort::detail::FoldFunction function = nullptr;
   kohort::detail::TypeKind type = kohort::detail::TypeKind::other;
   kohort::detail::ReductionKind kind = kohort::detail::ReductionKind::user;
+
+  [[nodiscard]] kohort::detail::Signature signature(kohort::Collective collective, std::size_t element_bytes) const {
+    using kohort::detail::Signature;
+    return Signature()
+        .set(Signature::op_code(), collective)
+        .set(Signature::type_kind(), type)
+        .set(Signature::type_bytes(), element_bytes)
+        .set(Signature::reduction(), kind);
+  }
 };
 
 /// `user` for a program's own operator, and `none` for one that is null or only for one-sided calls.

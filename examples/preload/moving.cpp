@@ -84,12 +84,12 @@ void distribute(Session& s, Side& all, void* receive, MPI_Count count, MPI_Datat
 /// A scatter whose long blocks, the root's own too, go past Kohort. `all` has counts.
 void scatter_blocks(Session& s, Side& all, Bytes mine, int root) {
   LongBlocks long_blocks(s);
-  const bool is_long = mine.size() >= s.long_block;
-  const Bytes own = s.rank == root && is_long ? all.block(root) : Bytes();
+  const bool mine_is_long = mine.size() >= s.long_block;
+  const Bytes own = s.rank == root && mine_is_long ? all.block(root) : Bytes();
   if (s.rank != root) long_blocks.take(mine, root, false);
   for (int r = 0; s.rank == root && r < s.size; ++r)
-    if (r == root ? is_long : long_blocks.take(all.block(r), r, true)) all.omit(r);
-  kohort::scatter_v(s.comm, all.bytes(), is_long ? Bytes() : mine, all.blocks(), root);
+    if (r == root ? mine_is_long : long_blocks.take(all.block(r), r, true)) all.omit(r);
+  kohort::scatter_v(s.comm, all.bytes(), mine_is_long ? Bytes() : mine, all.blocks(), root);
   long_blocks.exchange(own, mine);
 }
 
@@ -135,7 +135,7 @@ Outcome transpose(const void* send, PerRank send_counts, PerRank send_places, Ty
 
 /// Whether a rooted call's block is long. Where lengths are announced, ranks may turn out to disagree on that.
 bool is_for_mpi(const Session& s, MPI_Count count, MPI_Datatype type) {
-  return !s.announces_lengths && length_of(count, type) >= s.long_block;
+  return !s.announces_lengths && is_long(s, count, type);
 }
 
 }  // namespace
@@ -208,7 +208,7 @@ Outcome scatterv(const void* send, PerRank send_counts, PerRank send_places, MPI
 Outcome allgather(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive, MPI_Count count,
                   MPI_Datatype type, MPI_Comm comm) {
   return interpose(comm, Collective::all_gather, [&](Session& s) {
-    if (length_of(count, type) >= s.long_block) return Reason::long_blocks;
+    if (is_long(s, count, type)) return Reason::long_blocks;
     Side all(receive, count, type, s.size);
     collect(s, send, send_count, send_type, all, [&](Bytes mine) { kohort::all_gather(s.comm, mine, all.bytes()); });
     return Reason::none;
@@ -233,7 +233,7 @@ Outcome alltoall(const void* send, MPI_Count send_count, MPI_Datatype send_type,
                  MPI_Datatype type, MPI_Comm comm) {
   return interpose(comm, Collective::all_to_all, [&](Session& s) {
     // In place, which all ranks then are, MPI must copy twice too.
-    if (send != MPI_IN_PLACE && length_of(count, type) >= s.long_block) return Reason::long_blocks;
+    if (send != MPI_IN_PLACE && is_long(s, count, type)) return Reason::long_blocks;
     Side out(receive, count, type, s.size);
     Side in = send == MPI_IN_PLACE ? Side() : Side(send, send_count, send_type, s.size);
     kohort::all_to_all(s.comm, send == MPI_IN_PLACE ? out.read() : in.read(out.bytes()), out.bytes());

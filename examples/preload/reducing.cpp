@@ -60,7 +60,7 @@ void run(Session& s, const Reduction& r, Bytes in, Bytes out, std::size_t count,
   state.run(*state.host, op, {});
 }
 
-/// A call whose input and output are `count` elements. A rank without a result has its `receive` left alone.
+/// A call whose input and output are `count` elements.
 template <kohort::CollectiveTag Tag>
 Outcome combine(const void* send, void* receive, MPI_Count count, MPI_Datatype type, MPI_Op op, int root,
                 MPI_Comm comm) {
@@ -68,12 +68,8 @@ Outcome combine(const void* send, void* receive, MPI_Count count, MPI_Datatype t
     const Reduction r(s, type, op);
     if (r.forwarded != Reason::none) return r.forwarded;
     constexpr bool rooted = std::same_as<Tag, kohort::Reduce>;
-    const bool has_result = rooted ? is_root(s, root) : !std::same_as<Tag, kohort::ExclusiveScan> || s.rank != 0;
-    require(!rooted || has_result || send != MPI_IN_PLACE);
-    // Between two ranks, an exclusive scan only moves a block.
-    if (std::same_as<Tag, kohort::ExclusiveScan> && s.size == 2 &&
-        checked_count(count) * r.element_bytes() >= s.long_block)
-      return Reason::long_blocks;
+    const bool has_result = gets_result<Tag>(s, send, root);
+    if (only_moves<Tag>(s) && checked_count(count) * r.element_bytes() >= s.long_block) return Reason::long_blocks;
     Side in(send == MPI_IN_PLACE ? receive : send, count, r.user.type);
     const Side out = has_result ? Side(receive, count, r.user.type) : Side();
     Scratch<> unused(has_result || rooted ? 0 : in.bytes().size());

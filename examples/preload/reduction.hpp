@@ -54,14 +54,26 @@ struct Reduction {
   [[nodiscard]] std::size_t element_bytes() const { return user.type.size; }
 
   [[nodiscard]] detail::Signature signature(kohort::Collective collective) const {
-    return detail::Signature()
-        .set(detail::Signature::op_code(), collective)
-        .set(detail::Signature::type_kind(), fold.type)
-        .set(detail::Signature::type_bytes(), element_bytes())
-        .set(detail::Signature::reduction(), fold.kind)
-        .set(detail::Signature::ordered(), ordered);
+    return fold.signature(collective, element_bytes()).set(detail::Signature::ordered(), ordered);
   }
 };
+
+/// A rank without one has its receive buffer left alone.
+template <kohort::CollectiveTag Tag>
+bool gets_result(const Session& s, const void* send, int root) {
+  if constexpr (std::same_as<Tag, kohort::Reduce>) {
+    require(is_root(s, root) || send != MPI_IN_PLACE);
+    return s.rank == root;
+  } else {
+    return !std::same_as<Tag, kohort::ExclusiveScan> || s.rank != 0;
+  }
+}
+
+/// Between two ranks, an exclusive scan only moves a block.
+template <kohort::CollectiveTag Tag>
+bool only_moves(const Session& s) {
+  return std::same_as<Tag, kohort::ExclusiveScan> && s.size == 2;
+}
 
 /// What `prepare` does for a typed call. A call with counts has them in the session.
 template <kohort::CollectiveTag Tag>

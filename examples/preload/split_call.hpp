@@ -1,7 +1,7 @@
 #pragma once
 
 // A short call as a request: OneShot's one step, cut between its sends and its receives, each of which runs only once
-// it would not wait. Kohort's own requests take twice as long as MPI's for a few bytes.
+// it would not wait. For a few bytes, Kohort's own requests are slower than MPI's.
 
 #include <kohort/host/tasks.hpp>
 
@@ -66,13 +66,9 @@ class SplitCall {
   static constexpr unsigned polls_between_looks = 64;
 
   void begin(const detail::Channel& channel, kohort::Collective collective, const PackedCall& call) {
-    using detail::Signature;
-    id_.signature.set(Signature::op_code(), collective)
-        .set(Signature::type_kind(), call.fold.type)
-        .set(Signature::type_bytes(), call.element_bytes)
-        .set(Signature::reduction(), call.fold.kind)
-        .set(Signature::count(), call.count)
-        .set(Signature::root(), call.root);
+    id_.signature = call.fold.signature(collective, call.element_bytes)
+                        .set(detail::Signature::count(), call.count)
+                        .set(detail::Signature::root(), call.root);
     id_.call = channel.endpoint.history->begin(id_.signature);
     if (channel.settings.observed) began_ = detail::now();
   }

@@ -55,7 +55,7 @@ kohort::Request begin_reduction(Session& s, PackedCall& packed) {
                        call->operation().refusal);
 }
 
-/// A block has `count` elements. A rank without a result has its `receive` left alone.
+/// A block has `count` elements.
 template <kohort::CollectiveTag Tag>
 Outcome start_reduction(const void* send, void* receive, MPI_Count count, MPI_Datatype type, MPI_Op op, int root,
                         MPI_Comm comm, MPI_Request* request) {
@@ -64,12 +64,11 @@ Outcome start_reduction(const void* send, void* receive, MPI_Count count, MPI_Da
     // The program may free its operator at once, and MPI has no way to keep one.
     if (r.emplace(s, type, op).fold.function == UserFold::fold) return Reason::own_operator;
     if (r->forwarded != Reason::none) return r->forwarded;
-    return std::same_as<Tag, kohort::ExclusiveScan> && s.size == 2 ? objection_to_blocks(s, count, type) : Reason::none;
+    return only_moves<Tag>(s) ? objection_to_blocks(s, count, type) : Reason::none;
   };
   return start(comm, Tag::id, request, objection, [&](Session& s, Pending& pending) {
     constexpr bool rooted = std::same_as<Tag, kohort::Reduce>, scatters = std::same_as<Tag, kohort::ReduceScatter>;
-    const bool has_result = rooted ? is_root(s, root) : !std::same_as<Tag, kohort::ExclusiveScan> || s.rank != 0;
-    require(!rooted || has_result || send != MPI_IN_PLACE);
+    const bool has_result = gets_result<Tag>(s, send, root);
     const Bytes in = pending.input(send == MPI_IN_PLACE ? receive : send, count, type, scatters ? s.size : 1).read();
     Bytes out = has_result ? pending.output(receive, count, type).bytes() : pending.detour(rooted ? 0 : in.size());
     // MPI_IN_PLACE puts a scattered result at the start of the input, which peers still need.
