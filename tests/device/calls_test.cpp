@@ -340,7 +340,7 @@ TEST_CASE("With refusals_take_turns, refused messages are passed over, or their 
                const auto port = comm.open_port();
                const int other = 1 - comm.rank();
                const Array<int> out = ramp<int>(5000, comm.rank()), in = ramp<int>(5000, 77);
-               const SendRecv overlapping{{out.data(), 5}, {out.data() + 3, 5}, other, other};
+               const SendRecv overlapping{Array<int>(out.data(), 5), Array<int>(out.data() + 3, 5), other, other};
                EXPECT_ERROR(call_from(origin, comm, port, overlapping), invalid_argument, "overlap");
                call_from(origin, comm, port, SendRecv{out, in, other, other});
                EXPECT_NONE(origin, off_ramp(in, other));
