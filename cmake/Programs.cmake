@@ -1,5 +1,7 @@
 # Settings for Kohort's own programs. None of them is exported.
 
+include(${CMAKE_CURRENT_LIST_DIR}/JoinedPrograms.cmake)
+
 option(KOHORT_WARNINGS_AS_ERRORS "Fail on warnings in Kohort's own programs" OFF)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)

@@ -1,24 +1,23 @@
 # Only poisson and gpt2 are timed, so the others are compiled for a quick build.
 add_compile_options("$<$<NOT:$<IN_LIST:$<TARGET_PROPERTY:NAME>,poisson;gpt2>>:-O0>")
 
-# add_examples(LIBRARY HEADER NAME...): they share a precompiled header.
-function(add_examples library header first)
-  foreach(name ${first} ${ARGN})
-    add_executable(${name} ${name}.cpp)
-    target_link_libraries(${name} PRIVATE ${library})
-    if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
-      continue()
-    elseif(name STREQUAL first)
-      target_precompile_headers(${name} PRIVATE ${header})
-    else()
-      target_precompile_headers(${name} REUSE_FROM ${first})
-    endif()
-  endforeach()
-endfunction()
+set(extending own_algorithm own_topology own_link)
+set(others all_gather fused_norm survivors error_feedback sparse_product particles transpose messages calls_tour
+  policies_tour int8_layer mlp_block mixture_of_experts stencil fused_tour)
+set(small_examples ${extending} ${others} PARENT_SCOPE)
 
-add_examples(kohort::kohort <kohort/collectives.hpp> all_gather own_algorithm own_topology own_link fused_norm survivors
-  error_feedback sparse_product particles transpose messages calls_tour policies_tour)
-add_examples(kohort::blas <kohort/kohort.hpp> int8_layer mlp_block mixture_of_experts stencil fused_tour)
+if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP)
+  # The device tests run only these, and the others' kernels are slow to compile.
+  add_joined_programs(small_examples ${CMAKE_CURRENT_SOURCE_DIR} ${extending})
+  target_link_libraries(small_examples PRIVATE kohort::kohort)
+  foreach(name ${others})
+    add_executable(${name} ${name}.cpp)
+    target_link_libraries(${name} PRIVATE kohort::blas)
+  endforeach()
+else()
+  add_joined_programs(small_examples ${CMAKE_CURRENT_SOURCE_DIR} ${extending} ${others})
+  target_link_libraries(small_examples PRIVATE kohort::blas)
+endif()
 
 if(TARGET kohort::mpi)
   foreach(name solver poisson)

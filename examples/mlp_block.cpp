@@ -79,4 +79,5 @@ int run(kohort::Communicator<>& comm) {
 int main() {
   for (int ranks = 1; ranks <= 4; ++ranks)
     if (const int status = kohort::spawn(ranks, run)) return status;
+  return 0;
 }

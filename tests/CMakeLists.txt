@@ -77,18 +77,17 @@ test_objects(tests_on_one_host
   misuse_test.cpp device_parts_test.cpp domains_test.cpp scale_test.cpp large_hosts_test.cpp tuning/tuning_test.cpp)
 
 # Most of a file's time goes on templates that all of them use, so several are compiled as one.
+set_target_properties(test_trials long_tests_for_any_memory tests_of_arithmetic PROPERTIES UNITY_BUILD ON)
 set_target_properties(tests_for_any_memory tests_on_one_host PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 function(compile_together group)
   list(TRANSFORM ARGN APPEND _test.cpp)
   set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${group})
 endfunction()
-compile_together(calls along buffers collectives disagreement messages)
-compile_together(results reductions reproducibility requests teams)
-compile_together(solver solver/league solver/halo solver/migrate)
-compile_together(fused fused/experts fused/tiles fused/whole_layers)
-compile_together(engine connect engine environment links scale large_hosts misuse)
-compile_together(settings observing policies rank_table stress device_parts domains strides)
-compile_together(failures lost_peers recovery)
+compile_together(calls along buffers collectives disagreement messages reductions reproducibility requests teams)
+compile_together(fused solver/league solver/halo solver/migrate fused/experts fused/tiles fused/whole_layers
+  quantized/quantized)
+compile_together(engine connect engine environment links scale large_hosts misuse lost_peers recovery)
+compile_together(settings observing policies rank_table stress device_parts domains strides tuning/tuning)
 
 add_library(test_hidden_library SHARED harness/hidden_library.cpp)
 target_link_libraries(test_hidden_library PRIVATE kohort_without_kokkos_library)
@@ -214,11 +213,11 @@ if(TARGET kohort::mpi)
 endif()
 
 if(KOHORT_BUILD_EXAMPLES)
-  foreach(name all_gather own_algorithm own_topology own_link fused_norm survivors error_feedback int8_layer mlp_block mixture_of_experts stencil
-      sparse_product particles transpose messages calls_tour policies_tour fused_tour)
-    kohort_test(example-${name} example ${name})
+  foreach(name ${small_examples})
+    set(program $<TARGET_FILE_DIR:small_examples>/${name})
+    kohort_test(example-${name} example ${program})
     # Again with what Kokkos recommends, and none of the variables that the tests set.
-    add_test(NAME example-${name}-bound COMMAND ${name})
+    add_test(NAME example-${name}-bound COMMAND ${program})
     set_tests_properties(example-${name}-bound PROPERTIES LABELS example TIMEOUT 600 RUN_SERIAL ON
       ENVIRONMENT "OMP_PROC_BIND=spread;OMP_PLACES=threads")
   endforeach()

@@ -5,7 +5,6 @@
 using namespace test;
 using namespace kohort;
 using Direct = Policy<topology::Flat, algorithm::Direct>;
-using Ring = Policy<topology::Flat, algorithm::Ring>;
 
 namespace {
 
@@ -46,7 +45,7 @@ const Disagreement disagreements[] = {
      }},
     {{"policy", "ring", "_shot"},
      [](Comm& comm, bool odd, const Ints& data, std::size_t n) {
-       if (odd) all_reduce(comm, head(data, n), sum, Ring{});
+       if (odd) all_reduce(comm, head(data, n), sum, Policy<topology::Flat, algorithm::Ring>{});
        else all_reduce(comm, head(data, n), sum, Direct{});
      }},
     {{"count", "expects", "sends"}, [](Comm& comm, bool odd, const Ints& data, std::size_t n) {
