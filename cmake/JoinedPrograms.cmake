@@ -6,8 +6,6 @@ function(add_joined_programs target folder)
   add_custom_command(OUTPUT ${target}.cpp COMMAND ${join} ${sources} > ${target}.cpp DEPENDS ${join} ${sources})
   add_executable(${target} ${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp)
   target_include_directories(${target} PRIVATE ${folder})
-  # A `main` in a namespace does not return 0 by itself.
-  target_compile_options(${target} PRIVATE -Werror=return-type)
   foreach(name ${ARGN})
     add_custom_command(TARGET ${target} POST_BUILD
       COMMAND ${CMAKE_COMMAND} -E create_symlink ${target} $<TARGET_FILE_DIR:${target}>/${name})

@@ -7,6 +7,8 @@ files=("$@")
 
 printf '#include <%s>\n' filesystem stdexcept
 grep -h '^#include' "${files[@]}" | sort -u
+# A `main` in a namespace does not return 0 by itself.
+echo '#pragma GCC diagnostic error "-Wreturn-type"'
 for i in "${!files[@]}"; do printf 'namespace program%d {\n#include "%s"\n}\n' "$i" "${files[i]}"; done
 cat <<'END'
 inline int start(int (*program)(), int, char**) { return program(); }
