@@ -36,7 +36,7 @@ target_include_directories(test_session PRIVATE ../include)
 target_compile_features(test_session PRIVATE cxx_std_20)
 target_compile_options(test_session PRIVATE -O0 -fno-sanitize=all)
 
-test_objects(test_trials OPTIMIZED harness/device_memory.cpp harness/trial.cpp harness/trial_on_host.cpp harness/trial_elsewhere.cpp)
+test_objects(test_trials OPTIMIZED harness/device_memory.cpp harness/trial.cpp harness/trial_calls.cpp)
 # These touch Views only in kernels and through copies, so they use whatever the default memory space is.
 test_objects(tests_for_any_memory
   along_test.cpp buffers_test.cpp collectives_test.cpp disagreement_test.cpp messages_test.cpp reductions_test.cpp
@@ -77,7 +77,7 @@ test_objects(tests_on_one_host
   misuse_test.cpp device_parts_test.cpp domains_test.cpp scale_test.cpp large_hosts_test.cpp tuning/tuning_test.cpp)
 
 # Most of a file's time goes on templates that all of them use, so several are compiled as one.
-set_target_properties(test_trials long_tests_for_any_memory tests_of_arithmetic PROPERTIES UNITY_BUILD ON)
+set_target_properties(long_tests_for_any_memory tests_of_arithmetic PROPERTIES UNITY_BUILD ON)
 set_target_properties(tests_for_any_memory tests_on_one_host PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 function(compile_together group)
   list(TRANSFORM ARGN APPEND _test.cpp)
