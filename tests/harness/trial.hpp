@@ -98,7 +98,7 @@ struct TrialCall {
   }
 };
 
-// Each way is compiled in a file of its own.
+// Compiled once, in trial_calls.cpp.
 void call_on_host(kohort::Communicator<>& comm, const TrialCall<std::int64_t>& call);
 void call_on_host(kohort::Communicator<>& comm, const TrialCall<std::uint8_t>& call);
 void call_on_host(kohort::Communicator<>& comm, const TrialCall<float>& call);
